@@ -1,0 +1,118 @@
+#pragma once
+
+#include <consoomer/detail/classify.hpp>
+#include <consoomer/duration.hpp>
+#include <consoomer/errors.hpp>
+#include <consoomer/options.hpp>
+
+#include <cstddef>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+namespace consoomer {
+
+enum class CircuitState { closed, open, half_open };
+
+/// Stops calls to something that keeps failing, and lets one probe at a time through after a while.
+/// Thread-safe; it never blocks.
+class CircuitBreaker {
+public:
+    using Now = std::function<Clock::time_point()>;
+
+    /// `ignored` is for an attempt that says nothing about the service's health.
+    enum class Outcome { success, failure, ignored };
+
+    /// Leave for one attempt, to be handed back to `record`.
+    struct Ticket {
+        bool probe = false;
+    };
+
+    /// `options.enabled` is the transport's switch and is not read here. Throws `InvalidArgument` for a zero threshold.
+    explicit CircuitBreaker(const CircuitBreakerOptions& options = {}, Now now = Clock::now)
+        : options_{options}, now_{std::move(now)} {
+        if (options.threshold == 0 || options.success_threshold == 0) {
+            throw InvalidArgument{"a circuit breaker's threshold and success_threshold must be at least 1"};
+        }
+    }
+
+    /// Returns what `operation` does, or throws `CircuitOpen` without running it. A retryable `Error` counts as a
+    /// failure; other exceptions pass through uncounted.
+    template <class Operation>
+    decltype(auto) run(Operation&& operation) {
+        const std::optional<Ticket> ticket = admit();
+        if (!ticket) {
+            throw CircuitOpen{"the circuit breaker is open after repeated failures; try again after its timeout"};
+        }
+        struct Recorder {
+            CircuitBreaker* breaker;
+            Ticket ticket;
+            Outcome outcome;
+            ~Recorder() { breaker->record(ticket, outcome); }
+        } recorder{this, *ticket, Outcome::success};
+        try {
+            return std::forward<Operation>(operation)();
+        } catch (...) {
+            recorder.outcome =
+                detail::is_failed_attempt(std::current_exception()) ? Outcome::failure : Outcome::ignored;
+            throw;
+        }
+    }
+
+    /// For attempts that end elsewhere: a ticket, or nothing while the breaker is open or a probe is out.
+    [[nodiscard]] std::optional<Ticket> admit() {
+        const std::lock_guard lock{mutex_};
+        const CircuitState state = current_state();
+        if (state == CircuitState::closed) {
+            return Ticket{};
+        }
+        if (state == CircuitState::open || std::exchange(probing_, true)) {
+            return std::nullopt;
+        }
+        return Ticket{.probe = true};
+    }
+
+    /// Call it once for each ticket. Once the breaker has opened, only probes count.
+    void record(Ticket ticket, Outcome outcome) {
+        const std::lock_guard lock{mutex_};
+        probing_ = probing_ && !ticket.probe;
+        if (outcome == Outcome::ignored || (opened_ && !ticket.probe)) {
+            return;
+        }
+        if (outcome == Outcome::success) {
+            failures_ = 0;
+            if (opened_ && ++successes_ >= options_.success_threshold) {
+                opened_ = false;
+            }
+        } else if (opened_ || ++failures_ >= options_.threshold) {
+            opened_ = true;
+            successes_ = 0;
+            probe_from_ = detail::deadline_after(options_.timeout, now_());
+        }
+    }
+
+    [[nodiscard]] CircuitState state() const {
+        const std::lock_guard lock{mutex_};
+        return current_state();
+    }
+
+private:
+    [[nodiscard]] CircuitState current_state() const {
+        if (!opened_) {
+            return CircuitState::closed;
+        }
+        return now_() < probe_from_ ? CircuitState::open : CircuitState::half_open;
+    }
+
+    CircuitBreakerOptions options_;
+    Now now_;
+    mutable std::mutex mutex_;
+    bool opened_ = false;
+    bool probing_ = false;
+    std::size_t failures_ = 0;
+    std::size_t successes_ = 0;
+    Clock::time_point probe_from_;
+};
+
+} // namespace consoomer

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <consoomer/options.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What the options mean once their defaults, which depend on one another, are filled in.
+namespace consoomer::detail {
+
+inline constexpr std::string_view default_exchange_alias = "amq.default";
+
+inline std::uint16_t port_of(const Host& host, const TlsOptions& tls) {
+    return host.port.value_or(tls.enabled ? 5671 : 5672);
+}
+
+inline bool uses_default_exchange(const TopologyOptions& topology) {
+    return topology.exchange == default_exchange_alias;
+}
+
+inline bool send_waits_for_confirm(const PublishOptions& publish) {
+    return publish.publisher_confirms.value_or(publish.confirm_timeout.value_or(Duration::zero()) > Duration::zero());
+}
+
+/// Zero means no limit.
+inline Duration confirm_timeout_of(const PublishOptions& publish) {
+    return publish.confirm_timeout.value_or(std::chrono::seconds{30});
+}
+
+inline std::string delay_exchange_of(const Options& options) {
+    const std::string& exchange = options.topology.exchange;
+    // The broker reserves names that start with "amq.".
+    return options.delay.exchange_name.value_or((exchange.starts_with("amq.") ? "consoomer." : "") + exchange +
+                                                ".delay");
+}
+
+inline QueueType delay_queue_type_of(const Options& options) {
+    return options.delay.queue_type.value_or(options.topology.durable ? QueueType::quorum : QueueType::classic);
+}
+
+constexpr std::string_view name_of(QueueType type) {
+    switch (type) {
+    case QueueType::quorum:
+        return "quorum";
+    case QueueType::stream:
+        return "stream";
+    case QueueType::classic:
+        break;
+    }
+    return "classic";
+}
+
+/// The transport's queues, each with all its binding keys, arguments and flags.
+inline std::vector<QueueOptions> queues_of(const TopologyOptions& topology) {
+    std::vector<QueueOptions> queues = topology.queues;
+    if (queues.empty() && !topology.queue.empty()) {
+        queues.push_back({.name = topology.queue});
+    }
+    for (QueueOptions& queue : queues) {
+        if (queue.binding_keys.empty()) {
+            queue.binding_keys =
+                topology.binding_keys.empty() ? std::vector{topology.routing_key} : topology.binding_keys;
+        }
+        if (queue.binding_arguments.empty()) {
+            queue.binding_arguments = topology.binding_arguments;
+        }
+        for (const auto& [name, value] : topology.queue_arguments) {
+            if (!queue.arguments.contains(name)) {
+                queue.arguments.set(name, value);
+            }
+        }
+        if (topology.queue_type && !queue.arguments.contains("x-queue-type")) {
+            queue.arguments.set("x-queue-type", name_of(*topology.queue_type));
+        }
+        QueueFlags flags = queue.flags.value_or(topology.queue_flags);
+        flags.durable = flags.durable || topology.durable;
+        queue.flags = flags;
+    }
+    return queues;
+}
+
+/// For a queue from `queues_of`.
+inline bool is_stream(const QueueOptions& queue) {
+    return queue.arguments.text("x-queue-type") == "stream";
+}
+
+} // namespace consoomer::detail

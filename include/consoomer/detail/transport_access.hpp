@@ -1,0 +1,21 @@
+#pragma once
+
+#include <consoomer/transport.hpp>
+
+#include <functional>
+#include <optional>
+
+namespace consoomer::detail {
+
+/// What a worker needs to wait on several transports at once.
+struct TransportAccess {
+    /// The next message if one is buffered. Never blocks: if the transport is not consuming it starts to in the
+    /// background, with backoff after failures. Throws, once, the failure of such an attempt.
+    static std::optional<Envelope> poll(Transport& transport);
+
+    /// `ring` is called whenever `poll` may have something new to do or say. It runs on any thread with a lock held,
+    /// so it must only wake a waiter. An empty function removes it.
+    static void watch(Transport& transport, std::function<void()> ring);
+};
+
+} // namespace consoomer::detail

@@ -1,0 +1,176 @@
+#pragma once
+
+#include <consoomer/field.hpp>
+#include <consoomer/stamps.hpp>
+
+#include <chrono>
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace consoomer {
+
+enum class DeliveryMode : std::uint8_t { transient = 1, persistent = 2 };
+
+/// AMQP's message properties. Each text holds at most 255 bytes.
+struct Properties {
+    std::optional<std::string> content_type{};
+    std::optional<std::string> content_encoding{};
+    /// If not given, the transport's `delivery_mode`.
+    std::optional<DeliveryMode> delivery_mode{};
+    /// A `PriorityStamp` overrides it.
+    std::optional<std::uint8_t> priority{};
+    std::optional<std::string> correlation_id{};
+    std::optional<std::string> reply_to{};
+    /// How long the message may wait in a queue. It cannot be combined with a delay.
+    std::optional<std::chrono::milliseconds> expiration{};
+    /// If not given, the transport makes a UUID, which duplicates of the message share.
+    std::optional<std::string> message_id{};
+    std::optional<Timestamp> timestamp{};
+    std::optional<std::string> type{};
+    /// The broker checks it against the login.
+    std::optional<std::string> user_id{};
+    std::optional<std::string> app_id{};
+
+    bool operator==(const Properties&) const = default;
+};
+
+namespace detail {
+
+struct Content {
+    std::string body{};
+    Headers headers{};
+    Properties properties{};
+};
+
+/// Shared by the copies of a received envelope. Each kind of transport derives its own, whose destructor gives an
+/// unsettled message back.
+struct Delivery {
+    Delivery() = default;
+    Delivery(const Delivery&) = delete;
+    Delivery& operator=(const Delivery&) = delete;
+    virtual ~Delivery() = default;
+
+    ReceivedStamp stamp{};
+};
+
+struct EnvelopeAccess;
+
+} // namespace detail
+
+/// A message, as an immutable value. Copies are cheap, share their content, and may be used on different threads.
+///
+/// When the last copy of an unsettled delivery goes, the message is requeued after a pause, with a warning. What the
+/// `with` functions return counts as a copy, so it can be settled in the original's place.
+class Envelope {
+public:
+    Envelope() = default;
+    explicit Envelope(std::string body, Headers headers = {}, Properties properties = {})
+        : content_{make_content(std::move(body), std::move(headers), std::move(properties))} {}
+
+    /// These references live as long as the envelope or a copy of it.
+    [[nodiscard]] const std::string& body() const noexcept { return content().body; }
+    [[nodiscard]] const Headers& headers() const noexcept { return content().headers; }
+    [[nodiscard]] const Properties& properties() const noexcept { return content().properties; }
+
+    /// The stamp of that type, or null. The pointer lives as long as this envelope.
+    template <class Stamp>
+    [[nodiscard]] const Stamp* stamp() const noexcept {
+        if constexpr (std::same_as<Stamp, ReceivedStamp>) {
+            return delivery_ ? &delivery_->stamp : nullptr;
+        } else if constexpr (std::same_as<Stamp, AmqpStamp>) {
+            return amqp_.get();
+        } else if constexpr (std::same_as<Stamp, DelayStamp>) {
+            return delay_ ? &*delay_ : nullptr;
+        } else {
+            static_assert(std::same_as<Stamp, PriorityStamp>, "an Envelope has no stamp of this type");
+            return priority_ ? &*priority_ : nullptr;
+        }
+    }
+
+    /// A copy with this stamp in place of any earlier one of its type.
+    [[nodiscard]] Envelope with(AmqpStamp stamp) const {
+        return changed(&Envelope::amqp_, std::make_shared<const AmqpStamp>(std::move(stamp)));
+    }
+    [[nodiscard]] Envelope with(DelayStamp stamp) const { return changed(&Envelope::delay_, stamp); }
+    [[nodiscard]] Envelope with(PriorityStamp stamp) const { return changed(&Envelope::priority_, stamp); }
+
+    /// A copy with one part replaced. These copy the other parts, the body too.
+    [[nodiscard]] Envelope with_body(std::string body) const {
+        return changed(&Envelope::content_, make_content(std::move(body), headers(), properties()));
+    }
+    [[nodiscard]] Envelope with_headers(Headers headers) const {
+        return changed(&Envelope::content_, make_content(body(), std::move(headers), properties()));
+    }
+    [[nodiscard]] Envelope with_header(std::string name, Field value) const {
+        Headers all = headers();
+        all.set(std::move(name), std::move(value));
+        return with_headers(std::move(all));
+    }
+    [[nodiscard]] Envelope with_properties(Properties properties) const {
+        Envelope copy = changed(&Envelope::content_, make_content(body(), headers(), std::move(properties)));
+        copy.properties_as_received_ = false;
+        return copy;
+    }
+
+private:
+    friend struct detail::EnvelopeAccess;
+
+    static std::shared_ptr<const detail::Content> make_content(std::string body, Headers headers,
+                                                               Properties properties) {
+        auto content = std::make_shared<detail::Content>();
+        content->body = std::move(body);
+        content->headers = std::move(headers);
+        content->properties = std::move(properties);
+        return content;
+    }
+
+    template <class Member, class Value>
+    [[nodiscard]] Envelope changed(Member Envelope::* member, Value value) const {
+        Envelope copy = *this;
+        copy.*member = std::move(value);
+        return copy;
+    }
+
+    [[nodiscard]] const detail::Content& content() const noexcept {
+        static const detail::Content empty{};
+        return content_ ? *content_ : empty;
+    }
+
+    std::shared_ptr<const detail::Content> content_;
+    std::shared_ptr<detail::Delivery> delivery_;
+    std::shared_ptr<const AmqpStamp> amqp_;
+    std::optional<DelayStamp> delay_;
+    std::optional<PriorityStamp> priority_;
+    bool properties_as_received_ = false;
+};
+
+namespace detail {
+
+/// How transports make received envelopes and recognise their own.
+struct EnvelopeAccess {
+    static Envelope received(std::shared_ptr<const Content> content, std::shared_ptr<Delivery> delivery) {
+        Envelope envelope;
+        envelope.content_ = std::move(content);
+        envelope.delivery_ = std::move(delivery);
+        envelope.properties_as_received_ = true;
+        return envelope;
+    }
+
+    static Delivery* delivery(const Envelope& envelope) noexcept { return envelope.delivery_.get(); }
+    static const std::shared_ptr<const Content>& content(const Envelope& envelope) noexcept {
+        return envelope.content_;
+    }
+    static bool properties_as_received(const Envelope& envelope) noexcept { return envelope.properties_as_received_; }
+
+    /// Makes this copy stop counting as a holder of its delivery.
+    static void release_delivery(Envelope& envelope) noexcept { envelope.delivery_.reset(); }
+};
+
+} // namespace detail
+
+} // namespace consoomer

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace consoomer {
+
+/// What a caller needs to know about a failure, beyond its text.
+struct ErrorTraits {
+    bool retryable = false;
+    bool may_have_arrived = false;
+};
+
+/// The base of everything that the library throws. Its text never holds a password.
+class Error : public std::runtime_error {
+public:
+    explicit Error(const std::string& message, ErrorTraits traits = {})
+        : std::runtime_error{message}, traits_{traits} {}
+
+    /// Whether the same call can succeed later with nothing changed.
+    [[nodiscard]] bool retryable() const noexcept { return traits_.retryable; }
+
+    /// For a send: whether the broker may hold the message all the same, so that sending again can duplicate it.
+    [[nodiscard]] bool may_have_arrived() const noexcept { return traits_.may_have_arrived; }
+
+private:
+    ErrorTraits traits_;
+};
+
+/// A DSN, option, name, header or delay is wrong. Nothing was written, and the transport stays usable.
+class InvalidArgument : public Error {
+public:
+    explicit InvalidArgument(const std::string& message) : Error{message} {}
+};
+
+/// The steps of opening a connection, in order. `established` means that it had been open.
+enum class ConnectStage { lookup, tcp, tls, login, vhost, established };
+
+/// A connection could not be opened within `connect_timeout`, was refused, or was lost.
+class ConnectionError : public Error {
+public:
+    explicit ConnectionError(const std::string& message, ConnectStage stage = ConnectStage::established,
+                             ErrorTraits traits = {.retryable = true})
+        : Error{message, traits}, stage_{stage} {}
+
+    /// The step that failed.
+    [[nodiscard]] ConnectStage stage() const noexcept { return stage_; }
+
+private:
+    ConnectStage stage_;
+};
+
+/// The broker refused an operation. The text quotes its reason.
+class BrokerError : public Error {
+public:
+    BrokerError(const std::string& message, int reply_code, ErrorTraits traits = {})
+        : Error{message, traits}, reply_code_{reply_code} {}
+
+    /// The AMQP reply code, such as 404 or 406.
+    [[nodiscard]] int reply_code() const noexcept { return reply_code_; }
+
+private:
+    int reply_code_;
+};
+
+/// A confirm, a reply, or room in the publish window did not come in time.
+class Timeout : public Error {
+public:
+    explicit Timeout(const std::string& message, ErrorTraits traits = {.retryable = true}) : Error{message, traits} {}
+};
+
+/// No queue is bound for a mandatory message, so the broker gave it back.
+class Unroutable : public Error {
+public:
+    explicit Unroutable(const std::string& message, ErrorTraits traits = {}) : Error{message, traits} {}
+};
+
+/// A queue refused the message, usually because it is full. Other queues on the same route may have stored it.
+class Nacked : public Error {
+public:
+    explicit Nacked(const std::string& message, ErrorTraits traits = {.retryable = true, .may_have_arrived = true})
+        : Error{message, traits} {}
+};
+
+/// Throw this from a serializer or handler for a message that can never be read. The message is rejected.
+class DecodeError : public Error {
+public:
+    explicit DecodeError(const std::string& message) : Error{message} {}
+};
+
+/// Throw this from a `consume()` handler to reject the message: it is dead-lettered, or else dropped.
+class Reject : public Error {
+public:
+    explicit Reject(const std::string& reason = "rejected by the handler") : Error{reason} {}
+};
+
+/// Every attempt that the retry policy allows has failed.
+class RetryExhausted : public Error {
+public:
+    RetryExhausted(const std::string& message, std::exception_ptr cause, ErrorTraits traits = {.retryable = true})
+        : Error{message, traits}, cause_{std::move(cause)} {} // NOLINT(bugprone-throw-keyword-missing): stored
+
+    /// The failure of the last attempt.
+    [[nodiscard]] std::exception_ptr cause() const noexcept { return cause_; }
+
+private:
+    std::exception_ptr cause_;
+};
+
+/// The circuit breaker is open, so the call was not tried.
+class CircuitOpen : public Error {
+public:
+    explicit CircuitOpen(const std::string& message, ErrorTraits traits = {.retryable = true})
+        : Error{message, traits} {}
+};
+
+/// The call's stop token ended its wait.
+class Cancelled : public Error {
+public:
+    explicit Cancelled(const std::string& message, ErrorTraits traits = {}) : Error{message, traits} {}
+};
+
+/// The transport has been closed.
+class Closed : public Error {
+public:
+    explicit Closed(const std::string& message, ErrorTraits traits = {}) : Error{message, traits} {}
+};
+
+} // namespace consoomer

@@ -1,0 +1,216 @@
+#pragma once
+
+#include <consoomer/errors.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace consoomer {
+
+/// AMQP's decimal: `value` divided by ten to the power of `scale`.
+struct Decimal {
+    std::uint8_t scale = 0;
+    std::uint32_t value = 0;
+    bool operator==(const Decimal&) const = default;
+};
+
+/// AMQP's byte array, which other clients tell apart from a string.
+struct Bytes {
+    std::string data{};
+    bool operator==(const Bytes&) const = default;
+};
+
+/// AMQP's timestamp: whole seconds since the Unix epoch.
+struct Timestamp {
+    std::uint64_t seconds = 0;
+    bool operator==(const Timestamp&) const = default;
+};
+
+class Field;
+struct TableEntry;
+
+using Array = std::vector<Field>;
+
+/// Named fields in the order they were given: headers and arguments. Lookups are linear.
+class Table {
+public:
+    using const_iterator = std::vector<TableEntry>::const_iterator;
+
+    Table();
+    Table(std::initializer_list<TableEntry> entries);
+    explicit Table(std::vector<TableEntry> entries);
+    // Defined below, where the entries are a complete type.
+    Table(const Table& other);
+    Table(Table&& other) noexcept;
+    Table& operator=(const Table& other);
+    Table& operator=(Table&& other) noexcept;
+    ~Table();
+
+    /// The field of that name, or null. The pointer lives until the table changes.
+    [[nodiscard]] const Field* find(std::string_view name) const noexcept;
+    /// The field of that name. Throws `InvalidArgument` if there is none.
+    [[nodiscard]] const Field& at(std::string_view name) const;
+    [[nodiscard]] bool contains(std::string_view name) const noexcept { return find(name) != nullptr; }
+    /// The text of a string or byte array field; nothing if it is absent or of another type.
+    [[nodiscard]] std::optional<std::string_view> text(std::string_view name) const noexcept;
+    /// The value of an integer field of any width; nothing if it is absent or of another type.
+    [[nodiscard]] std::optional<std::int64_t> integer(std::string_view name) const noexcept;
+
+    /// Replaces the field of that name, or appends it.
+    void set(std::string name, Field value);
+    /// Whether there was such a field.
+    bool erase(std::string_view name);
+
+    [[nodiscard]] std::size_t size() const noexcept;
+    [[nodiscard]] bool empty() const noexcept;
+    [[nodiscard]] const_iterator begin() const noexcept;
+    [[nodiscard]] const_iterator end() const noexcept;
+
+    /// Order counts, and so do the types of the fields.
+    bool operator==(const Table& other) const;
+
+private:
+    std::vector<TableEntry> entries_;
+};
+
+/// One value of any AMQP field type. An integer keeps the width and sign of the C++ type that it was made from.
+class Field {
+public:
+    using Value = std::variant<std::nullptr_t, bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,
+                               std::int32_t, std::uint32_t, std::int64_t, std::uint64_t, float, double, Decimal,
+                               std::string, Bytes, Timestamp, Array, Table>;
+
+    Field() = default;
+    template <class T>
+        requires(!std::same_as<std::remove_cvref_t<T>, Field> && !std::same_as<std::remove_cvref_t<T>, char> &&
+                 std::constructible_from<Value, T>)
+    Field(T&& value) : value_(std::forward<T>(value)) {} // NOLINT(bugprone-forwarding-reference-overload)
+    Field(std::string_view text) : value_{std::string{text}} {}
+
+    /// The value if it has exactly that type, or null.
+    template <class T>
+    [[nodiscard]] const T* get_if() const noexcept {
+        return std::get_if<T>(&value_);
+    }
+
+    /// For `std::visit`.
+    [[nodiscard]] const Value& value() const noexcept { return value_; }
+
+    /// The text of a string or byte array. The view lives as long as the field.
+    [[nodiscard]] std::optional<std::string_view> text() const noexcept {
+        if (const auto* string = get_if<std::string>()) {
+            return *string;
+        }
+        if (const auto* bytes = get_if<Bytes>()) {
+            return bytes->data;
+        }
+        return std::nullopt;
+    }
+
+    /// The value of an integer of any width, if it fits. Clients differ in the widths that they choose.
+    [[nodiscard]] std::optional<std::int64_t> integer() const noexcept {
+        return first_integer<std::int64_t, std::int32_t, std::int16_t, std::int8_t, std::uint64_t, std::uint32_t,
+                             std::uint16_t, std::uint8_t>();
+    }
+
+    bool operator==(const Field& other) const { return value_ == other.value_; }
+
+private:
+    template <class T, class... Others>
+    [[nodiscard]] std::optional<std::int64_t> first_integer() const noexcept {
+        if (const T* number = get_if<T>(); number != nullptr && std::in_range<std::int64_t>(*number)) {
+            return static_cast<std::int64_t>(*number);
+        }
+        if constexpr (sizeof...(Others) > 0) {
+            return first_integer<Others...>();
+        } else {
+            return std::nullopt;
+        }
+    }
+
+    Value value_;
+};
+
+struct TableEntry {
+    std::string name{};
+    Field value{};
+    bool operator==(const TableEntry&) const = default;
+};
+
+using Headers = Table;
+
+inline Table::Table() = default;
+inline Table::Table(const Table& other) = default;
+inline Table::Table(Table&& other) noexcept = default;
+inline Table& Table::operator=(const Table& other) = default;
+inline Table& Table::operator=(Table&& other) noexcept = default;
+inline Table::~Table() = default;
+inline Table::Table(std::initializer_list<TableEntry> entries) : entries_{entries} {}
+inline Table::Table(std::vector<TableEntry> entries) : entries_(std::move(entries)) {}
+
+inline const Field* Table::find(std::string_view name) const noexcept {
+    for (const TableEntry& entry : entries_) {
+        if (entry.name == name) {
+            return &entry.value;
+        }
+    }
+    return nullptr;
+}
+
+inline const Field& Table::at(std::string_view name) const {
+    if (const Field* field = find(name)) {
+        return *field;
+    }
+    throw InvalidArgument{"there is no field named '" + std::string{name} + "'; use find() for one that may be absent"};
+}
+
+inline std::optional<std::string_view> Table::text(std::string_view name) const noexcept {
+    const Field* field = find(name);
+    return field != nullptr ? field->text() : std::nullopt;
+}
+
+inline std::optional<std::int64_t> Table::integer(std::string_view name) const noexcept {
+    const Field* field = find(name);
+    return field != nullptr ? field->integer() : std::nullopt;
+}
+
+inline void Table::set(std::string name, Field value) {
+    for (TableEntry& entry : entries_) {
+        if (entry.name == name) {
+            entry.value = std::move(value);
+            return;
+        }
+    }
+    entries_.push_back({std::move(name), std::move(value)});
+}
+
+inline bool Table::erase(std::string_view name) {
+    return std::erase_if(entries_, [name](const TableEntry& entry) { return entry.name == name; }) > 0;
+}
+
+inline std::size_t Table::size() const noexcept {
+    return entries_.size();
+}
+inline bool Table::empty() const noexcept {
+    return entries_.empty();
+}
+inline Table::const_iterator Table::begin() const noexcept {
+    return entries_.begin();
+}
+inline Table::const_iterator Table::end() const noexcept {
+    return entries_.end();
+}
+inline bool Table::operator==(const Table& other) const {
+    return entries_ == other.entries_;
+}
+
+} // namespace consoomer

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <consoomer/detail/classify.hpp>
+#include <consoomer/duration.hpp>
+#include <consoomer/errors.hpp>
+#include <consoomer/options.hpp>
+
+#include <cstddef>
+#include <functional>
+#include <stop_token>
+#include <string>
+#include <utility>
+
+namespace consoomer {
+
+namespace detail {
+
+/// Uniform in [0, 1), from the system's entropy.
+double random_fraction();
+
+/// False if `stop` ended the sleep.
+bool sleep_unless_stopped(Duration pause, const std::stop_token& stop);
+
+} // namespace detail
+
+/// Runs an operation again while it fails in a way that a retry can help. Immutable, and thread-safe if the functions
+/// given to it are.
+class RetryPolicy {
+public:
+    /// Uniform in [0, 1).
+    using Random = std::function<double()>;
+    /// Returns false if the token ended the sleep.
+    using Sleep = std::function<bool(Duration, const std::stop_token&)>;
+
+    /// `options.enabled` and `options.circuit_breaker` are the transport's and are not read here.
+    /// Throws `InvalidArgument` for a zero count or a negative delay.
+    explicit RetryPolicy(const RetryOptions& options = {}, Random random = detail::random_fraction,
+                         Sleep sleep = detail::sleep_unless_stopped)
+        : options_{options}, random_{std::move(random)}, sleep_{std::move(sleep)} {
+        if (options.count == 0 || options.delay < Duration::zero() || options.max_delay < Duration::zero()) {
+            throw InvalidArgument{"a retry policy needs a count of at least 1, and delays that are not negative"};
+        }
+    }
+
+    /// Attempts, the first included.
+    [[nodiscard]] std::size_t attempts() const noexcept { return options_.count; }
+
+    /// The pause after that many failed attempts, from 1. It never exceeds `max_delay`.
+    [[nodiscard]] Duration delay_after(std::size_t failures) const {
+        const auto cap = static_cast<double>(options_.max_delay.count());
+        auto pause = static_cast<double>(options_.delay.count());
+        for (std::size_t i = 1; options_.backoff && i < failures && pause > 0 && pause < 2 * cap; ++i) {
+            pause *= 2;
+        }
+        if (options_.jitter) {
+            pause *= 0.75 + (random_() / 2);
+        }
+        return pause < cap ? Duration{static_cast<Duration::rep>(pause)} : options_.max_delay;
+    }
+
+    /// Returns what `operation` does, and blocks between attempts. Only a retryable `Error` is retried; any other
+    /// exception passes through. Throws `RetryExhausted` after the last attempt, and `Cancelled` on `stop`.
+    template <class Operation>
+    decltype(auto) run(Operation&& operation, const std::stop_token& stop = {}) const {
+        bool may_have_arrived = false;
+        for (std::size_t attempt = 1;; ++attempt) {
+            try {
+                return operation();
+            } catch (const Error& error) {
+                if (!detail::is_failed_attempt(std::current_exception())) {
+                    throw;
+                }
+                may_have_arrived = may_have_arrived || error.may_have_arrived();
+                if (attempt >= options_.count) {
+                    throw RetryExhausted{"gave up after " + std::to_string(attempt) + " attempts: " + error.what(),
+                                         std::current_exception(),
+                                         {.retryable = true, .may_have_arrived = may_have_arrived}};
+                }
+                if (!sleep_(delay_after(attempt), stop)) {
+                    throw Cancelled{std::string{"stopped while waiting to retry after: "} + error.what(),
+                                    {.may_have_arrived = may_have_arrived}};
+                }
+            }
+        }
+    }
+
+private:
+    RetryOptions options_;
+    Random random_;
+    Sleep sleep_;
+};
+
+} // namespace consoomer
