@@ -38,6 +38,13 @@ struct Timestamp {
 class Field;
 struct TableEntry;
 
+namespace detail {
+
+template <class T>
+concept TextLike = std::convertible_to<T, std::string_view> && !std::is_null_pointer_v<std::remove_cvref_t<T>>;
+
+} // namespace detail
+
 using Array = std::vector<Field>;
 
 /// Named fields in the order they were given: headers and arguments. Lookups are linear.
@@ -48,7 +55,6 @@ public:
     Table();
     Table(std::initializer_list<TableEntry> entries);
     explicit Table(std::vector<TableEntry> entries);
-    // Defined below, where the entries are a complete type.
     Table(const Table& other);
     Table(Table&& other) noexcept;
     Table& operator=(const Table& other);
@@ -89,12 +95,21 @@ public:
                                std::int32_t, std::uint32_t, std::int64_t, std::uint64_t, float, double, Decimal,
                                std::string, Bytes, Timestamp, Array, Table>;
 
-    Field() = default;
+    // Copying and comparing a variant this wide costs seconds to compile, so the library does it once.
+    Field() noexcept;
+    Field(const Field& other);
+    Field(Field&& other) noexcept;
+    Field& operator=(const Field& other);
+    Field& operator=(Field&& other) noexcept;
+    ~Field();
+
     template <class T>
         requires(!std::same_as<std::remove_cvref_t<T>, Field> && !std::same_as<std::remove_cvref_t<T>, char> &&
-                 std::constructible_from<Value, T>)
+                 !detail::TextLike<T> && std::constructible_from<Value, T>)
     Field(T&& value) : value_(std::forward<T>(value)) {} // NOLINT(bugprone-forwarding-reference-overload)
-    Field(std::string_view text) : value_{std::string{text}} {}
+    Field(std::string text) noexcept;
+    Field(std::string_view text);
+    Field(const char* text);
 
     /// The value if it has exactly that type, or null.
     template <class T>
@@ -122,7 +137,8 @@ public:
                              std::uint16_t, std::uint8_t>();
     }
 
-    bool operator==(const Field& other) const { return value_ == other.value_; }
+    /// Types count: compare `integer()` to ignore an integer's width.
+    bool operator==(const Field& other) const;
 
 private:
     template <class T, class... Others>
@@ -147,15 +163,6 @@ struct TableEntry {
 };
 
 using Headers = Table;
-
-inline Table::Table() = default;
-inline Table::Table(const Table& other) = default;
-inline Table::Table(Table&& other) noexcept = default;
-inline Table& Table::operator=(const Table& other) = default;
-inline Table& Table::operator=(Table&& other) noexcept = default;
-inline Table::~Table() = default;
-inline Table::Table(std::initializer_list<TableEntry> entries) : entries_{entries} {}
-inline Table::Table(std::vector<TableEntry> entries) : entries_(std::move(entries)) {}
 
 inline const Field* Table::find(std::string_view name) const noexcept {
     for (const TableEntry& entry : entries_) {
@@ -183,20 +190,6 @@ inline std::optional<std::int64_t> Table::integer(std::string_view name) const n
     return field != nullptr ? field->integer() : std::nullopt;
 }
 
-inline void Table::set(std::string name, Field value) {
-    for (TableEntry& entry : entries_) {
-        if (entry.name == name) {
-            entry.value = std::move(value);
-            return;
-        }
-    }
-    entries_.push_back({std::move(name), std::move(value)});
-}
-
-inline bool Table::erase(std::string_view name) {
-    return std::erase_if(entries_, [name](const TableEntry& entry) { return entry.name == name; }) > 0;
-}
-
 inline std::size_t Table::size() const noexcept {
     return entries_.size();
 }
@@ -208,9 +201,6 @@ inline Table::const_iterator Table::begin() const noexcept {
 }
 inline Table::const_iterator Table::end() const noexcept {
     return entries_.end();
-}
-inline bool Table::operator==(const Table& other) const {
-    return entries_ == other.entries_;
 }
 
 } // namespace consoomer
