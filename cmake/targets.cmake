@@ -1,0 +1,58 @@
+# How consoomer's own libraries and programs are built. LINK, PUBLIC and PRIVATE take what consoomer_link() takes.
+
+if(CONSOOMER_INSTALL)
+    include(GNUInstallDirs)
+endif()
+
+function(consoomer_add_folders)
+    foreach(folder IN LISTS ARGN)
+        if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+            add_subdirectory(${folder})
+        endif()
+        file(GLOB watched CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.tx[t])
+    endforeach()
+endfunction()
+
+# C++20 and our warnings, which stay private to the target.
+function(consoomer_configure_target target)
+    target_compile_features(${target} PUBLIC cxx_std_20)
+    set_target_properties(${target} PROPERTIES
+        CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF COMPILE_WARNING_AS_ERROR ${CONSOOMER_WARNINGS_AS_ERRORS})
+    target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow)
+endfunction()
+
+# consoomer_add_library(<name> SOURCES <file>... [PUBLIC <name>...] [PRIVATE <name>...])
+#
+# The installed library consoomer::<name>, whose real target is consoomer_<name>, or plain consoomer for the core.
+function(consoomer_add_library name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+    set(target consoomer_${name})
+    if(name STREQUAL "consoomer")
+        set(target consoomer)
+    endif()
+    add_library(${target} ${arg_SOURCES})
+    add_library(consoomer::${name} ALIAS ${target})
+    consoomer_configure_target(${target})
+    set_target_properties(${target} PROPERTIES
+        EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON VERSION ${CONSOOMER_VERSION})
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+    consoomer_link(${target} PUBLIC ${arg_PUBLIC})
+    consoomer_link(${target} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# consoomer_add_program(<target> SOURCES <file>... [LINK <name>...] [OUTPUT_NAME <file name>] [INSTALL])
+#
+# The program lands in bin/ of consoomer's build folder.
+function(consoomer_add_program target)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "INSTALL" "OUTPUT_NAME" "SOURCES;LINK")
+    add_executable(${target} ${arg_SOURCES})
+    consoomer_configure_target(${target})
+    consoomer_link(${target} PRIVATE ${arg_LINK})
+    set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+    if(arg_OUTPUT_NAME)
+        set_target_properties(${target} PROPERTIES OUTPUT_NAME ${arg_OUTPUT_NAME})
+    endif()
+    if(arg_INSTALL AND CONSOOMER_INSTALL)
+        install(TARGETS ${target})
+    endif()
+endfunction()

@@ -1,0 +1,13 @@
+include(../cmake/testing.cmake)
+
+consoomer_add_folders(support unit integration faults soak fuzz)
+if(CONSOOMER_WITH_MESSENGER)
+    consoomer_add_folders(messenger)
+endif()
+if(CONSOOMER_WITH_SQL)
+    consoomer_add_folders(sql interop)
+endif()
+if(CONSOOMER_BUILD_CLI)
+    consoomer_add_folders(cli)
+endif()
+consoomer_add_folders(bench packaging)
