@@ -3,46 +3,68 @@
 #include <consoomer/envelope.hpp>
 #include <consoomer/metrics.hpp>
 
+#include <cstddef>
 #include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 namespace consoomer::detail {
 
+/// What a worker asks of a backend that it consumes from.
+struct Subscription {
+    /// Called, on any thread, whenever `poll` may have something new to do or say. It only wakes a waiter.
+    std::function<void()> ring{};
+    /// The `type` headers that the worker has handlers for; if not given, all. A backend that can leave messages to
+    /// other workers leaves the other types. It still hands out a message with no readable type, to be parked.
+    std::optional<std::vector<std::string>> types{};
+    /// The worker's handler threads, which is how many messages it can take at once.
+    std::size_t threads = 1;
+    /// If not empty, consume each queue's name plus this instead, and hold one unsettled message of each at most.
+    std::string suffix{};
+};
+
 /// What the bus and the worker need of the AMQP, SQL and in-memory transports alike. Every method is thread-safe, ends
 /// by a deadline, and throws `Error`s that say whether a retry can help.
+///
+/// For each transport the bus opens one backend to send, and each worker opens its own to consume. So a backend
+/// connects, and starts threads, only when it needs to.
 class Backend {
 public:
-    /// Whether the worker has a handler for a message with this `type` header.
-    using TypeFilter = std::function<bool(const std::string& type)>;
-
     Backend() = default;
     Backend(const Backend&) = delete;
     Backend& operator=(const Backend&) = delete;
     virtual ~Backend() = default;
 
+    /// The names of the transport's own queues.
+    [[nodiscard]] virtual std::vector<std::string> queues() const = 0;
+
     virtual void setup(const std::stop_token& stop) = 0;
 
-    /// Returns once the message is confirmed or committed. Honours `DelayStamp` and `AmqpStamp::queue`.
+    /// Returns once the message is confirmed or committed. Honours `DelayStamp` and `AmqpStamp::queue`, which may name
+    /// a queue beside the transport's own. Throws `InvalidArgument` only for a message that it can never take.
     virtual void send(Envelope envelope, const std::stop_token& stop) = 0;
 
-    /// Starts taking messages. `ring` is called whenever `poll` may have something new to do or say; it only wakes a
-    /// waiter. A transport that can leave messages to other workers leaves those that `wanted` refuses.
-    virtual void start_consuming(std::function<void()> ring, TypeFilter wanted) = 0;
+    /// Starts taking messages, without waiting on the network. It may be called again after `stop_consuming`.
+    virtual void start_consuming(Subscription subscription) = 0;
 
     /// The next message, with a `ReceivedStamp`, if one is at hand. Never waits on the network. Throws, once, each
-    /// failure to reach the server, and goes on trying with backoff.
+    /// failure to reach the server, and goes on trying with backoff. An error that is not retryable ends the worker.
     virtual std::optional<Envelope> poll() = 0;
 
     /// Gives back what `poll` has not handed out, and stops ringing. The rest can still be settled.
     virtual void stop_consuming(const std::stop_token& stop) = 0;
 
-    /// As on `Transport`: false if the message is no longer ours to settle.
+    /// As on `Transport`: false if the message is no longer ours to settle. They do not throw for an outage.
     virtual bool ack(const Envelope& envelope) = 0;
     virtual bool reject(const Envelope& envelope) = 0;
     virtual bool requeue(const Envelope& envelope) = 0;
 
+    /// Completes what was settled and disconnects; `stop` cuts the wait short. Afterwards only `metrics` is called.
+    virtual void close(const std::stop_token& stop) = 0;
+
+    /// Never waits on the network.
     [[nodiscard]] virtual Metrics metrics() const = 0;
 };
 

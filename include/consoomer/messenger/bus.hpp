@@ -1,0 +1,149 @@
+#pragma once
+
+#include <consoomer/envelope.hpp>
+#include <consoomer/messenger/config.hpp>
+#include <consoomer/messenger/context.hpp>
+#include <consoomer/messenger/detail/typed.hpp>
+#include <consoomer/messenger/errors.hpp>
+#include <consoomer/messenger/in_memory.hpp>
+#include <consoomer/messenger/stamps.hpp>
+#include <consoomer/messenger/transport_factory.hpp>
+#include <consoomer/metrics.hpp>
+#include <consoomer/options.hpp>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <typeindex>
+#include <utility>
+#include <vector>
+
+namespace consoomer::detail {
+class BusState;
+}
+
+namespace consoomer::messenger {
+
+enum class TransportKind { amqp, sql, in_memory, sync };
+
+/// A transport as the bus understands it. Both `amqp` and `sql_dsn` hold the password.
+struct TransportInfo {
+    std::string name{};
+    TransportKind kind = TransportKind::amqp;
+    /// For `amqp`: the effective options, ready for a `Transport`.
+    std::optional<Options> amqp{};
+    /// For `sql`: one DSN that says everything, with `doctrine://default` resolved.
+    std::string sql_dsn{};
+    RetryStrategy retry_strategy{};
+    /// The next step on its failure road; empty if there is none.
+    std::string failure_transport{};
+};
+
+/// A message type that `Bus::declare` has just named.
+class Declaration {
+public:
+    /// Sends the type to these transports, in place of what the config's routing says. Throws `InvalidArgument` for a
+    /// name that the config lacks.
+    template <std::convertible_to<std::string>... Names>
+    void route_to(std::string transport, Names... others) const {
+        route({std::move(transport), std::string{std::move(others)}...});
+    }
+
+private:
+    friend class Bus;
+    Declaration(std::shared_ptr<detail::BusState> bus, std::type_index type) : bus_{std::move(bus)}, type_{type} {}
+    void route(std::vector<std::string> transports) const;
+
+    std::shared_ptr<detail::BusState> bus_;
+    std::type_index type_;
+};
+
+/// Sends typed messages to named transports, in Symfony Messenger's JSON format.
+///
+/// Every method may be called from any thread, a handler included. A transport is checked, and then opened, when it is
+/// first used: a method that names one throws `InvalidArgument` if it is unknown or cannot work. Copies of a bus are
+/// the same bus; it disconnects when the last copy and the last worker are gone.
+class Bus {
+public:
+    /// No I/O. Throws `InvalidArgument` for a repeated name, a wrong retry strategy, a route or failure transport that
+    /// names no transport, and a failure road that runs in a circle.
+    explicit Bus(Config config, TransportFactory sql = {});
+
+    /// Gives a C++ type its PHP class name. `interfaces` are the PHP interfaces and parent classes that the routing may
+    /// name. The type needs nlohmann-json's `to_json` to be dispatched and `from_json` to be handled.
+    /// Throws `InvalidArgument` if the name is not a class name, or if it or the type is declared already.
+    template <class Message>
+    Declaration declare(std::string_view php_class, const std::vector<std::string>& interfaces = {}) {
+        return declare_type(typeid(Message), php_class, interfaces);
+    }
+
+    /// Sends a message to each transport of its route, in turn, and returns once all have confirmed or committed it.
+    /// On `sync://`, or with no route, it calls the handler on this thread, and what that throws passes through.
+    ///
+    /// It takes `DelayStamp`, `PriorityStamp`, `AmqpStamp`, `HeaderStamp`, `TransportNamesStamp` and a stop token.
+    /// Throws `InvalidArgument`, before anything is sent, for an undeclared type or a message that PHP could not read;
+    /// `NoHandler` if it has nowhere to go; and what `Transport::send` does, when earlier transports keep their copy.
+    template <class Message, detail::DispatchStamp... Stamps>
+    void dispatch(const Message& message, Stamps... stamps) {
+        detail::DispatchStamps all;
+        (all.add(std::move(stamps)), ...);
+        dispatch_json(typeid(Message), detail::to_json_value(message), all);
+    }
+
+    /// Sets the handler of a declared type, as `Worker::on` does, for synchronous dispatches and for every worker that
+    /// has none of its own. A synchronous dispatch that finds none here uses a worker's.
+    template <class Message, detail::HandlerOf<Message> Function>
+    Bus& on(Function handler) {
+        add_handler(typeid(Message), detail::typed_handler<Message>(std::move(handler)));
+        return *this;
+    }
+
+    /// The message in an envelope. Throws `DecodeError` if it holds another type or cannot be read.
+    template <class Message>
+    [[nodiscard]] Message decode(const Envelope& envelope) const {
+        const auto handler = detail::typed_handler<Message>([](const Message&) {});
+        return *static_cast<const Message*>(decode_as(typeid(Message), handler, envelope).get());
+    }
+
+    /// Sends an envelope as it is, with its stamps, and returns once it is confirmed or committed. Throws
+    /// `InvalidArgument` if Symfony could not decode it, and otherwise what `dispatch` does.
+    void send(std::string_view transport, const Envelope& envelope, const std::stop_token& stop = {});
+
+    /// Sends `with_fresh_count(failed)` to the transport and the one queue that it came from, and returns that
+    /// transport's name. If PHP parked it and the transport has several queues, it goes to the exchange. Throws as
+    /// `send` does, and `InvalidArgument` if the message names no transport. Removing the original is the caller's job.
+    std::string send_back(const Envelope& failed, const std::stop_token& stop = {});
+
+    /// Declares a transport's exchange, queues and bindings, or creates its table.
+    void setup(std::string_view transport, const std::stop_token& stop = {});
+    /// Sets up every transport and returns their names. One of a scheme that we lack is passed over, with a warning.
+    std::vector<std::string> setup_all(const std::stop_token& stop = {});
+
+    /// In the order of the config, usable or not.
+    [[nodiscard]] std::vector<std::string> transport_names() const;
+    /// No I/O. It works whatever the transport's serializer is.
+    [[nodiscard]] TransportInfo describe(std::string_view transport) const;
+    /// For each transport that has been sent to. Never blocks on a server.
+    [[nodiscard]] std::map<std::string, Metrics> metrics() const;
+
+    /// For tests. `in_memory` throws `InvalidArgument` for a transport of another kind.
+    [[nodiscard]] InMemoryTransport in_memory(std::string_view transport) const;
+    [[nodiscard]] TestClock clock() const;
+
+private:
+    friend class Worker;
+
+    Declaration declare_type(std::type_index type, std::string_view php_class,
+                             const std::vector<std::string>& interfaces);
+    void dispatch_json(std::type_index type, const nlohmann::json& message, const detail::DispatchStamps& stamps);
+    void add_handler(std::type_index type, detail::Handler handler);
+    [[nodiscard]] std::shared_ptr<const void> decode_as(std::type_index type, const detail::Handler& handler,
+                                                        const Envelope& envelope) const;
+
+    std::shared_ptr<detail::BusState> state_;
+};
+
+} // namespace consoomer::messenger

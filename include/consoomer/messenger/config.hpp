@@ -1,0 +1,72 @@
+#pragma once
+
+#include <consoomer/field.hpp>
+#include <consoomer/messenger/retry_strategy.hpp>
+#include <consoomer/options.hpp>
+#include <consoomer/tracing.hpp>
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace consoomer::messenger {
+
+/// What `Config::from_yaml` notes about a transport, so that it fails only when it is used. Code leaves it empty.
+struct TransportSource {
+    /// The file, line and key, for error messages.
+    std::string location{};
+    /// Why the transport cannot be used at all, such as a variable that is not set.
+    std::string unusable{};
+    /// Why messages can be neither sent to it nor handled from it: its serializer is not Symfony's JSON one.
+    std::string foreign_format{};
+    /// Why it cannot be worked, such as a retry strategy that is a PHP service.
+    std::string unworkable{};
+};
+
+struct TransportConfig {
+    std::string name{};
+    /// Symfony's `amqp://` or `amqps://`; `amqp-consoomer://` or `amqps-consoomer://`; `sync://`; `in-memory://`; or a
+    /// scheme of the factory that the bus was given.
+    std::string dsn{};
+    /// Symfony's `options`, nested and typed as in YAML. The DSN's query overrides them.
+    Table options{};
+    RetryStrategy retry_strategy{};
+    /// Where a message goes when its retries end. If empty, the config's.
+    std::string failure_transport{};
+    TransportSource source{};
+};
+
+/// Gives a variable's value, or nothing if it is not set.
+using Environment = std::function<std::optional<std::string>(const std::string& name)>;
+
+/// The transports of a bus, and what goes where. A plain value: build it in code, or read it and then change it.
+struct Config {
+    std::vector<TransportConfig> transports{};
+    /// For each transport that names none, except this one and those that follow it on the failure road.
+    std::string failure_transport{};
+    /// From a PHP class, an interface, a namespace as in `App\Message\*`, or `*`, to the names of transports.
+    std::map<std::string, std::vector<std::string>> routing{};
+    /// The Symfony bus that handles what we dispatch. If empty, its default bus.
+    std::string bus_name{};
+    /// What `doctrine://default` means. If not given, the `DATABASE_URL` variable.
+    std::optional<std::string> database_url{};
+    /// What each AMQP transport's options and DSN are laid over: the place for `events` and `allow_insecure_verify`.
+    Options amqp{};
+    /// For the bus, its workers and its transports. If null, warnings and errors go to stderr.
+    std::shared_ptr<spdlog::logger> logger{};
+    /// Called around each dispatch and each handler.
+    Tracer tracer{};
+
+    /// Reads a Symfony `messenger.yaml` of at most 1 MiB, with its `when@` section for `APP_ENV` (default `prod`).
+    /// `%env(...)%` is looked up in `environment`, or else in the process's.
+    ///
+    /// Throws `InvalidArgument`, naming the file, line and key, if the file as a whole cannot be read. What is wrong
+    /// with one transport is thrown when that transport is used.
+    [[nodiscard]] static Config from_yaml(const std::filesystem::path& file, const Environment& environment = {});
+};
+
+} // namespace consoomer::messenger

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <consoomer/errors.hpp>
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+namespace consoomer::messenger {
+
+/// Throw this from a handler when no retry can help. The message goes straight to the failure transport.
+class Unrecoverable : public Error {
+public:
+    explicit Unrecoverable(const std::string& message) : Error{message} {}
+};
+
+/// Throw this from a handler to be retried without limit, whatever `max_retries` says.
+class Recoverable : public Error {
+public:
+    /// Without a `delay`, the retry strategy gives it. Each distinct delay is a queue at an AMQP broker, unless the
+    /// transport has `delay.strategy=ladder`.
+    explicit Recoverable(const std::string& message, std::optional<std::chrono::milliseconds> delay = std::nullopt)
+        : Error{message, {.retryable = true}}, delay_{delay} {}
+
+    [[nodiscard]] std::optional<std::chrono::milliseconds> delay() const noexcept { return delay_; }
+
+private:
+    std::optional<std::chrono::milliseconds> delay_;
+};
+
+/// There is no handler for a message's type. In a worker it is an ordinary failure, which uses up retries.
+class NoHandler : public Error {
+public:
+    explicit NoHandler(const std::string& message) : Error{message} {}
+};
+
+} // namespace consoomer::messenger

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstddef>
+
+namespace consoomer::messenger {
+
+/// How often, and after what delays, a failed message goes back to its queue. The fields and defaults are Symfony's.
+struct RetryStrategy {
+    /// The longest that a broker holds a message back: ten years.
+    static constexpr std::chrono::milliseconds longest_delay{315'360'000'000};
+    /// How many different delays jitter makes of one. Each is a queue at an AMQP broker.
+    static constexpr int jitter_levels = 4;
+
+    std::size_t max_retries = 3;
+    /// Before the first retry.
+    std::chrono::milliseconds delay{1000};
+    /// Each further retry waits this many times longer. At least 1.
+    double multiplier = 2;
+    /// Zero is no cap.
+    std::chrono::milliseconds max_delay{0};
+    /// Shifts each delay by up to this fraction of it, either way, before the cap. From 0 to 1.
+    double jitter = 0.1;
+
+    /// The delay for a message that has been retried `retry_count` times. `random` is uniform in [0, 1); the shift that
+    /// it picks is rounded up to one of the `jitter_levels`.
+    [[nodiscard]] std::chrono::milliseconds delay_after(std::size_t retry_count, double random) const {
+        if (delay.count() <= 0) {
+            return {};
+        }
+        const auto cap = max_delay.count() > 0 ? std::min(max_delay, longest_delay) : longest_delay;
+        const double level = std::floor(random * jitter_levels) + 1;
+        const double shift = jitter * ((2 * level / jitter_levels) - 1);
+        const double wait =
+            static_cast<double>(delay.count()) * std::pow(multiplier, static_cast<double>(retry_count)) * (1 + shift);
+        if (wait >= static_cast<double>(cap.count())) {
+            return cap;
+        }
+        // 1000 * 1.1 is a hair above 1100 in binary, and must not become 1101.
+        constexpr double rounding_error = 1e-6;
+        return std::chrono::milliseconds{static_cast<std::chrono::milliseconds::rep>(std::ceil(wait - rounding_error))};
+    }
+
+    bool operator==(const RetryStrategy&) const = default;
+};
+
+} // namespace consoomer::messenger

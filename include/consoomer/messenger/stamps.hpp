@@ -1,0 +1,57 @@
+#pragma once
+
+#include <consoomer/envelope.hpp>
+#include <consoomer/field.hpp>
+#include <consoomer/stamps.hpp>
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace consoomer::messenger {
+
+/// Sends one dispatch to these transports, whatever the routing says.
+struct TransportNamesStamp {
+    std::vector<std::string> names{};
+};
+
+/// Adds a header to one dispatch. PHP keeps it through a retry on AMQP, and loses it when it writes a table row.
+struct HeaderStamp {
+    std::string name{};
+    Field value{};
+};
+
+/// One failure, as Symfony's `ErrorDetailsStamp` records it.
+struct ErrorDetails {
+    /// The PHP class or the C++ type.
+    std::string exception_class{};
+    std::string message{};
+    bool operator==(const ErrorDetails&) const = default;
+};
+
+/// What the headers of a received or stored message say about it, whether PHP or C++ wrote them. The texts come from
+/// the message, so escape them before showing them.
+struct History {
+    /// The PHP class name; empty if it has none.
+    std::string type{};
+    /// Retries on the transport that it is on now.
+    std::size_t retry_count = 0;
+    /// When it was last retried or parked, in RFC 3339; empty if never.
+    std::string failed_at{};
+    /// The latest failure.
+    std::optional<ErrorDetails> error{};
+    /// The transport that it first gave up on; empty if it never did.
+    std::string original_transport{};
+    /// Its queue there; empty if PHP parked it.
+    std::string original_queue{};
+};
+
+/// Reads what it can, and leaves out what is malformed.
+[[nodiscard]] History history_of(const Envelope& envelope);
+
+/// A copy of a failed message that starts afresh: with no retry count and no mark of a failure transport. Its errors,
+/// body and other headers stay. It is not a delivery, so settle the original. `Bus::send_back` sends such a copy.
+[[nodiscard]] Envelope with_fresh_count(const Envelope& failed);
+
+} // namespace consoomer::messenger
