@@ -1,4 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "_test.cpp$")
 add_library(test_support STATIC ${sources})
 consoomer_configure_target(test_support)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
@@ -17,3 +18,5 @@ target_include_directories(test_precompiled_header PRIVATE ${PROJECT_SOURCE_DIR}
 target_precompile_headers(test_precompiled_header PRIVATE
     <support/catch.hpp> <algorithm> <atomic> <chrono> <condition_variable> <filesystem> <fstream> <functional> <future>
     <map> <memory> <mutex> <optional> <random> <set> <stop_token> <string> <thread> <variant> <vector>)
+
+consoomer_add_test(support_tests SOURCES support_test.cpp LABELS broker threads)

@@ -13,9 +13,12 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace consoomer::testing {
+
+class PeerConnection;
 
 /// The broker refused what a `Peer` asked for. The peer stays usable.
 class PeerRefused : public std::runtime_error {
@@ -54,7 +57,7 @@ struct PeerQueue {
 /// Declaring what exists throws a 406 `PeerRefused` if the settings differ, which is the way to check them.
 class Peer {
 public:
-    explicit Peer(std::uint16_t port = shared_broker().port(), const std::string& vhost = "/");
+    explicit Peer(std::uint16_t port = shared_broker().port(), std::string vhost = "/");
     Peer(const Peer&) = delete;
     Peer& operator=(const Peer&) = delete;
     ~Peer();
@@ -92,12 +95,11 @@ public:
     std::vector<std::string> drain_bodies(const std::string& queue);
 
 private:
-    class Connection;
-    Connection& connection();
+    PeerConnection& connection();
 
     std::uint16_t port_;
     std::string vhost_;
-    std::unique_ptr<Connection> connection_;
+    std::unique_ptr<PeerConnection> connection_;
     std::vector<std::string> temporary_names_;
 };
 

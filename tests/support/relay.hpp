@@ -9,6 +9,8 @@
 
 namespace consoomer::testing {
 
+class RelayLoop;
+
 enum class Direction { to_broker, to_client, both };
 
 /// An AMQP method that passed a relay.
@@ -80,8 +82,7 @@ public:
     [[nodiscard]] std::size_t count(std::string_view name, Direction direction = Direction::both) const;
 
 private:
-    class Loop;
-    std::unique_ptr<Loop> loop_;
+    std::unique_ptr<RelayLoop> loop_;
 };
 
 } // namespace consoomer::testing
