@@ -1,0 +1,41 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian packages that the scripts need, and how they get them.
+
+core_packages=(g++ cmake ninja-build git librabbitmq-dev libfmt-dev libspdlog-dev libasio-dev libssl-dev)
+messenger_packages=(nlohmann-json3-dev libyaml-cpp-dev libpq-dev libsqlite3-dev)
+# The CMake package of prometheus-cpp looks for the last three.
+cli_packages=(libcli11-dev prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev)
+broker_packages=(rabbitmq-server openssl)
+symfony_packages=(
+    php-cli php-amqp php-pgsql php-sqlite3 php-doctrine-dbal
+    php-symfony-{messenger,amqp-messenger,doctrine-messenger,serializer}
+    php-symfony-{property-access,property-info,event-dispatcher,error-handler}
+)
+# All that a build with every part and its tests needs. The package prometheus has promtool.
+test_packages=(
+    "${core_packages[@]}" "${messenger_packages[@]}" "${cli_packages[@]}" "${broker_packages[@]}"
+    "${symfony_packages[@]}" catch2 ccache postgresql prometheus python3 python3-pika
+)
+
+# need_packages PACKAGE...: installs those that are missing. Elsewhere than on Debian it lists them and goes on.
+need_packages() {
+    if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian. If a step fails, install your system's equivalents of: $*" >&2
+        return
+    fi
+    local package missing=() installed
+    # shellcheck disable=SC2016
+    installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n')
+    for package; do
+        grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+
+    local installer=("$PWD/scripts/lib/install-packages" "${missing[@]}")
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || fail "as root, first run: apt-get install ${missing[*]}"
+        installer=(sudo "${installer[@]}")
+    fi
+    say "Installing Debian packages$( ((EUID == 0)) || echo ' with sudo'): ${missing[*]}"
+    "${installer[@]}" >&2 || fail "could not install: ${missing[*]}"
+}
