@@ -19,9 +19,8 @@ namespace {
 namespace dsn = detail::dsn;
 
 Options lay_dsn_over(Options options, const dsn::Url& url, const Table& beneath, dsn::Dialect dialect) {
-    const bool may_hold_password = dsn::query_may_hold_password(url);
     const bool path_is_required = dialect == dsn::Dialect::consoomer && options.topology.exchange.empty();
-    if (may_hold_password && dsn::has_second_reading(url, path_is_required)) {
+    if (dsn::has_second_reading(url, path_is_required)) {
         dsn::refuse_ambiguous();
     }
 
@@ -38,7 +37,8 @@ Options lay_dsn_over(Options options, const dsn::Url& url, const Table& beneath,
         }
         validate(options);
     } catch (const InvalidArgument&) {
-        if (may_hold_password) {
+        // What comes before such an '@' may be the password, so the error must not quote it.
+        if (dsn::has(url.query, "@")) {
             dsn::refuse_ambiguous();
         }
         throw;

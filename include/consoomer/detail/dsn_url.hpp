@@ -88,13 +88,6 @@ inline Url split_url(std::string_view dsn) {
     return url;
 }
 
-/// Whether an '@' in the query could be the one that ends a password with a raw '/' or '?' in it.
-inline bool query_may_hold_password(const Url& url) {
-    const std::size_t at = url.query.rfind('@');
-    return at != npos && (has(url.credentials.value_or(""), ":") || has(url.hosts, ":") || has(url.path, ":") ||
-                          has(url.query.substr(0, at), ":"));
-}
-
 /// Whether what follows an '@' in the query would complete a DSN as well.
 inline bool has_second_reading(const Url& url, bool path_is_required) {
     const std::vector<std::string_view> parts = split(url.query, '@');
