@@ -1,0 +1,29 @@
+option(CONSOOMER_FUZZ "Build fuzz_dsn and fuzz_frames with libFuzzer, ASan and UBSan; needs Clang" OFF)
+
+# Without CONSOOMER_FUZZ, a target is an ordinary test that replays its corpus. With it, the target compiles the few
+# SOURCES that it needs by itself, so that they alone are instrumented.
+function(consoomer_add_fuzz_target name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+    set(target fuzz_${name})
+    if(CONSOOMER_FUZZ)
+        list(TRANSFORM arg_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
+        consoomer_add_program(${target} SOURCES ${name}.cpp ${arg_SOURCES} LINK ${arg_LINK})
+        set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+        target_compile_options(${target} PRIVATE -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS ${sanitizers}
+            -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/untraced.txt)
+        target_link_options(${target} PRIVATE ${sanitizers})
+    else()
+        consoomer_add_program(${target} SOURCES ${name}.cpp replay.cpp LINK consoomer::consoomer test_support ${arg_LINK})
+        add_test(NAME ${target} COMMAND ${target} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
+        set_tests_properties(${target} PROPERTIES LABELS unit TIMEOUT 120)
+    endif()
+    target_include_directories(${target} PRIVATE
+        ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+endfunction()
+
+consoomer_add_fuzz_target(dsn
+    SOURCES src/amqp/dsn.cpp src/amqp/field.cpp src/amqp/log.cpp tests/support/recording_log.cpp
+    LINK fmt spdlog)
+consoomer_add_fuzz_target(frames
+    SOURCES src/amqp/frame_reader.cpp src/amqp/field_codec.cpp src/amqp/field.cpp
+    LINK fmt rabbitmq-c)
