@@ -1,6 +1,6 @@
-# Each dependency comes from the parent build's target if there is one, else from the system, else from a pinned release.
+# Every dependency, with its oldest supported version and its pinned release.
 
-include(FetchContent)
+include(${CMAKE_CURRENT_LIST_DIR}/providers.cmake)
 
 # consoomer_link(<target> PUBLIC|PRIVATE|INTERFACE <name>...)
 #
@@ -9,64 +9,20 @@ include(FetchContent)
 #   SQLite3  Threads  yaml-cpp
 function(consoomer_link target scope)
     foreach(name IN LISTS ARGN)
+        set(provided ${name})
+        set(package "")
         string(MAKE_C_IDENTIFIER "_consoomer_provide_${name}" provider)
         if(COMMAND ${provider})
             cmake_language(CALL ${provider})
-            target_link_libraries(${target} ${scope} ${provided})
-        else()
-            target_link_libraries(${target} ${scope} ${name})
+        endif()
+        target_link_libraries(${target} ${scope} ${provided})
+        # What find_package(consoomer) has to load before this target.
+        set_property(TARGET ${target} APPEND PROPERTY CONSOOMER_PACKAGES ${package})
+        if(name MATCHES "^consoomer(::|_)(.+)$")
+            set_property(TARGET ${target} APPEND PROPERTY CONSOOMER_COMPONENTS ${CMAKE_MATCH_2})
         endif()
     endforeach()
 endfunction()
-
-# Sets `provided` to the first of the given targets that exists.
-macro(_consoomer_first_target)
-    set(provided "")
-    foreach(candidate ${ARGN})
-        if(NOT provided AND TARGET ${candidate})
-            set(provided ${candidate})
-        endif()
-    endforeach()
-endmacro()
-
-# Downloads a pinned commit and sets `source_dir` and `binary_dir`, without adding the project to the build.
-function(_consoomer_download package repository commit)
-    message(STATUS "consoomer: ${package} is not installed; using github.com/${repository}")
-    FetchContent_Declare(${package}
-        GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${commit} SOURCE_SUBDIR do-not-add ${ARGN})
-    FetchContent_MakeAvailable(${package})
-    FetchContent_GetProperties(${package} SOURCE_DIR source_dir BINARY_DIR binary_dir)
-    set(source_dir ${source_dir} PARENT_SCOPE)
-    set(binary_dir ${binary_dir} PARENT_SCOPE)
-endfunction()
-
-# Sets `provided` to one of TARGETS. SET lists the NAME=VALUE options of the pinned release.
-function(_consoomer_find_or_fetch package)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "" "VERSION;GITHUB;COMMIT" "TARGETS;SET")
-    _consoomer_first_target(${arg_TARGETS})
-    if(NOT provided)
-        find_package(${package} ${arg_VERSION} CONFIG QUIET)
-        _consoomer_first_target(${arg_TARGETS})
-    endif()
-    if(NOT provided)
-        _consoomer_download(${package} ${arg_GITHUB} ${arg_COMMIT})
-        set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
-        foreach(setting IN LISTS arg_SET)
-            string(REPLACE "=" ";" setting ${setting})
-            set(${setting})
-        endforeach()
-        add_subdirectory(${source_dir} ${binary_dir} EXCLUDE_FROM_ALL)
-        _consoomer_first_target(${arg_TARGETS})
-    endif()
-    set(provided ${provided} PARENT_SCOPE)
-endfunction()
-
-macro(_consoomer_find_on_system package)
-    if(NOT TARGET ${ARGV1})
-        find_package(${package} REQUIRED)
-    endif()
-    set(provided ${ARGN})
-endmacro()
 
 macro(_consoomer_provide_Threads)
     _consoomer_find_on_system(Threads Threads::Threads)
@@ -86,43 +42,64 @@ endmacro()
 
 macro(_consoomer_provide_rabbitmq_c)
     _consoomer_find_or_fetch(rabbitmq-c TARGETS rabbitmq::rabbitmq rabbitmq::rabbitmq-static
-        GITHUB alanxz/rabbitmq-c COMMIT 800d57c9ca7352181167ec3c6aba66b8518c321c) # v0.16.0
+        GITHUB alanxz/rabbitmq-c COMMIT 800d57c9ca7352181167ec3c6aba66b8518c321c # v0.16.0
+        SET BUILD_STATIC_LIBS=ON INSTALL_STATIC_LIBS=ON ENABLE_SSL_SUPPORT=OFF
+            BUILD_API_DOCS=OFF BUILD_EXAMPLES=OFF BUILD_TOOLS=OFF)
 endmacro()
 
 macro(_consoomer_provide_fmt)
-    _consoomer_find_or_fetch(fmt TARGETS fmt::fmt
-        GITHUB fmtlib/fmt COMMIT 407c905e45ad75fc29bf0f9bb7c5c2fd3475976f) # 12.1.0
+    _consoomer_find_or_fetch(fmt VERSION 9 TARGETS fmt::fmt
+        GITHUB fmtlib/fmt COMMIT 407c905e45ad75fc29bf0f9bb7c5c2fd3475976f # 12.1.0
+        SET FMT_INSTALL=ON)
 endmacro()
 
 macro(_consoomer_provide_spdlog)
-    _consoomer_find_or_fetch(spdlog TARGETS spdlog::spdlog
-        GITHUB gabime/spdlog COMMIT 7c02e204c92545f869e2f04edaab1f19fe8b19fd) # v1.13.0
-endmacro()
-
-macro(_consoomer_provide_Catch2)
-    _consoomer_find_or_fetch(Catch2 TARGETS Catch2::Catch2WithMain
-        GITHUB catchorg/Catch2 COMMIT fa43b77429ba76c462b1898d6cd2f2d7a9416b14) # v3.7.1
+    _consoomer_provide_fmt()
+    _consoomer_find_or_fetch(spdlog VERSION 1.10 TARGETS spdlog::spdlog
+        GITHUB gabime/spdlog COMMIT 79524ddd08a4ec981b7fea76afd08ee05f83755d # v1.17.0
+        SET SPDLOG_FMT_EXTERNAL=ON SPDLOG_INSTALL=ON)
 endmacro()
 
 macro(_consoomer_provide_nlohmann_json)
-    _consoomer_find_or_fetch(nlohmann_json TARGETS nlohmann_json::nlohmann_json GITHUB nlohmann/json COMMIT v3.11.3)
+    _consoomer_find_or_fetch(nlohmann_json VERSION 3.11 TARGETS nlohmann_json::nlohmann_json
+        GITHUB nlohmann/json COMMIT 9cca280a4d0ccf0c08f47a99aa71d1b0e52f8d03 # v3.11.3
+        SET JSON_Install=ON)
 endmacro()
 
 macro(_consoomer_provide_yaml_cpp)
-    _consoomer_find_or_fetch(yaml-cpp TARGETS yaml-cpp::yaml-cpp yaml-cpp GITHUB jbeder/yaml-cpp COMMIT 0.8.0)
+    _consoomer_find_or_fetch(yaml-cpp VERSION 0.7 TARGETS yaml-cpp::yaml-cpp yaml-cpp
+        GITHUB jbeder/yaml-cpp COMMIT 56e3bb550c91fd7005566f19c079cb7a503223cf # 0.9.0
+        SET YAML_CPP_BUILD_TOOLS=OFF YAML_CPP_DISABLE_UNINSTALL=ON YAML_CPP_INSTALL=ON)
 endmacro()
 
 macro(_consoomer_provide_CLI11)
-    _consoomer_find_or_fetch(CLI11 TARGETS CLI11::CLI11 GITHUB CLIUtils/CLI11 COMMIT v2.4.2)
+    _consoomer_find_or_fetch(CLI11 VERSION 2.1 TARGETS CLI11::CLI11 BUILD_ONLY
+        GITHUB CLIUtils/CLI11 COMMIT 37bb6edc5317e99af72ef48405e65d9ca5218861) # v2.6.2
 endmacro()
 
 macro(_consoomer_provide_prometheus_cpp)
-    _consoomer_find_or_fetch(prometheus-cpp TARGETS prometheus-cpp::core GITHUB jupp0r/prometheus-cpp COMMIT v1.3.0)
+    _consoomer_find_or_fetch(prometheus-cpp TARGETS prometheus-cpp::core prometheus-cpp::pull
+        GITHUB jupp0r/prometheus-cpp COMMIT e5fada43131d251e9c4786b04263ce98b6767ba5 # v1.3.0
+        SUBMODULES 3rdparty/civetweb
+        SET ENABLE_PULL=ON ENABLE_PUSH=OFF ENABLE_COMPRESSION=OFF ENABLE_TESTING=OFF)
 endmacro()
 
 macro(_consoomer_provide_prometheus_cpp_pull)
     _consoomer_provide_prometheus_cpp()
     set(provided prometheus-cpp::pull)
+endmacro()
+
+# Comes with main(). Not every package of Catch2 2 has that as a library.
+macro(_consoomer_provide_Catch2)
+    _consoomer_find_or_fetch(Catch2 TARGETS Catch2::Catch2WithMain consoomer_catch_main Catch2::Catch2 BUILD_ONLY
+        GITHUB catchorg/Catch2 COMMIT fa43b77429ba76c462b1898d6cd2f2d7a9416b14 # v3.7.1
+        SET CMAKE_CXX_STANDARD=20)
+    if(provided STREQUAL "Catch2::Catch2")
+        file(CONFIGURE OUTPUT catch_main.cpp CONTENT "#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>\n")
+        add_library(consoomer_catch_main STATIC ${CMAKE_CURRENT_BINARY_DIR}/catch_main.cpp)
+        target_link_libraries(consoomer_catch_main PUBLIC Catch2::Catch2)
+        set(provided consoomer_catch_main)
+    endif()
 endmacro()
 
 # Asio is header-only, so a program that uses another version would get a mix of the two at link time. Ours lives under
@@ -131,7 +108,11 @@ macro(_consoomer_provide_asio)
     if(NOT TARGET consoomer_renamed_asio)
         add_library(consoomer_renamed_asio INTERFACE)
         find_path(CONSOOMER_ASIO_INCLUDE_DIR asio.hpp DOC "The folder that holds standalone Asio's asio.hpp")
-        if(CONSOOMER_ASIO_INCLUDE_DIR)
+        _consoomer_first_target(asio::asio asio)
+        if(provided)
+            target_include_directories(consoomer_renamed_asio SYSTEM INTERFACE
+                $<TARGET_PROPERTY:${provided},INTERFACE_INCLUDE_DIRECTORIES>)
+        elseif(CONSOOMER_ASIO_INCLUDE_DIR)
             target_include_directories(consoomer_renamed_asio SYSTEM INTERFACE ${CONSOOMER_ASIO_INCLUDE_DIR})
         else()
             _consoomer_download(consoomer_asio chriskohlhoff/asio 03cf5f86a780dd102f1cdd3a59d1244d12143e46) # 1.38.0

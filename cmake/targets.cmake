@@ -1,9 +1,5 @@
 # How consoomer's own libraries and programs are built. LINK, PUBLIC and PRIVATE take what consoomer_link() takes.
 
-if(CONSOOMER_INSTALL)
-    include(GNUInstallDirs)
-endif()
-
 function(consoomer_add_folders)
     foreach(folder IN LISTS ARGN)
         if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
@@ -38,6 +34,7 @@ function(consoomer_add_library name)
     target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
     consoomer_link(${target} PUBLIC ${arg_PUBLIC})
     consoomer_link(${target} PRIVATE ${arg_PRIVATE})
+    set_property(GLOBAL APPEND PROPERTY CONSOOMER_LIBRARIES ${target})
 endfunction()
 
 # consoomer_add_program(<target> SOURCES <file>... [LINK <name>...] [OUTPUT_NAME <file name>] [INSTALL])
@@ -53,6 +50,6 @@ function(consoomer_add_program target)
         set_target_properties(${target} PROPERTIES OUTPUT_NAME ${arg_OUTPUT_NAME})
     endif()
     if(arg_INSTALL AND CONSOOMER_INSTALL)
-        install(TARGETS ${target})
+        consoomer_install_program(${target})
     endif()
 endfunction()

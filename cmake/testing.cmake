@@ -12,6 +12,8 @@ function(consoomer_add_test target)
         add_dependencies(${target} ${arg_PROGRAMS})
     endif()
 
+    consoomer_label_target(${target} ${arg_LABELS})
+
     set(tests ${target})
     set(others "")
     foreach(tag IN LISTS arg_SPLIT)
@@ -28,4 +30,14 @@ function(consoomer_add_test target)
         set(arg_TIMEOUT 600)
     endif()
     set_tests_properties(${tests} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT ${arg_TIMEOUT})
+endfunction()
+
+# The target tests_labelled_<label> builds just the programs that the tests with that label need.
+function(consoomer_label_target target)
+    foreach(label IN LISTS ARGN)
+        if(NOT TARGET tests_labelled_${label})
+            add_custom_target(tests_labelled_${label})
+        endif()
+        add_dependencies(tests_labelled_${label} ${target})
+    endforeach()
 endfunction()
