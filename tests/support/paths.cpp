@@ -13,8 +13,12 @@ std::string source_path(std::string_view relative) {
     return std::filesystem::path{CONSOOMER_SOURCE_DIR} / relative;
 }
 
+std::string build_path(std::string_view relative) {
+    return std::filesystem::path{CONSOOMER_BINARY_DIR} / relative;
+}
+
 std::string program(std::string_view name) {
-    return std::filesystem::path{CONSOOMER_BINARY_DIR} / "bin" / name;
+    return build_path("bin/").append(name);
 }
 
 TempDir::TempDir() {

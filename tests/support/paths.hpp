@@ -9,6 +9,9 @@ namespace consoomer::testing {
 /// A file of the repository, such as "scripts/broker".
 std::string source_path(std::string_view relative);
 
+/// A file in consoomer's build folder.
+std::string build_path(std::string_view relative = {});
+
 /// A program of this build by its file name, such as "consoomer".
 std::string program(std::string_view name);
 

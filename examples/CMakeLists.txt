@@ -1,0 +1,3 @@
+foreach(name IN ITEMS consumer delays_and_priorities demo publisher rpc several_queues stream tls)
+    consoomer_add_program(example_${name} SOURCES ${name}.cpp LINK consoomer::consoomer)
+endforeach()

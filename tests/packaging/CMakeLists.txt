@@ -1,0 +1,20 @@
+if(CONSOOMER_BUILD_EXAMPLES)
+    get_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples PROPERTY BUILDSYSTEM_TARGETS)
+    consoomer_add_test(example_tests SOURCES examples_test.cpp PROGRAMS ${examples} LABELS broker)
+endif()
+
+if(CONSOOMER_INSTALL)
+    get_property(libraries GLOBAL PROPERTY CONSOOMER_LIBRARIES)
+    consoomer_add_test(packaging_tests SOURCES packaging_test.cpp PROGRAMS ${libraries}
+        LABELS packaging SPLIT vendored TIMEOUT 1200)
+    list(TRANSFORM libraries REPLACE "^consoomer_" "" OUTPUT_VARIABLE components)
+    list(JOIN components "," components)
+    set_source_files_properties(packaging_test.cpp PROPERTIES COMPILE_DEFINITIONS
+        "CMAKE=\"${CMAKE_COMMAND}\";CXX=\"${CMAKE_CXX_COMPILER}\";COMPONENTS=\"${components}\"")
+    target_compile_definitions(packaging_tests PRIVATE CORE_LIBRARY="$<TARGET_FILE_NAME:consoomer>")
+endif()
+
+# The documents use every part.
+if(TARGET consoomer::sql AND TARGET consoomer::prometheus)
+    include(documents.cmake)
+endif()

@@ -1,0 +1,162 @@
+#include "support/catch.hpp"
+#include "support/paths.hpp"
+#include "support/peer.hpp"
+#include "support/process.hpp"
+
+#include <filesystem>
+#include <set>
+#include <sstream>
+#include <string>
+#include <vector>
+
+using namespace consoomer::testing;
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr auto build_time = 15min;
+
+std::vector<std::string> lines_of(const std::string& text) {
+    std::vector<std::string> lines;
+    std::istringstream stream{text};
+    for (std::string line; std::getline(stream, line);) {
+        lines.push_back(line);
+    }
+    return lines;
+}
+
+bool contains(std::string_view text, std::string_view part) {
+    return text.find(part) != std::string_view::npos;
+}
+
+ProcessResult configure(const std::string& source, const std::string& build, std::vector<std::string> options) {
+    options.insert(options.begin(), {CMAKE, "-S", source, "-B", build, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"});
+    return run(options, {.env = {{"CXX", CXX}, {"CMAKE_GENERATOR", "Ninja"}, {"CMAKE_BUILD_TYPE", {}}}}, build_time);
+}
+
+ProcessResult configure_consumer(const std::string& build, const std::vector<std::string>& options) {
+    return configure(source_path("tests/packaging/consumer"), build, options);
+}
+
+void build_and_run_consumer(const std::string& build, const std::vector<std::string>& options) {
+    const ProcessResult configured = configure_consumer(build, options);
+    INFO(configured.out << configured.err);
+    REQUIRE(configured.status == 0);
+    CHECK(configured.err.empty());
+    run_checked({CMAKE, "--build", build, "--parallel", "2"}, {}, build_time);
+
+    Peer peer;
+    const std::string name = peer.temporary_name();
+    const std::string query = "confirm_timeout=30&queue_arguments[x-max-priority]=9&queue=" + name;
+    CHECK(run_checked({build + "/consumer", shared_broker().dsn(name, query)}) == "urgent\nroutine\ndelayed\n");
+
+    int commands = 0;
+    for (const std::string& line : lines_of(read_file(build + "/compile_commands.json"))) {
+        if (contains(line, "\"command\"") && contains(line, "consumer/main.cpp")) {
+            CHECK_THAT(line, !ContainsSubstring(" -W") && !ContainsSubstring("-Dasio") && !ContainsSubstring(" -O"));
+            ++commands;
+        }
+    }
+    CHECK(commands == 1);
+}
+
+/// The settings in a build's cache that CMake itself or the project's own options would read.
+std::set<std::string> general_settings(const std::string& build) {
+    std::set<std::string> settings;
+    for (const std::string& line : lines_of(read_file(build + "/CMakeCache.txt"))) {
+        const bool general = line.starts_with("CMAKE_") || line.starts_with("BUILD_") || line.starts_with("ENABLE_");
+        if (general && !contains(line, ":INTERNAL=") && !line.starts_with("CMAKE_FIND_PACKAGE_REDIRECTS_DIR")) {
+            settings.insert(line);
+        }
+    }
+    return settings;
+}
+
+std::string commit_working_tree(const TempDir& folder) {
+    const fs::path repository = folder.file("repository");
+    fs::create_directory(repository);
+    for (const char* part : {"CMakeLists.txt", "LICENSE", "cmake", "include", "src"}) {
+        fs::copy(source_path(part), repository / part, fs::copy_options::recursive);
+    }
+    const ProcessOptions inside{
+        .env = {{"GIT_CONFIG_GLOBAL", "/dev/null"}, {"GIT_DIR", {}}, {"GIT_INDEX_FILE", {}}, {"GIT_WORK_TREE", {}}},
+        .directory = repository};
+    run_checked({"git", "init", "--initial-branch=main"}, inside);
+    run_checked({"git", "add", "."}, inside);
+    run_checked({"git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "Test"}, inside);
+    return "file://" + repository.string();
+}
+
+} // namespace
+
+TEST_CASE("a project vendors the library from a git URL, and its own build stays as it was", "[vendored]") {
+    const TempDir folder;
+    const std::string build = folder.file("build");
+    build_and_run_consumer(build, {"-DREPOSITORY=" + commit_working_tree(folder)});
+
+    folder.write("bare/CMakeLists.txt", "cmake_minimum_required(VERSION 3.24)\nproject(consumer LANGUAGES CXX)\n");
+    REQUIRE(configure(folder.file("bare"), folder.file("bare/build"), {}).status == 0);
+    CHECK(general_settings(build) == general_settings(folder.file("bare/build")));
+
+    CHECK_THAT(read_file(build + "/compile_commands.json"), !ContainsSubstring("-Werror"));
+    CHECK_THAT(read_file(build + "/build.ninja"), !ContainsSubstring("consoomer_messenger"));
+    run_checked({CMAKE, "--install", build, "--prefix", folder.file("prefix")});
+    CHECK_FALSE(fs::exists(folder.file("prefix")));
+}
+
+TEST_CASE("a project finds the installed library") {
+    const TempDir folder;
+    run_checked({CMAKE, "--install", build_path(), "--prefix", folder.file("first-prefix")}, {}, build_time);
+    fs::rename(folder.file("first-prefix"), folder.file("prefix"));
+    const std::string prefix = "-DCMAKE_PREFIX_PATH=" + folder.file("prefix");
+    const std::string build = folder.file("build");
+
+    build_and_run_consumer(build, {prefix, "-DCOMPONENTS=" COMPONENTS});
+
+    // The core alone needs nothing of what the other components do.
+    build_and_run_consumer(build, {"-DCOMPONENTS=", "-DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON",
+                                   "-DCMAKE_DISABLE_FIND_PACKAGE_PostgreSQL=ON", "--no-warn-unused-cli"});
+
+    const ProcessResult unknown = configure_consumer(build, {"-DCOMPONENTS=redis"});
+    CHECK(unknown.status != 0);
+    CHECK_THAT(unknown.err, ContainsSubstring("no component named redis"));
+
+    const ProcessResult incomplete =
+        configure_consumer(build, {"-DCOMPONENTS=", "-DCMAKE_DISABLE_FIND_PACKAGE_spdlog=ON"});
+    CHECK(incomplete.status != 0);
+    CHECK_THAT(incomplete.err, ContainsSubstring("needs the package spdlog"));
+}
+
+TEST_CASE("no symbol of the library can clash with another Asio") {
+    std::size_t renamed = 0;
+    std::vector<std::string> clashing;
+    const std::string library = build_path("src/amqp/" CORE_LIBRARY);
+    for (const std::string& symbol : lines_of(run_checked({"nm", "--defined-only", "--extern-only", "-j", library}))) {
+        // A mangled name spells the namespace with its length, and Asio's C functions start with its name.
+        if (contains(symbol, "N4asio") || contains(symbol, "NK4asio") || symbol.starts_with("asio")) {
+            clashing.push_back(symbol);
+        }
+        renamed += contains(symbol, "14consoomer_asio") ? 1U : 0U;
+    }
+    CHECK(renamed > 0);
+    CHECK(clashing == std::vector<std::string>{});
+}
+
+TEST_CASE("no public header includes a private dependency") {
+    int includes = 0;
+    for (const auto& file : fs::recursive_directory_iterator{source_path("include")}) {
+        for (const std::string& line : lines_of(file.is_regular_file() ? read_file(file.path()) : "")) {
+            if (!line.starts_with("#include")) {
+                continue;
+            }
+            ++includes;
+            for (const char* name : {"<amqp", "<rabbitmq", "<asio", "<openssl", "<yaml-cpp", "<libpq", "<postgres",
+                                     "<sqlite", "<spdlog", "<fmt", "<CLI", "\".."}) {
+                if (contains(line, name)) {
+                    FAIL_CHECK(file.path().string() << " has " << line);
+                }
+            }
+        }
+    }
+    CHECK(includes > 0);
+}
