@@ -12,11 +12,13 @@ macro(_consoomer_first_target)
     endforeach()
 endmacro()
 
-# Sets `source_dir` and `binary_dir`, without adding the project to the build.
+# Sets `source_dir` and `binary_dir`, without adding the project to the build. Further arguments name the git
+# submodules that it needs.
 function(_consoomer_download name repository commit)
     message(STATUS "consoomer: ${name} is not installed; using github.com/${repository}")
     FetchContent_Declare(${name}
-        GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${commit} SOURCE_SUBDIR do-not-add ${ARGN})
+        GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${commit} GIT_SUBMODULES "${ARGN}"
+        SOURCE_SUBDIR do-not-add)
     FetchContent_MakeAvailable(${name})
     FetchContent_GetProperties(${name} SOURCE_DIR source_dir BINARY_DIR binary_dir)
     set(source_dir ${source_dir} PARENT_SCOPE)
@@ -83,9 +85,6 @@ function(_consoomer_find_or_fetch name)
         _consoomer_first_target(${arg_TARGETS})
     endif()
     if(NOT provided)
-        if(arg_SUBMODULES)
-            list(PREPEND arg_SUBMODULES GIT_SUBMODULES)
-        endif()
         _consoomer_download(${name} ${arg_GITHUB} ${arg_COMMIT} ${arg_SUBMODULES})
         # If the parent had declared it to FetchContent, its own version has just been added.
         _consoomer_first_target(${arg_TARGETS})
