@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -45,8 +46,9 @@ struct Options {
     bool use_notify = true;
     /// How often an idle consumer looks for rows that nothing announced. Zero is never.
     Duration check_delayed_interval = std::chrono::seconds{60};
-    /// The most rows that a consumer has claimed and not settled.
-    std::size_t prefetch = 10;
+    /// The most rows that a consumer has claimed and not settled. If not given, one for each of a worker's threads,
+    /// and 10 for `Transport::get()`.
+    std::optional<std::size_t> prefetch{};
     /// For each host.
     Duration connect_timeout = std::chrono::seconds{10};
     /// For each statement, waiting for locks included.
