@@ -44,6 +44,7 @@ clean_up_on_exit() {
     mark=CONSOOMER_RUN_${scratch##*-}=1
     export TMPDIR=$scratch "${mark?}"
     trap clean_up EXIT
+    trap 'exit 130' INT
 }
 
 clean_up() {
