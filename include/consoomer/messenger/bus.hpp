@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace consoomer::detail {
+namespace consoomer::detail::messaging {
 class BusState;
 }
 
@@ -54,10 +54,11 @@ public:
 
 private:
     friend class Bus;
-    Declaration(std::shared_ptr<detail::BusState> bus, std::type_index type) : bus_{std::move(bus)}, type_{type} {}
+    Declaration(std::shared_ptr<detail::messaging::BusState> bus, std::type_index type)
+        : bus_{std::move(bus)}, type_{type} {}
     void route(std::vector<std::string> transports) const;
 
-    std::shared_ptr<detail::BusState> bus_;
+    std::shared_ptr<detail::messaging::BusState> bus_;
     std::type_index type_;
 };
 
@@ -86,25 +87,25 @@ public:
     /// It takes `DelayStamp`, `PriorityStamp`, `AmqpStamp`, `HeaderStamp`, `TransportNamesStamp` and a stop token.
     /// Throws `InvalidArgument`, before anything is sent, for an undeclared type or a message that PHP could not read;
     /// `NoHandler` if it has nowhere to go; and what `Transport::send` does, when earlier transports keep their copy.
-    template <class Message, detail::DispatchStamp... Stamps>
+    template <class Message, detail::messaging::DispatchStamp... Stamps>
     void dispatch(const Message& message, Stamps... stamps) {
-        detail::DispatchStamps all;
+        detail::messaging::DispatchStamps all;
         (all.add(std::move(stamps)), ...);
-        dispatch_json(typeid(Message), detail::to_json_value(message), all);
+        dispatch_json(typeid(Message), detail::messaging::to_json_value(message), all);
     }
 
     /// Sets the handler of a declared type, as `Worker::on` does, for synchronous dispatches and for every worker that
     /// has none of its own. A synchronous dispatch that finds none here uses a worker's.
-    template <class Message, detail::HandlerOf<Message> Function>
+    template <class Message, detail::messaging::HandlerOf<Message> Function>
     Bus& on(Function handler) {
-        add_handler(typeid(Message), detail::typed_handler<Message>(std::move(handler)));
+        add_handler(typeid(Message), detail::messaging::typed_handler<Message>(std::move(handler)));
         return *this;
     }
 
     /// The message in an envelope. Throws `DecodeError` if it holds another type or cannot be read.
     template <class Message>
     [[nodiscard]] Message decode(const Envelope& envelope) const {
-        const auto handler = detail::typed_handler<Message>([](const Message&) {});
+        const auto handler = detail::messaging::typed_handler<Message>([](const Message&) {});
         return *static_cast<const Message*>(decode_as(typeid(Message), handler, envelope).get());
     }
 
@@ -138,12 +139,13 @@ private:
 
     Declaration declare_type(std::type_index type, std::string_view php_class,
                              const std::vector<std::string>& interfaces);
-    void dispatch_json(std::type_index type, const nlohmann::json& message, const detail::DispatchStamps& stamps);
-    void add_handler(std::type_index type, detail::Handler handler);
-    [[nodiscard]] std::shared_ptr<const void> decode_as(std::type_index type, const detail::Handler& handler,
+    void dispatch_json(std::type_index type, const nlohmann::json& message,
+                       const detail::messaging::DispatchStamps& stamps);
+    void add_handler(std::type_index type, detail::messaging::Handler handler);
+    [[nodiscard]] std::shared_ptr<const void> decode_as(std::type_index type, const detail::messaging::Handler& handler,
                                                         const Envelope& envelope) const;
 
-    std::shared_ptr<detail::BusState> state_;
+    std::shared_ptr<detail::messaging::BusState> state_;
 };
 
 } // namespace consoomer::messenger

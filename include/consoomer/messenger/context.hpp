@@ -21,7 +21,7 @@ struct Context {
     /// Requested when the worker begins to stop. Finish if you can, or throw `Cancelled`: that gives the message back
     /// at no cost in retries.
     std::stop_token stopping{};
-    /// Requested when the `shutdown_timeout` has passed too. The message has been given back, so end at once.
+    /// Requested when the `shutdown_timeout` has passed too. End at once: a second later the message is given back.
     std::stop_token abandoned{};
 };
 

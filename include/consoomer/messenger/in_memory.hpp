@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-namespace consoomer::detail {
+namespace consoomer::detail::messaging {
 class MemoryBroker;
 }
 
@@ -22,15 +22,15 @@ public:
     /// Makes the delayed messages that fall due ready, and wakes the workers. Throws `InvalidArgument` if negative.
     void advance(std::chrono::milliseconds time) const;
     /// Advances to when the next delayed message is due. False if there is none.
-    bool advance_to_next() const; // NOLINT(modernize-use-nodiscard): a caller may know that there is one
+    bool advance_to_next() const;
     /// The sum of all advances.
     [[nodiscard]] std::chrono::milliseconds elapsed() const;
 
 private:
     friend class Bus;
-    explicit TestClock(std::shared_ptr<detail::MemoryBroker> broker) : broker_{std::move(broker)} {}
+    explicit TestClock(std::shared_ptr<detail::messaging::MemoryBroker> broker) : broker_{std::move(broker)} {}
 
-    std::shared_ptr<detail::MemoryBroker> broker_;
+    std::shared_ptr<detail::messaging::MemoryBroker> broker_;
 };
 
 /// A test's view of one `in-memory://` transport, from `Bus::in_memory()`. Its one queue has the transport's name. A
@@ -53,10 +53,10 @@ public:
 
 private:
     friend class Bus;
-    InMemoryTransport(std::shared_ptr<detail::MemoryBroker> broker, std::string name)
+    InMemoryTransport(std::shared_ptr<detail::messaging::MemoryBroker> broker, std::string name)
         : broker_{std::move(broker)}, name_{std::move(name)} {}
 
-    std::shared_ptr<detail::MemoryBroker> broker_;
+    std::shared_ptr<detail::messaging::MemoryBroker> broker_;
     std::string name_;
 };
 

@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace consoomer::detail {
+namespace consoomer::detail::messaging {
 struct WorkerState;
 }
 
@@ -92,9 +92,9 @@ public:
 
     /// Sets the handler of a declared type: `void(const Message&)` or `void(const Message&, const Context&)`.
     /// Throws `InvalidArgument` if the type is not declared or has a handler here already.
-    template <class Message, detail::HandlerOf<Message> Function>
+    template <class Message, detail::messaging::HandlerOf<Message> Function>
     Worker& on(Function handler) {
-        add_handler(typeid(Message), detail::typed_handler<Message>(std::move(handler)));
+        add_handler(typeid(Message), detail::messaging::typed_handler<Message>(std::move(handler)));
         return *this;
     }
 
@@ -127,9 +127,9 @@ public:
     [[nodiscard]] Health health() const;
 
 private:
-    void add_handler(std::type_index type, detail::Handler handler);
+    void add_handler(std::type_index type, detail::messaging::Handler handler);
 
-    std::unique_ptr<detail::WorkerState> state_;
+    std::unique_ptr<detail::messaging::WorkerState> state_;
 };
 
 } // namespace consoomer::messenger

@@ -15,7 +15,7 @@
 
 // Where the user's types are erased. `Json` is a parameter so that only files that use a message type need
 // nlohmann/json.hpp.
-namespace consoomer::detail {
+namespace consoomer::detail::messaging {
 
 struct Handler {
     /// Empty for a handler of raw envelopes.
@@ -75,4 +75,4 @@ struct DispatchStamps {
 template <class Stamp>
 concept DispatchStamp = requires(DispatchStamps stamps, Stamp stamp) { stamps.add(std::move(stamp)); };
 
-} // namespace consoomer::detail
+} // namespace consoomer::detail::messaging

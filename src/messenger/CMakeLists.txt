@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+consoomer_add_library(messenger
+    SOURCES ${sources}
+    PUBLIC consoomer::consoomer nlohmann_json
+    PRIVATE yaml-cpp)

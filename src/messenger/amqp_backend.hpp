@@ -1,0 +1,18 @@
+#pragma once
+
+#include <consoomer/detail/backend.hpp>
+#include <consoomer/options.hpp>
+
+#include <memory>
+#include <string_view>
+
+namespace consoomer::detail::messaging {
+
+inline constexpr std::string_view suspect_suffix = ".suspect";
+inline constexpr std::string_view undecodable_suffix = ".undecodable";
+
+/// A `Transport` whose sends always wait for the confirm. A transport's queues are fixed when it is made, so `suffix`
+/// is that of the `Subscription` to come.
+std::unique_ptr<Backend> open_amqp_backend(Options options, std::string_view suffix);
+
+} // namespace consoomer::detail::messaging

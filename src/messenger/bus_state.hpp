@@ -1,0 +1,63 @@
+#pragma once
+
+#include "transport_registry.hpp"
+
+#include <consoomer/detail/log.hpp>
+#include <consoomer/messenger/detail/typed.hpp>
+
+#include <map>
+#include <memory>
+#include <shared_mutex>
+#include <string>
+#include <string_view>
+#include <typeindex>
+#include <vector>
+
+namespace consoomer::detail::messaging {
+
+struct WorkerState;
+
+/// By PHP class name.
+using Handlers = std::map<std::string, std::shared_ptr<const Handler>, std::less<>>;
+
+struct DeclaredType {
+    std::string php_class{};
+    std::vector<std::string> transports{};
+};
+
+/// The C++ name of a type, for people.
+std::string readable_name(std::type_index type);
+
+/// What the copies of a bus and its workers share. Thread-safe.
+class BusState {
+public:
+    /// Whose handlers they are: a worker's state, or null for the bus's own.
+    using Owner = const WorkerState*;
+
+    BusState(messenger::Config config, messenger::TransportFactory sql);
+
+    [[nodiscard]] TransportRegistry& transports() noexcept { return transports_; }
+    [[nodiscard]] const Log& log() const noexcept { return log_; }
+    [[nodiscard]] const Tracer& tracer() const noexcept { return transports_.config().tracer; }
+
+    void declare(std::type_index type, std::string_view php_class, const std::vector<std::string>& interfaces);
+    void route(std::type_index type, std::vector<std::string> transports);
+    [[nodiscard]] DeclaredType declared(std::type_index type) const;
+
+    void add_handler(Owner owner, std::type_index type, Handler handler);
+    void remove_handlers(Owner owner);
+    /// The worker's own, and the bus's for other types.
+    [[nodiscard]] Handlers handlers_for(Owner worker) const;
+    /// The bus's own, or else a worker's. Null if there is none.
+    [[nodiscard]] std::shared_ptr<const Handler> synchronous_handler(std::string_view php_class) const;
+
+private:
+    TransportRegistry transports_;
+    Log log_;
+    mutable std::shared_mutex mutex_;
+    std::map<std::type_index, DeclaredType> types_;
+    /// Null sorts first.
+    std::map<Owner, Handlers> handlers_;
+};
+
+} // namespace consoomer::detail::messaging

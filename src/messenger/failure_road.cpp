@@ -1,0 +1,130 @@
+#include "failure_road.hpp"
+
+#include "amqp_backend.hpp"
+#include "bus_state.hpp"
+
+#include <consoomer/messenger/errors.hpp>
+
+#include <algorithm>
+#include <cstdint>
+#include <typeinfo>
+#include <utility>
+
+namespace consoomer::detail::messaging {
+
+using std::chrono::milliseconds;
+
+namespace {
+
+/// A message that goes on from `failed` to `dead` still belongs to where it first gave up.
+bool gave_up_before(const Traveller& message) {
+    return !messenger::history_of(message.envelope).original_transport.empty();
+}
+
+Step park_undecodable(const Station& from, const Traveller& message, const std::string& reason) {
+    if (from.undecodable_transport.empty()) {
+        return {.undecodable = true};
+    }
+    Headers headers = resendable_headers(message.envelope);
+    headers.set(std::string{undecodable_header}, clipped_text(reason, longest_error_text));
+    if (!gave_up_before(message)) {
+        headers.set(std::string{original_transport_header}, from.name);
+        headers.set(std::string{original_queue_header}, message.queue);
+    }
+    return {.kind = Step::Kind::park,
+            .transport = from.undecodable_transport,
+            .envelope =
+                message.envelope.with_headers(std::move(headers)).with(AmqpStamp{.queue = from.undecodable_queue}),
+            .undecodable = true};
+}
+
+} // namespace
+
+Failure classify_failure(const std::exception_ptr& exception) {
+    Failure failure{.exception = exception};
+    try {
+        std::rethrow_exception(exception);
+    } catch (const std::exception& error) {
+        failure.details = {readable_name(typeid(error)), clipped_text(error.what(), longest_error_text)};
+        if (const auto* recoverable = dynamic_cast<const messenger::Recoverable*>(&error)) {
+            failure.kind = Failure::Kind::recoverable;
+            failure.delay = recoverable->delay();
+        } else if (dynamic_cast<const messenger::Unrecoverable*>(&error) != nullptr ||
+                   dynamic_cast<const Reject*>(&error) != nullptr) {
+            failure.kind = Failure::Kind::unrecoverable;
+        } else if (dynamic_cast<const DecodeError*>(&error) != nullptr) {
+            failure.kind = Failure::Kind::undecodable;
+        } else if (dynamic_cast<const Cancelled*>(&error) != nullptr) {
+            failure.kind = Failure::Kind::cancelled;
+        }
+    } catch (...) {
+        failure.details = {"unknown", "the handler threw something that is not a std::exception"};
+    }
+    return failure;
+}
+
+Step after_failure(const Station& from, const Traveller& message, const Failure& failure, WallTime now, double random) {
+    const bool may_retry =
+        failure.kind == Failure::Kind::recoverable || message.retry_count < from.retry_strategy.max_retries;
+    if (!may_retry || failure.kind == Failure::Kind::unrecoverable || failure.kind == Failure::Kind::undecodable) {
+        return give_up(from, message, failure, now);
+    }
+    const milliseconds delay =
+        std::clamp(failure.delay.value_or(from.retry_strategy.delay_after(message.retry_count, random)),
+                   milliseconds{0}, messenger::RetryStrategy::longest_delay);
+    Headers headers = resendable_headers(message.envelope);
+    stamp_error(headers, failure.details);
+    stamp_delay(headers, delay);
+    stamp_redelivery(headers, message.retry_count + 1, now);
+    return {.kind = Step::Kind::retry,
+            .transport = from.name,
+            .envelope = message.envelope.with_headers(std::move(headers))
+                            .with(DelayStamp{delay})
+                            .with(AmqpStamp{.queue = message.queue}),
+            .delay = delay};
+}
+
+Step give_up(const Station& from, const Traveller& message, const Failure& failure, WallTime now) {
+    const std::string reason =
+        failure.kind == Failure::Kind::undecodable ? failure.details.message : why_undecodable(message.envelope);
+    if (failure.kind == Failure::Kind::undecodable || !reason.empty()) {
+        return park_undecodable(from, message, reason);
+    }
+    if (from.failure_transport.empty()) {
+        return {};
+    }
+    Headers headers = resendable_headers(message.envelope);
+    if (!gave_up_before(message)) {
+        headers.set(std::string{original_queue_header}, message.queue);
+    }
+    stamp_error(headers, failure.details);
+    stamp_sent_to_failure(headers, from.name);
+    stamp_delay(headers, milliseconds{0});
+    stamp_redelivery(headers, 0, now);
+    return {.kind = Step::Kind::park,
+            .transport = from.failure_transport,
+            .envelope = message.envelope.with_headers(std::move(headers))};
+}
+
+Step forward_to(const std::string& transport, const Traveller& message) {
+    return {.kind = Step::Kind::forward,
+            .transport = transport,
+            .envelope = message.envelope.with_headers(resendable_headers(message.envelope))};
+}
+
+std::size_t crashes_of(const Envelope& suspect) {
+    const std::int64_t counted = suspect.headers().integer(crashes_header).value_or(0);
+    return static_cast<std::size_t>(std::clamp<std::int64_t>(counted, 0, INT32_MAX)) +
+           (suspect.stamp<ReceivedStamp>()->redelivered ? 1 : 0);
+}
+
+Step to_suspect_queue(const Station& from, const Traveller& message, std::size_t crashes) {
+    Headers headers = resendable_headers(message.envelope);
+    headers.set(std::string{crashes_header}, static_cast<std::int64_t>(crashes));
+    return {.kind = Step::Kind::suspect,
+            .transport = from.name,
+            .envelope = message.envelope.with_headers(std::move(headers))
+                            .with(AmqpStamp{.queue = message.queue + std::string{suspect_suffix}})};
+}
+
+} // namespace consoomer::detail::messaging

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "bell.hpp"
+#include "courier.hpp"
+#include "intake.hpp"
+#include "worker_state.hpp"
+
+#include <atomic>
+#include <cstddef>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace consoomer::detail::messaging {
+
+/// One `run()` or `drain()` of a worker: its threads, and the order in which they stop.
+class Shift {
+public:
+    explicit Shift(WorkerState& worker);
+    Shift(const Shift&) = delete;
+    Shift& operator=(const Shift&) = delete;
+    /// Waits for handlers that outlasted the run.
+    ~Shift();
+
+    messenger::RunResult run(const std::stop_token& stop);
+    std::size_t drain();
+
+    /// The first reason counts. Thread-safe.
+    void begin_to_stop(messenger::StopReason reason);
+    [[nodiscard]] std::size_t threads_at_work() const noexcept { return at_work_.load(); }
+    [[nodiscard]] std::deque<Lane>& lanes() noexcept { return intake_.lanes(); }
+
+private:
+    /// What one thread is handling, for giving it back if the handler does not end.
+    struct Desk {
+        std::mutex mutex;
+        std::optional<Taken> taken;
+    };
+
+    std::size_t work(Desk& desk, bool wait);
+    void handle(Desk& desk, const Taken& taken);
+    [[nodiscard]] const Handler& handler_for(std::string_view type, const Envelope& envelope) const;
+    void call(const Handler& handler, const void* message, const messenger::Context& context, std::size_t depth) const;
+    void settle_handled(const Taken& taken, const Label& label);
+    void settle_failed(const Taken& taken, const Label& label, const std::exception_ptr& exception);
+    void fail_with(std::exception_ptr error);
+    void start_threads();
+    void supervise();
+    void wait_for_threads(std::optional<Clock::time_point> deadline);
+    void wind_down();
+
+    WorkerState& worker_;
+    const Handlers handlers_;
+    std::stop_source stopping_;
+    std::stop_source abandoned_;
+    Bell work_bell_;
+    Bell supervisor_bell_;
+    Courier courier_;
+    Intake intake_;
+    std::deque<Desk> desks_;
+    std::atomic<std::size_t> at_work_{0};
+    std::mutex mutex_;
+    std::optional<messenger::StopReason> reason_;
+    std::exception_ptr error_;
+    std::vector<std::thread> threads_;
+};
+
+} // namespace consoomer::detail::messaging

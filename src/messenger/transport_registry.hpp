@@ -1,0 +1,59 @@
+#pragma once
+
+#include <consoomer/detail/backend.hpp>
+#include <consoomer/messenger/bus.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace consoomer::detail::messaging {
+
+/// How many messages a worker takes ahead from one transport, and how many of them it may hold.
+constexpr std::size_t prefetch_for(std::size_t threads) {
+    return std::max<std::size_t>(2 * threads, 10);
+}
+
+/// The transports of a config. Each is checked when it is first asked for, so that one which we cannot honour does not
+/// spoil the rest. Thread-safe; every refusal is an `InvalidArgument` that says where the transport was configured.
+class TransportRegistry {
+public:
+    /// Checks what concerns the config as a whole.
+    TransportRegistry(messenger::Config config, messenger::TransportFactory sql);
+
+    [[nodiscard]] const messenger::Config& config() const noexcept { return config_; }
+    [[nodiscard]] const std::shared_ptr<MemoryBroker>& memory() const noexcept { return memory_; }
+    [[nodiscard]] const messenger::TransportConfig& find(std::string_view name) const;
+    [[nodiscard]] bool has_foreign_scheme(std::string_view name) const;
+    [[nodiscard]] messenger::TransportInfo describe(std::string_view name, std::size_t threads = 1) const;
+
+    /// The backend that the whole bus sends through; null for `sync://`.
+    Backend* sender(std::string_view name);
+    /// The same, if PHP would read our messages there.
+    Backend* json_sender(std::string_view name);
+    /// A backend for one worker to consume from.
+    [[nodiscard]] std::unique_ptr<Backend> open(std::string_view name, std::size_t threads,
+                                                std::string_view suffix) const;
+    /// Throws unless a worker can take messages from it.
+    void require_workable(std::string_view name);
+
+    [[nodiscard]] std::map<std::string, Metrics> sender_metrics() const;
+
+private:
+    [[nodiscard]] std::optional<messenger::TransportKind> kind_of(const messenger::TransportConfig& transport) const;
+    void check_names() const;
+    void check_failure_roads();
+
+    messenger::Config config_;
+    messenger::TransportFactory sql_;
+    std::shared_ptr<MemoryBroker> memory_;
+    mutable std::mutex mutex_;
+    std::map<std::string, std::unique_ptr<Backend>, std::less<>> senders_;
+};
+
+} // namespace consoomer::detail::messaging

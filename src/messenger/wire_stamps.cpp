@@ -1,0 +1,247 @@
+#include "php_json.hpp"
+#include "wire.hpp"
+
+#include <consoomer/detail/text.hpp>
+#include <consoomer/errors.hpp>
+
+#include <array>
+#include <cstdint>
+#include <ctime>
+#include <limits>
+#include <utility>
+#include <vector>
+
+namespace consoomer::detail::messaging {
+
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view stamp_prefix = "X-Message-Stamp-";
+constexpr std::string_view symfony_stamp_prefix = R"(X-Message-Stamp-Symfony\Component\Messenger\Stamp\)";
+
+/// A stamp of Symfony's that we read or append to, and the field that none of its entries may lack.
+struct StampClass {
+    std::string_view name;
+    const char* field;
+    bool numeric;
+
+    [[nodiscard]] std::string header() const { return std::string{symfony_stamp_prefix}.append(name); }
+
+    [[nodiscard]] bool is(std::string_view header_name) const {
+        return header_name.size() == symfony_stamp_prefix.size() + name.size() && header_name.ends_with(name) &&
+               header_name.starts_with(symfony_stamp_prefix);
+    }
+
+    [[nodiscard]] bool accepts(const Json& entry) const {
+        const auto value = entry.find(field);
+        return value != entry.end() && (numeric ? value->is_number_integer() : value->is_string());
+    }
+};
+
+constexpr StampClass bus_name_stamp{"BusNameStamp", "busName", false};
+constexpr StampClass message_id_stamp{"TransportMessageIdStamp", "id", true};
+constexpr StampClass delay_stamp{"DelayStamp", "delay", true};
+constexpr StampClass redelivery_stamp{"RedeliveryStamp", "retryCount", true};
+constexpr StampClass error_stamp{"ErrorDetailsStamp", "exceptionMessage", false};
+constexpr StampClass failure_stamp{"SentToFailureTransportStamp", "originalReceiverName", false};
+constexpr std::array road_stamps{&delay_stamp, &redelivery_stamp, &error_stamp, &failure_stamp};
+
+/// The stamp's entries, or a discarded value if any is malformed.
+Json parse_entries(const StampClass& stamp, std::string_view text) {
+    Json entries = parse_like_php(text, "[");
+    if (entries.is_array() && std::ranges::all_of(entries, [&](const Json& entry) { return stamp.accepts(entry); })) {
+        return entries;
+    }
+    return Json::value_t::discarded;
+}
+
+Json entries_of(const Headers& headers, const StampClass& stamp) {
+    Json entries = parse_entries(stamp, headers.text(stamp.header()).value_or("[]"));
+    return entries.is_discarded() ? Json::array() : entries;
+}
+
+std::string text_in(const Json& entry, const char* field) {
+    const auto value = entry.find(field);
+    return value != entry.end() && value->is_string() ? value->get<std::string>() : std::string{};
+}
+
+std::size_t last_retry_count(const Json& entries) {
+    if (entries.empty() || !entries.back().at(redelivery_stamp.field).is_number_unsigned()) {
+        return 0;
+    }
+    // One more must still be an integer to PHP.
+    constexpr auto highest = static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max() - 1);
+    return std::min(entries.back().at(redelivery_stamp.field).get<std::size_t>(), highest);
+}
+
+/// Keeps the first entry and the latest ones, as Symfony does. All headers together must fit one AMQP frame.
+void append(Headers& headers, const StampClass& stamp, Json entries, Json entry) {
+    constexpr std::size_t most_entries = 10;
+    constexpr std::size_t most_bytes = std::size_t{32} << 10U;
+    entries.push_back(std::move(entry));
+    if (entries.size() > most_entries) {
+        entries.erase(entries.begin() + 1, entries.end() - static_cast<std::ptrdiff_t>(most_entries - 1));
+    }
+    std::string text = entries.dump();
+    while (text.size() > most_bytes && entries.size() > 1) {
+        entries.erase(entries.size() > 2 ? 1 : 0);
+        text = entries.dump();
+    }
+    headers.set(stamp.header(), std::move(text));
+}
+
+void append(Headers& headers, const StampClass& stamp, Json entry) {
+    append(headers, stamp, entries_of(headers, stamp), std::move(entry));
+}
+
+std::string rfc3339(WallTime time) {
+    const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
+    std::tm utc{};
+    gmtime_r(&seconds, &utc);
+    std::array<char, 40> text{};
+    return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S+00:00", &utc)};
+}
+
+bool added_in_transit(std::string_view name) {
+    return name == "x-death" || name.starts_with("x-first-death-") || name.starts_with("x-last-death-") ||
+           name == "x-delivery-count" || name == "x-stream-offset" || name == "CC" || name == "BCC" ||
+           name == crashes_header;
+}
+
+} // namespace
+
+Label read_label(const Headers& headers) {
+    Label label{.type = headers.text("type").value_or("")};
+    if (label.type.empty() || !is_utf8(label.type)) {
+        throw DecodeError{"there is no 'type' header with a class name; a PHP sender needs "
+                          "'serializer: messenger.transport.symfony_serializer'"};
+    }
+    for (const TableEntry& header : headers) {
+        if (!header.name.starts_with(stamp_prefix)) {
+            continue;
+        }
+        const std::string_view text = header.value.text().value_or("");
+        const auto* const known =
+            std::ranges::find_if(road_stamps, [&](const StampClass* stamp) { return stamp->is(header.name); });
+        const Json entries = known != road_stamps.end() ? parse_entries(**known, text) : Json{};
+        if (entries.is_discarded() || (entries.is_null() && !parses_like_php(text, "["))) {
+            throw DecodeError{"the header " + in_quotes(header.name) + " is not a JSON list of such stamps"};
+        }
+        if (redelivery_stamp.is(header.name)) {
+            label.retry_count = last_retry_count(entries);
+        }
+    }
+    return label;
+}
+
+std::string why_undecodable(const Envelope& envelope) {
+    try {
+        read_label(envelope.headers());
+        decode_body(envelope.body(), {});
+        return {};
+    } catch (const DecodeError& error) {
+        return error.what();
+    }
+}
+
+std::string clipped_text(std::string_view text, std::size_t longest) {
+    constexpr std::string_view replacement = "\xEF\xBF\xBD";
+    constexpr std::string_view ellipsis = "...";
+    std::string result;
+    std::size_t cut = 0;
+    while (!text.empty()) {
+        const std::size_t length = utf8_length(text);
+        result += length > 0 ? text.substr(0, length) : replacement;
+        text.remove_prefix(std::max<std::size_t>(length, 1));
+        if (result.size() > longest) {
+            return result.substr(0, cut).append(ellipsis);
+        }
+        if (result.size() + ellipsis.size() <= longest) {
+            cut = result.size();
+        }
+    }
+    return result;
+}
+
+void stamp_bus_name(Headers& headers, const std::string& name) {
+    append(headers, bus_name_stamp, {{bus_name_stamp.field, name}});
+}
+
+void stamp_delay(Headers& headers, std::chrono::milliseconds delay) {
+    append(headers, delay_stamp, {{delay_stamp.field, delay.count()}});
+}
+
+void stamp_redelivery(Headers& headers, std::size_t retry_count, WallTime now) {
+    append(headers, redelivery_stamp, {{redelivery_stamp.field, retry_count}, {"redeliveredAt", rfc3339(now)}});
+}
+
+void stamp_error(Headers& headers, const messenger::ErrorDetails& error) {
+    constexpr std::size_t longest_class = 255;
+    const std::string exception_class = clipped_text(error.exception_class, longest_class);
+    const std::string message = clipped_text(error.message, longest_error_text);
+    Json entries = entries_of(headers, error_stamp);
+    if (!entries.empty() && text_in(entries.back(), "exceptionClass") == exception_class &&
+        text_in(entries.back(), error_stamp.field) == message) {
+        return;
+    }
+    append(headers, error_stamp, std::move(entries),
+           {{"exceptionClass", exception_class},
+            {"exceptionCode", 0},
+            {error_stamp.field, message},
+            {"flattenException", nullptr}});
+}
+
+void stamp_sent_to_failure(Headers& headers, const std::string& transport) {
+    append(headers, failure_stamp, {{failure_stamp.field, transport}});
+}
+
+Headers resendable_headers(const Envelope& envelope) {
+    std::vector<TableEntry> kept;
+    std::ranges::copy_if(envelope.headers(), std::back_inserter(kept),
+                         [](const TableEntry& header) { return !added_in_transit(header.name); });
+    return Headers{std::move(kept)};
+}
+
+} // namespace consoomer::detail::messaging
+
+namespace consoomer::messenger {
+
+using namespace detail::messaging;
+
+History history_of(const Envelope& envelope) {
+    const Headers& headers = envelope.headers();
+    History history;
+    history.type = headers.text("type").value_or("");
+    history.original_queue = headers.text(original_queue_header).value_or("");
+    history.original_transport = headers.text(original_transport_header).value_or("");
+    if (const Json failures = entries_of(headers, failure_stamp); !failures.empty()) {
+        history.original_transport = text_in(failures.front(), failure_stamp.field);
+    }
+    if (const Json redeliveries = entries_of(headers, redelivery_stamp); !redeliveries.empty()) {
+        history.retry_count = last_retry_count(redeliveries);
+        history.failed_at = text_in(redeliveries.back(), "redeliveredAt");
+    }
+    if (const auto reason = headers.text(undecodable_header)) {
+        history.error = {"consoomer::DecodeError", std::string{*reason}};
+    } else if (const Json errors = entries_of(headers, error_stamp); !errors.empty()) {
+        history.error = {text_in(errors.back(), "exceptionClass"), text_in(errors.back(), error_stamp.field)};
+    }
+    return history;
+}
+
+Envelope with_fresh_count(const Envelope& failed) {
+    Headers headers = resendable_headers(failed);
+    for (const StampClass& stamp : {delay_stamp, redelivery_stamp, failure_stamp, message_id_stamp}) {
+        headers.erase(stamp.header());
+    }
+    for (const std::string_view name : {original_queue_header, original_transport_header, undecodable_header}) {
+        headers.erase(name);
+    }
+    Properties properties = failed.properties();
+    properties.expiration.reset();
+    properties.user_id.reset();
+    return Envelope{failed.body(), std::move(headers), std::move(properties)};
+}
+
+} // namespace consoomer::messenger

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "bus_state.hpp"
+#include "failure_road.hpp"
+
+#include <consoomer/messenger/worker.hpp>
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+namespace consoomer::detail::messaging {
+
+class Shift;
+
+struct WorkerState {
+    WorkerState(std::shared_ptr<BusState> its_bus, messenger::WorkerOptions its_options);
+    WorkerState(const WorkerState&) = delete;
+    WorkerState& operator=(const WorkerState&) = delete;
+    ~WorkerState();
+
+    /// Calls the callbacks, and logs what they throw.
+    void announce(const std::vector<messenger::Worker::Callback>& callbacks, const messenger::Outcome& outcome) const;
+
+    const std::shared_ptr<BusState> bus;
+    const messenger::WorkerOptions options;
+    /// One for each of `options.transports`.
+    std::vector<Station> stations;
+
+    // These change only while no shift has a thread, so the threads read them without a lock.
+    std::shared_ptr<const Handler> catch_all;
+    std::vector<messenger::Middleware> middleware;
+    std::vector<messenger::Worker::Callback> on_handled;
+    std::vector<messenger::Worker::Callback> on_retried;
+    std::vector<messenger::Worker::Callback> on_failed;
+
+    mutable std::mutex counters_mutex;
+    messenger::WorkerMetrics counters;
+
+    /// Guards the rest.
+    mutable std::mutex mutex;
+    bool running = false;
+    bool stop_requested = false;
+    /// The current shift, or the last one if a handler outlasted it.
+    std::shared_ptr<Shift> shift;
+    /// The deliveries of earlier shifts, by transport.
+    std::map<std::string, Metrics> earlier_deliveries;
+};
+
+} // namespace consoomer::detail::messaging

@@ -1,0 +1,180 @@
+#include "yaml_tree.hpp"
+
+#include <consoomer/detail/text.hpp>
+
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstdint>
+#include <fstream>
+#include <set>
+#include <system_error>
+#include <utility>
+
+namespace consoomer::detail::messaging {
+
+namespace {
+
+bool same_key(std::string_view written, std::string_view name) {
+    return std::ranges::equal(written, name, [](char a, char b) { return a == b || (a == '-' && b == '_'); });
+}
+
+bool is_word(std::string_view text, std::string_view lower_case) {
+    return std::ranges::equal(text, lower_case, [](char a, char b) { return a == b || a == b - 'a' + 'A'; });
+}
+
+template <class Number, class... Base>
+std::optional<Field> whole_of(std::string_view text, Base... base) {
+    Number number{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base...);
+    return error == std::errc{} && end == text.data() + text.size() ? std::optional<Field>{number} : std::nullopt;
+}
+
+/// yaml-cpp leaves typing to the caller, and its own conversions take `on` and `no` for booleans, unlike Symfony.
+Field plain_scalar(const std::string& text) {
+    if (is_word(text, "true") || is_word(text, "false")) {
+        return is_word(text, "true");
+    }
+    return yaml_number(text).value_or(Field{text});
+}
+
+class Converter {
+public:
+    explicit Converter(std::string file) : file_{std::move(file)} {}
+
+    YamlNode convert(const YAML::Node& source, const YAML::Mark& mark, const std::string& path, std::size_t depth) {
+        // Aliases can make a small file endless or huge.
+        constexpr std::size_t deepest = 64;
+        constexpr std::size_t most_bytes = std::size_t{16} << 20U;
+        YamlNode node{.location = file_ + ":" + std::to_string(mark.line + 1) + (path.empty() ? "" : ": " + path)};
+        bytes_ += sizeof(YamlNode) + node.location.size() + source.Scalar().size();
+        if (depth > deepest || bytes_ > most_bytes) {
+            throw InvalidArgument{file_ + ": with its aliases expanded, it is over 64 levels deep or 16 MiB large"};
+        }
+        const std::string& tag = source.Tag();
+        const bool quoted = tag == "!" || tag == "tag:yaml.org,2002:str";
+        if (!quoted && tag != "?") {
+            node.tag = tag;
+        }
+        if (source.IsScalar()) {
+            node.value = quoted ? Field{source.Scalar()} : plain_scalar(source.Scalar());
+        } else if (source.IsSequence()) {
+            node.kind = YamlNode::Kind::list;
+            for (const YAML::Node& child : source) {
+                node.children.push_back(convert(child, child.Mark(), path, depth + 1));
+            }
+        } else if (source.IsMap()) {
+            node.kind = YamlNode::Kind::map;
+            convert_map(source, node, path, depth);
+        }
+        return node;
+    }
+
+private:
+    void convert_map(const YAML::Node& source, YamlNode& node, const std::string& path, std::size_t depth) {
+        std::set<std::string> keys;
+        std::vector<YamlNode> merged;
+        for (const auto& entry : source) {
+            const std::string& key = entry.first.Scalar();
+            const std::string step = (path.empty() ? "" : ".") + printable(key.substr(0, 120));
+            YamlNode child = convert(entry.second, entry.first.Mark(), key == "<<" ? path : path + step, depth + 1);
+            child.key = key;
+            if (key == "<<") {
+                for (const YamlNode& map : child.kind == YamlNode::Kind::list ? child.children : std::vector{child}) {
+                    merged.insert(merged.end(), map.entries().begin(), map.entries().end());
+                }
+            } else if (keys.insert(key).second) {
+                node.children.push_back(std::move(child));
+            } else {
+                throw child.refusal("this key is given twice");
+            }
+        }
+        for (YamlNode& child : merged) {
+            if (keys.insert(child.key).second) {
+                node.children.push_back(std::move(child));
+            }
+        }
+    }
+
+    std::string file_;
+    std::size_t bytes_ = 0;
+};
+
+} // namespace
+
+const YamlNode* YamlNode::find(std::string_view name) const {
+    const auto found =
+        std::ranges::find_if(entries(), [name](const YamlNode& child) { return same_key(child.key, name); });
+    return found == children.end() || found->is_null() ? nullptr : &*found;
+}
+
+const std::vector<YamlNode>& YamlNode::entries() const {
+    if (kind != Kind::map && !is_null() && (kind != Kind::list || !children.empty())) {
+        throw refusal("expected keys with values here; check the indentation, and the space after each colon");
+    }
+    return children;
+}
+
+void YamlNode::allow_keys(const std::vector<std::string_view>& names) const {
+    for (const YamlNode& child : entries()) {
+        if (std::ranges::none_of(names, [&](std::string_view name) { return same_key(child.key, name); })) {
+            std::string known;
+            for (const std::string_view name : names) {
+                known.append(known.empty() ? "" : ", ").append(name);
+            }
+            throw child.refusal("unknown key; the keys here are " + known);
+        }
+    }
+}
+
+std::optional<Field> yaml_number(std::string_view text) {
+    text.remove_prefix(text.starts_with('+') ? 1 : 0);
+    if (text.find_first_of("0123456789") > text.find_first_not_of("-.")) {
+        return std::nullopt;
+    }
+    std::string digits{text};
+    std::erase(digits, '_');
+    if (digits.starts_with("0x") || digits.starts_with("0o")) {
+        return whole_of<std::int64_t>(std::string_view{digits}.substr(2), digits[1] == 'x' ? 16 : 8);
+    }
+    if (digits.find_first_of(".eE") != std::string::npos) {
+        return whole_of<double>(digits);
+    }
+    // Symfony keeps a number with a leading zero as text.
+    return digits.size() > 1 && digits.starts_with('0') ? std::nullopt : whole_of<std::int64_t>(digits);
+}
+
+std::string read_small_file(const std::filesystem::path& file) {
+    constexpr std::size_t largest = std::size_t{1} << 20U;
+    std::string text(largest + 1, '\0');
+    std::ifstream in{file, std::ios::binary};
+    if (!in.read(text.data(), static_cast<std::streamsize>(text.size())) && !in.eof()) {
+        throw InvalidArgument{"cannot read " + printable(file.string()) + ": " +
+                              std::generic_category().message(errno)};
+    }
+    text.resize(static_cast<std::size_t>(in.gcount()));
+    if (text.size() > largest) {
+        throw InvalidArgument{printable(file.string()) + " is larger than 1 MiB"};
+    }
+    return text;
+}
+
+YamlNode read_yaml(const std::filesystem::path& file) {
+    const std::string name = printable(file.string());
+    try {
+        std::vector<YAML::Node> documents = YAML::LoadAll(read_small_file(file));
+        const auto filled = std::ranges::count_if(documents, [](const YAML::Node& node) { return !node.IsNull(); });
+        if (filled != 1) {
+            throw InvalidArgument{name + (filled == 0 ? ": it is empty" : ": it holds more than one YAML document")};
+        }
+        const auto root = std::ranges::find_if(documents, [](const YAML::Node& node) { return !node.IsNull(); });
+        return Converter{name}.convert(*root, root->Mark(), "", 0);
+    } catch (const YAML::Exception& error) {
+        throw InvalidArgument{name + ":" + std::to_string(error.mark.line + 1) +
+                              ": not valid YAML: " + printable(error.msg)};
+    }
+}
+
+} // namespace consoomer::detail::messaging
