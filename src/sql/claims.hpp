@@ -1,0 +1,101 @@
+#pragma once
+
+#include <consoomer/sql/row.hpp>
+
+#include "codec.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <vector>
+
+namespace consoomer::sql::detail {
+
+/// Names one claim. A row that is claimed again gets another.
+using Ticket = std::uint64_t;
+
+enum class Fate { held, remove, release, release_after_pause };
+
+/// The table knows a claim only by its `delivered_at`. A row is still ours while that is `confirmed` or `attempted`,
+/// which differ while the outcome of a renewal is unknown.
+struct Claim {
+    Ticket ticket = 0;
+    RowId id = 0;
+    Seconds confirmed{};
+    Seconds attempted{};
+    Fate fate = Fate::held;
+};
+
+/// The rows that we have claimed, and what remains to be written for each. No I/O and no locking.
+class Claims {
+public:
+    Ticket add(RowId id, Seconds delivered_at) {
+        const Ticket ticket = ++last_ticket_;
+        held_[ticket] = {.ticket = ticket, .id = id, .confirmed = delivered_at, .attempted = delivered_at};
+        return ticket;
+    }
+
+    /// False if it is settled already, or lost.
+    bool settle(Ticket ticket, Fate fate) {
+        auto entry = held_.extract(ticket);
+        if (entry) {
+            entry.mapped().fate = fate;
+            unwritten_.push_back(entry.mapped());
+        }
+        return !entry.empty();
+    }
+
+    void release_all() {
+        while (!held_.empty()) {
+            settle(held_.begin()->first, Fate::release);
+        }
+    }
+
+    [[nodiscard]] std::size_t held() const noexcept { return held_.size(); }
+    [[nodiscard]] bool holds(Ticket ticket) const { return held_.contains(ticket); }
+
+    /// Whether it is held, and too young for another worker to have taken the row.
+    [[nodiscard]] bool is_safe(Ticket ticket, Seconds now, std::chrono::seconds redeliver_timeout) const {
+        const auto found = held_.find(ticket);
+        return found != held_.end() && found->second.confirmed >= now - redeliver_timeout;
+    }
+
+    /// The settlements that are not committed yet, oldest first.
+    [[nodiscard]] const std::vector<Claim>& unwritten() const noexcept { return unwritten_; }
+    void mark_written(std::size_t count) {
+        unwritten_.erase(unwritten_.begin(), unwritten_.begin() + static_cast<std::ptrdiff_t>(count));
+        written_ += count;
+    }
+    /// How many settlements have ever been committed.
+    [[nodiscard]] std::uint64_t written() const noexcept { return written_; }
+
+    /// The claims older than `now`, each to be set to its `attempted`. A renewal with an unknown outcome is repeated
+    /// as it was, so that there are never more than two candidates.
+    std::vector<Claim> begin_renewal(Seconds now) {
+        std::vector<Claim> due;
+        for (auto& [ticket, claim] : held_) {
+            if (claim.confirmed < now) {
+                claim.attempted = claim.attempted == claim.confirmed ? now : claim.attempted;
+                due.push_back(claim);
+            }
+        }
+        return due;
+    }
+
+    void end_renewal(Ticket ticket, bool still_ours) {
+        const auto found = held_.find(ticket);
+        if (found != held_.end() && still_ours) {
+            found->second.confirmed = found->second.attempted;
+        } else {
+            held_.erase(ticket);
+        }
+    }
+
+private:
+    std::map<Ticket, Claim> held_;
+    std::vector<Claim> unwritten_;
+    Ticket last_ticket_ = 0;
+    std::uint64_t written_ = 0;
+};
+
+} // namespace consoomer::sql::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "inbox.hpp"
+#include "search.hpp"
+
+namespace consoomer::sql::detail {
+
+/// The thread that claims rows, renews the claims and writes what became of them, on a connection of its own. It
+/// connects when there is work, and again with backoff after any failure.
+class Clerk {
+public:
+    /// The arguments must outlive it.
+    Clerk(const Options& options, const Log& log, Inbox& inbox);
+    Clerk(const Clerk&) = delete;
+    Clerk& operator=(const Clerk&) = delete;
+    /// Ends at once, whatever is unwritten.
+    ~Clerk();
+
+private:
+    void run();
+    void take_turn();
+    bool read_orders();
+    void open();
+    void write_settlements();
+    void renew_claims();
+    void look_for_rows();
+    bool claim_rows(std::size_t room);
+    void accept(std::vector<Fetched> rows, Seconds claimed_at, bool committed, bool exhausted);
+    void note_health(const std::exception_ptr& failure);
+    [[nodiscard]] Clock::time_point next_turn();
+    void tell_waiters();
+    [[nodiscard]] Statements statements() { return {*connection_, options_, stop_}; }
+
+    const Options& options_;
+    const Log& log_;
+    Inbox& inbox_;
+    std::stop_source halt_;
+    std::stop_token stop_ = halt_.get_token();
+
+    std::unique_ptr<Connection> connection_;
+    bool was_connected_ = false;
+    bool watching_ = false;
+    std::size_t failures_ = 0;
+    std::optional<Search> search_;
+    std::uint64_t generation_ = 0;
+    Clock::time_point renew_at_;
+    std::thread thread_;
+};
+
+} // namespace consoomer::sql::detail

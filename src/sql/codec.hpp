@@ -1,0 +1,42 @@
+#pragma once
+
+#include <consoomer/envelope.hpp>
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+namespace consoomer::sql::detail {
+
+using consoomer::detail::Content;
+using Seconds = std::chrono::sys_seconds;
+
+/// The `body` and `headers` columns.
+struct Columns {
+    std::string body{};
+    std::string headers{};
+};
+
+/// Both columns are UTF-8 without NUL, whatever the envelope holds.
+Columns encode(const Envelope& envelope);
+
+/// Takes any text: what it cannot read, it passes on as it is.
+Content decode(Columns columns);
+Headers decode_headers(std::string_view column);
+
+/// `YYYY-MM-DD HH:MM:SS` in UTC.
+std::string to_column(Seconds time);
+/// The epoch if the text is not a time.
+Seconds from_column(const std::string& text);
+
+inline Seconds this_second() {
+    return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+}
+
+/// The column holds whole seconds. A delay is rounded up, so that it never ends early; no delay is due at once.
+constexpr Seconds due_at(std::chrono::system_clock::time_point now, std::chrono::milliseconds delay) {
+    return delay.count() > 0 ? std::chrono::ceil<std::chrono::seconds>(now + delay)
+                             : std::chrono::floor<std::chrono::seconds>(now);
+}
+
+} // namespace consoomer::sql::detail

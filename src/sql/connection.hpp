@@ -1,0 +1,108 @@
+#pragma once
+
+#include <consoomer/detail/log.hpp>
+#include <consoomer/detail/text.hpp>
+#include <consoomer/duration.hpp>
+#include <consoomer/sql/options.hpp>
+#include <consoomer/sql/transport.hpp>
+
+#include "wakeup.hpp"
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace consoomer::sql::detail {
+
+using consoomer::detail::deadline_after;
+using consoomer::detail::in_quotes;
+using consoomer::detail::is_utf8;
+using consoomer::detail::Log;
+using consoomer::detail::printable;
+
+/// The table is not there, or not even SQLite's file.
+class MissingTable : public DatabaseError {
+public:
+    MissingTable(const Options& options, const std::string& reason)
+        : DatabaseError{"table " + in_quotes(options.table_name) + " is missing from " + to_string(options.database) +
+                            " (" + reason + "); check the DSN, or create the table with setup",
+                        {.retryable = options.auto_setup}} {}
+};
+
+/// The values of a statement's placeholders. Both databases convert text to the column's type.
+class Parameters {
+public:
+    /// Returns the placeholder.
+    std::string bind(std::string value) {
+        values_.push_back(std::move(value));
+        return '$' + std::to_string(values_.size());
+    }
+
+    [[nodiscard]] const std::vector<std::string>& values() const noexcept { return values_; }
+
+private:
+    std::vector<std::string> values_;
+};
+
+/// NULL is empty.
+using Cells = std::vector<std::string>;
+using Result = std::vector<Cells>;
+
+/// One session, for one thread at a time. Destroying it rolls back an open transaction.
+class Connection {
+public:
+    Connection() = default;
+    Connection(const Connection&) = delete;
+    Connection& operator=(const Connection&) = delete;
+    virtual ~Connection() = default;
+
+    /// Ends within `query_timeout`.
+    virtual Result run(const std::string& sql, const Parameters& parameters, const std::stop_token& stop) = 0;
+
+    /// Opens a transaction that will write.
+    virtual void begin(const std::stop_token& stop) = 0;
+    void commit(const std::stop_token& stop) { run("COMMIT", {}, stop); }
+
+    /// Whether it is outside any statement or transaction, and alive as far as can be told without asking.
+    [[nodiscard]] virtual bool reusable() const = 0;
+
+    /// Makes `wait` notice what other sessions do to the queue from now on.
+    virtual void watch(const std::stop_token& stop) = 0;
+    /// Ends on `wakeup`, at the deadline, or sooner. True if the queue may have changed since the last call.
+    virtual bool wait(const Wakeup& wakeup, Clock::time_point deadline, const std::stop_token& stop) = 0;
+};
+
+/// Only a call that may create the table may create SQLite's file.
+enum class IfMissing { fail, create };
+
+/// `options` must outlive the connection.
+std::unique_ptr<Connection> connect_postgres(const Options& options, const std::stop_token& stop);
+std::unique_ptr<Connection> connect_sqlite(const Options& options, IfMissing if_missing, const std::stop_token& stop);
+
+inline std::unique_ptr<Connection> connect(const Options& options, IfMissing if_missing, const std::stop_token& stop) {
+    return options.database.driver == Driver::sqlite ? connect_sqlite(options, if_missing, stop)
+                                                     : connect_postgres(options, stop);
+}
+
+inline IfMissing by_auto_setup(const Options& options) {
+    return options.auto_setup ? IfMissing::create : IfMissing::fail;
+}
+
+inline void throw_if_stopped(const Options& options, const std::stop_token& stop) {
+    if (stop.stop_requested()) {
+        throw Cancelled{"stopped while waiting for " + to_string(options.database)};
+    }
+}
+
+/// Quotes a name; with `'` as the mark, a text.
+inline std::string enclose(std::string_view text, char mark = '"') {
+    std::string result{mark};
+    for (const char c : text) {
+        result.append(c == mark ? 2 : 1, c);
+    }
+    return result + mark;
+}
+
+} // namespace consoomer::sql::detail

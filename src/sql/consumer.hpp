@@ -1,0 +1,58 @@
+#pragma once
+
+#include "clerk.hpp"
+#include "inbox.hpp"
+
+namespace consoomer::sql::detail {
+
+/// The caller's side of consuming one `queue_name`: it hands out what the clerk has claimed, and leaves settlements
+/// for the clerk to write. Thread-safe. Envelopes may outlive it.
+class Consumer {
+public:
+    explicit Consumer(Options options);
+    Consumer(const Consumer&) = delete;
+    Consumer& operator=(const Consumer&) = delete;
+    ~Consumer() { close({}); }
+
+    /// Does nothing if it is consuming already.
+    void start(Demand demand, std::function<void()> ring);
+    void stop(const std::stop_token& stop);
+    void close(const std::stop_token& stop);
+    /// This transport has sent a row.
+    void announce();
+
+    std::optional<Envelope> poll();
+    std::vector<Envelope> get(Duration timeout, const std::stop_token& stop);
+
+    /// Nothing if another consumer delivered the envelope.
+    std::optional<bool> settle(const Envelope& envelope, Fate fate, std::uint64_t Metrics::* counter);
+    void flush(const std::stop_token& stop);
+
+    /// For rows that were claimed on another connection: the clerk renews the claim, and writes its fate.
+    Ticket adopt(RowId id, Seconds claimed_at);
+    [[nodiscard]] bool holds(Ticket ticket) const;
+    void settle(Ticket ticket, Fate fate);
+    /// Waits a few seconds at most for what is unwritten, and does not throw.
+    void drain(const std::stop_token& stop);
+
+    /// Adds its counters. `connected` becomes false if this connection is down.
+    void report(Metrics& metrics, std::optional<bool>& connected) const;
+
+private:
+    using Lock = std::unique_lock<std::mutex>;
+
+    void hire_clerk();
+    void end_demand();
+    std::optional<Envelope> take();
+    void throw_new_failure();
+    void drain(Lock& lock, const std::stop_token& stop);
+
+    Options options_;
+    Log log_;
+    std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
+    /// Guarded by the inbox's mutex, like the next.
+    std::unique_ptr<Clerk> clerk_;
+    bool closed_ = false;
+};
+
+} // namespace consoomer::sql::detail

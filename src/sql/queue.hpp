@@ -1,0 +1,67 @@
+#pragma once
+
+#include <consoomer/detail/backend.hpp>
+
+#include "consumer.hpp"
+#include "pool.hpp"
+#include "statements.hpp"
+
+#include <map>
+
+namespace consoomer::sql::detail {
+
+/// One queue in the table: a worker's backend, and the state behind `Transport`.
+class Queue final : public consoomer::detail::Backend {
+public:
+    explicit Queue(Options options);
+
+    [[nodiscard]] std::vector<std::string> queues() const override { return {options_.queue_name}; }
+    void setup(const std::stop_token& stop) override;
+    void send(Envelope envelope, const std::stop_token& stop) override { insert({&envelope, 1}, stop); }
+    void start_consuming(consoomer::detail::Subscription subscription) override;
+    std::optional<Envelope> poll() override;
+    void stop_consuming(const std::stop_token& stop) override;
+    bool ack(const Envelope& envelope) override { return settle(envelope, Fate::remove, &Metrics::acked); }
+    bool reject(const Envelope& envelope) override { return settle(envelope, Fate::remove, &Metrics::rejected); }
+    bool requeue(const Envelope& envelope) override { return settle(envelope, Fate::release, &Metrics::requeued); }
+    void close(const std::stop_token& stop) override;
+    [[nodiscard]] Metrics metrics() const override;
+
+    [[nodiscard]] const Options& options() const noexcept { return options_; }
+    /// Returns the last id.
+    RowId insert(std::span<const Envelope> envelopes, const std::stop_token& stop);
+    /// Of this `queue_name` plus `suffix`. It lives as long as the queue.
+    Consumer& consumer(const std::string& suffix = {});
+    /// A connection that creates nothing.
+    Pool::Lease lease(const std::stop_token& stop) { return pool_.lease(IfMissing::fail, stop); }
+
+    /// What `work(Statements&)` returns; with `auto_setup`, an empty value if the table is missing.
+    template <class Work>
+    auto query(const std::stop_token& stop, Work work) -> std::invoke_result_t<Work&, Statements&> {
+        try {
+            const Pool::Lease connection = lease(stop);
+            Statements statements{*connection, options_, stop};
+            return work(statements);
+        } catch (const MissingTable&) {
+            if (!options_.auto_setup) {
+                throw;
+            }
+            return {};
+        }
+    }
+
+private:
+    RowId write(std::span<const NewRow> rows, const std::stop_token& stop);
+    RowId write_or_set_up(std::span<const NewRow> rows, const std::stop_token& stop);
+    bool settle(const Envelope& envelope, Fate fate, std::uint64_t Metrics::* counter);
+    [[nodiscard]] std::vector<Consumer*> consumers() const;
+
+    Options options_;
+    Pool pool_;
+    mutable std::mutex mutex_;
+    std::map<std::string, std::unique_ptr<Consumer>> consumers_;
+    Consumer* subscribed_ = nullptr;
+    Metrics sending_;
+};
+
+} // namespace consoomer::sql::detail

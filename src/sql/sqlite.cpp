@@ -1,0 +1,161 @@
+#include "connection.hpp"
+
+#include <consoomer/retry_policy.hpp>
+
+#include <fmt/format.h>
+#include <sqlite3.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+namespace consoomer::sql::detail {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+/// SQLite announces nothing, but can say in microseconds whether anybody has written.
+constexpr Duration change_check_interval = 100ms;
+
+void check_path(const Options& options, IfMissing if_missing) {
+    namespace fs = std::filesystem;
+    const fs::path path = options.database.name;
+    std::error_code unknown;
+    if (fs::exists(path, unknown) || unknown) {
+        return;
+    }
+    if (path.is_absolute() && fs::is_regular_file(path.relative_path(), unknown)) {
+        throw InvalidArgument{fmt::format("there is no file {}, but there is {}, which Doctrine would open; write "
+                                          "sqlite:///./ before a relative path",
+                                          in_quotes(path.string()), in_quotes(path.relative_path().string()))};
+    }
+    if (path.has_parent_path() && !fs::is_directory(path.parent_path(), unknown)) {
+        throw ConnectionError{fmt::format("cannot open {}: there is no directory {}", to_string(options.database),
+                                          in_quotes(path.parent_path().string())),
+                              ConnectStage::vhost,
+                              {}};
+    }
+    if (if_missing == IfMissing::fail) {
+        throw MissingTable{options, "there is no such file"};
+    }
+}
+
+class Sqlite final : public Connection {
+public:
+    Sqlite(const Options& options, IfMissing if_missing, const std::stop_token& stop) : options_{options} {
+        check_path(options, if_missing);
+        const bool create = if_missing == IfMissing::create;
+        sqlite3* opened = nullptr;
+        const int code = sqlite3_open_v2(options.database.name.c_str(), &opened,
+                                         SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0), nullptr);
+        database_.reset(opened);
+        if (code != SQLITE_OK) {
+            throw ConnectionError{fmt::format("cannot open {}: {}; check the path and its permissions",
+                                              to_string(options.database), sqlite3_errmsg(opened)),
+                                  ConnectStage::vhost,
+                                  {}};
+        }
+        sqlite3_progress_handler(
+            opened, 10'000, [](void* self) { return static_cast<Sqlite*>(self)->must_end() ? 1 : 0; }, this);
+        // Readers then never wait for the writer. The mode stays with the file, so somebody else's is left alone.
+        if (create && run("PRAGMA page_count", {}, stop).at(0).at(0) == "0") {
+            run("PRAGMA journal_mode = WAL", {}, stop);
+        }
+    }
+
+    // No busy handler, which SQLite skips at times. We only ever wait at a point where the statement can be repeated:
+    // outside a transaction, at BEGIN IMMEDIATE, or at COMMIT.
+    Result run(const std::string& sql, const Parameters& parameters, const std::stop_token& stop) override {
+        throw_if_stopped(options_, stop);
+        deadline_ = deadline_after(options_.query_timeout);
+        stop_ = stop;
+        for (;;) {
+            Result result;
+            const int code = attempt(sql, parameters, result);
+            if (code == SQLITE_DONE) {
+                return result;
+            }
+            if (code != SQLITE_BUSY || must_end()) {
+                throw_for(code);
+            }
+            std::this_thread::sleep_for(1ms + (10ms * consoomer::detail::random_fraction()));
+        }
+    }
+
+    void begin(const std::stop_token& stop) override { run("BEGIN IMMEDIATE", {}, stop); }
+
+    [[nodiscard]] bool reusable() const override { return sqlite3_get_autocommit(database_.get()) != 0; }
+
+    void watch(const std::stop_token& stop) override { changed(stop); }
+
+    bool wait(const Wakeup& wakeup, Clock::time_point deadline, const std::stop_token& stop) override {
+        wakeup.wait(std::min(deadline, next_check_));
+        return Clock::now() >= next_check_ && changed(stop);
+    }
+
+private:
+    bool changed(const std::stop_token& stop) {
+        next_check_ = deadline_after(change_check_interval);
+        const Result version = run("PRAGMA data_version", {}, stop);
+        return std::exchange(version_, version) != version;
+    }
+
+    [[nodiscard]] bool must_end() const { return stop_.stop_requested() || Clock::now() >= deadline_; }
+
+    int attempt(const std::string& sql, const Parameters& parameters, Result& result) {
+        sqlite3_stmt* statement = nullptr;
+        int code = sqlite3_prepare_v2(database_.get(), sql.c_str(), -1, &statement, nullptr);
+        const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> finalizer{statement, sqlite3_finalize};
+        for (std::size_t i = 0; code == SQLITE_OK && i < parameters.values().size(); ++i) {
+            const std::string& value = parameters.values()[i];
+            const int index = sqlite3_bind_parameter_index(statement, fmt::format("${}", i + 1).c_str());
+            code = sqlite3_bind_text64(statement, index, value.data(), value.size(), SQLITE_STATIC, SQLITE_UTF8);
+        }
+        if (code != SQLITE_OK) {
+            return code;
+        }
+        while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
+            Cells& cells = result.emplace_back();
+            for (int column = 0; column < sqlite3_column_count(statement); ++column) {
+                const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement, column));
+                cells.emplace_back(bytes, bytes + sqlite3_column_bytes(statement, column));
+            }
+        }
+        return code;
+    }
+
+    [[noreturn]] void throw_for(int code) const {
+        const std::string reason = printable(sqlite3_errmsg(database_.get()));
+        const std::string where = to_string(options_.database);
+        if (code == SQLITE_BUSY || code == SQLITE_INTERRUPT) {
+            throw_if_stopped(options_, stop_);
+            throw Timeout{fmt::format("{} did not answer for table {} within query_timeout ({} s): {}", where,
+                                      in_quotes(options_.table_name),
+                                      std::chrono::duration<double>{options_.query_timeout}.count(), reason)};
+        }
+        if (reason.starts_with("no such table")) {
+            throw MissingTable{options_, reason};
+        }
+        const bool transient = code == SQLITE_FULL || code == SQLITE_IOERR || code == SQLITE_NOMEM ||
+                               code == SQLITE_PROTOCOL || code == SQLITE_LOCKED;
+        throw DatabaseError{
+            fmt::format("{} refused a statement on table {}: {}", where, in_quotes(options_.table_name), reason),
+            {.retryable = transient, .may_have_arrived = code == SQLITE_IOERR}};
+    }
+
+    const Options& options_;
+    Clock::time_point deadline_;
+    std::stop_token stop_;
+    Result version_;
+    Clock::time_point next_check_ = Clock::time_point::max();
+    std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_{nullptr, sqlite3_close};
+};
+
+} // namespace
+
+std::unique_ptr<Connection> connect_sqlite(const Options& options, IfMissing if_missing, const std::stop_token& stop) {
+    return std::make_unique<Sqlite>(options, if_missing, stop);
+}
+
+} // namespace consoomer::sql::detail

@@ -1,0 +1,275 @@
+#include "statements.hpp"
+
+#include "schema.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace consoomer::sql::detail {
+
+namespace {
+
+std::int64_t number(const std::string& cell) {
+    return cell.empty() ? 0 : std::stoll(cell);
+}
+
+std::string id_in(std::span<const RowId> ids) {
+    return fmt::format("id IN ({})", fmt::join(ids, ","));
+}
+
+std::vector<StoredRow> rows_of(Result result) {
+    std::vector<StoredRow> rows;
+    for (Cells& cells : result) {
+        rows.push_back({.id = number(cells[0]),
+                        .state = static_cast<RowState>(number(cells[1])),
+                        .created_at = std::move(cells[2]),
+                        .available_at = std::move(cells[3]),
+                        .delivered_at = std::move(cells[4]),
+                        .columns = {.body = std::move(cells[6]), .headers = std::move(cells[5])}});
+    }
+    return rows;
+}
+
+/// The last run of letters and digits in `type`, which no JSON writer escapes.
+std::string last_word(std::string_view type) {
+    constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+    type = type.substr(0, type.find_last_of(plain) + 1);
+    return std::string{type.substr(type.find_last_not_of(plain) + 1)};
+}
+
+} // namespace
+
+std::vector<RowId> ids_of(std::span<const StoredRow> rows) {
+    std::vector<RowId> ids(rows.size());
+    std::ranges::transform(rows, ids.begin(), &StoredRow::id);
+    return ids;
+}
+
+Statements::Statements(Connection& connection, const Options& options, std::stop_token stop)
+    : connection_{connection}, options_{options}, stop_{std::move(stop)}, table_{table_identifier(options)},
+      postgres_{options.database.driver == Driver::postgresql} {}
+
+Result Statements::run(const std::string& sql) {
+    return connection_.run(sql, std::exchange(parameters_, {}), stop_);
+}
+
+std::string Statements::in_queue() {
+    return "queue_name = " + bind(options_.queue_name);
+}
+
+std::string Statements::unclaimed(Seconds now) {
+    return fmt::format("(delivered_at IS NULL OR delivered_at < {})", bind(now - options_.redeliver_timeout));
+}
+
+std::string Statements::still_ours(const Claim& claim) {
+    return fmt::format("id = {} AND delivered_at IN ({}, {})", claim.id, bind(claim.confirmed), bind(claim.attempted));
+}
+
+std::string Statements::state(Seconds now) {
+    return fmt::format("CASE WHEN NOT {} THEN {} WHEN available_at > {} THEN {} ELSE {} END", unclaimed(now),
+                       static_cast<int>(RowState::claimed), bind(now), static_cast<int>(RowState::delayed),
+                       static_cast<int>(RowState::ready));
+}
+
+// PostgreSQL's own text would follow the session's DateStyle.
+std::string Statements::time_text(std::string_view expression) const {
+    return postgres_ ? fmt::format("to_char({}, 'YYYY-MM-DD HH24:MI:SS.US')", expression) : std::string{expression};
+}
+
+std::string Statements::columns(Seconds now, Reading reading) {
+    return fmt::format("id, {}, {}, {}, {}, {}, {}", state(now), time_text("created_at"), time_text("available_at"),
+                       time_text("delivered_at"), reading == Reading::times ? "''" : "headers",
+                       reading == Reading::everything ? "body" : "''");
+}
+
+// The table may have no trigger. If it has one, PostgreSQL merges the two notifications.
+std::string Statements::and_notify(const std::string& queue_name) {
+    return postgres_ ? fmt::format(", pg_notify({}, {})", bind(options_.table_name), bind(queue_name)) : "";
+}
+
+RowId Statements::insert(const NewRow& row) {
+    const auto now = std::chrono::system_clock::now();
+    const Result inserted =
+        run(fmt::format("INSERT INTO {} (body, headers, queue_name, created_at, available_at) VALUES ({}, {}, {}, {}, "
+                        "{}) RETURNING id{}",
+                        table_, bind(row.columns.body), bind(row.columns.headers), bind(row.queue_name),
+                        bind(due_at(now, {})), bind(due_at(now, row.delay)), and_notify(row.queue_name)));
+    if (inserted.empty()) {
+        throw DatabaseError{"a trigger on table " + in_quotes(options_.table_name) + " discarded the new row"};
+    }
+    return number(inserted[0][0]);
+}
+
+std::vector<StoredRow> Statements::lock_ready(Seconds now, std::size_t limit, const PassedOver* passed_over) {
+    std::string where = fmt::format("{} AND available_at <= {} AND {}", in_queue(), bind(now), unclaimed(now));
+    if (passed_over != nullptr && passed_over->position) {
+        where += fmt::format(" AND available_at >= {0} AND (available_at > {0} OR id > {1})",
+                             bind(passed_over->position->first), passed_over->position->second);
+    }
+    if (passed_over != nullptr && !passed_over->leads.empty()) {
+        std::vector<std::string> leads;
+        for (const std::string& lead : passed_over->leads) {
+            leads.push_back(bind(lead));
+        }
+        const std::string start = fmt::format("substr(headers, 1, {})", longest_lead);
+        const std::string lead = postgres_ ? fmt::format("split_part({}, ',', 1)", start)
+                                           : fmt::format("substr(headers, 1, instr({} || ',', ',') - 1)", start);
+        where += fmt::format(" AND {} NOT IN ({})", lead, fmt::join(leads, ","));
+    }
+    // The first order is that of the index, and needs no sorting. Only the second can be continued from a position.
+    return rows_of(
+        run(fmt::format("SELECT {} FROM {} WHERE {} ORDER BY {} LIMIT {}{}", columns(now, Reading::everything), table_,
+                        where, passed_over == nullptr ? "available_at, delivered_at, id" : "available_at, id", limit,
+                        postgres_ ? " FOR UPDATE SKIP LOCKED" : "")));
+}
+
+void Statements::mark_claimed(std::span<const RowId> ids, Seconds now) {
+    if (!ids.empty()) {
+        run(fmt::format("UPDATE {} SET delivered_at = {} WHERE {}", table_, bind(now), id_in(ids)));
+    }
+}
+
+std::vector<StoredRow> Statements::claim(std::span<const RowId> ids, Seconds now, bool take_claimed) {
+    auto rows = rows_of(
+        run(fmt::format("SELECT {} FROM {} WHERE {}{} ORDER BY id{}", columns(now, Reading::everything), table_,
+                        id_in(ids), take_claimed ? "" : " AND " + unclaimed(now), postgres_ ? " FOR UPDATE" : "")));
+    mark_claimed(ids_of(rows), now);
+    return rows;
+}
+
+std::vector<RowId> Statements::renew(std::span<const Claim> claims) {
+    std::vector<RowId> kept;
+    connection_.begin(stop_);
+    for (const Claim& claim : claims) {
+        const Result renewed = run(fmt::format("UPDATE {} SET delivered_at = {} WHERE {} RETURNING id", table_,
+                                               bind(claim.attempted), still_ours(claim)));
+        if (!renewed.empty()) {
+            kept.push_back(claim.id);
+        }
+    }
+    connection_.commit(stop_);
+    return kept;
+}
+
+void Statements::release(const Claim& claim) {
+    const std::string pause =
+        claim.fate == Fate::release_after_pause
+            ? ", available_at = " + bind(due_at(std::chrono::system_clock::now(), std::chrono::seconds{1}))
+            : "";
+    run(fmt::format("UPDATE {} SET delivered_at = NULL{} WHERE {} RETURNING id{}", table_, pause, still_ours(claim),
+                    and_notify(options_.queue_name)));
+}
+
+// A row that has been handled goes even if its claim has lapsed, which spares it another delivery.
+void Statements::settle(std::span<const Claim> claims) {
+    std::vector<RowId> handled;
+    for (const Claim& claim : claims) {
+        if (claim.fate == Fate::remove) {
+            handled.push_back(claim.id);
+        }
+    }
+    const bool several_statements = handled.size() < claims.size();
+    if (several_statements) {
+        connection_.begin(stop_);
+    }
+    remove(handled, true);
+    for (const Claim& claim : claims) {
+        if (claim.fate != Fate::remove) {
+            release(claim);
+        }
+    }
+    if (several_statements) {
+        connection_.commit(stop_);
+    }
+}
+
+std::optional<Seconds> Statements::next_due(Seconds now) {
+    const Cells first =
+        run(fmt::format("SELECT (SELECT {0} FROM {2} WHERE {3} AND available_at > {4}),"
+                        " (SELECT {1} FROM {2} WHERE {3} AND available_at <= {4} AND delivered_at >= {5})",
+                        time_text("min(available_at)"), time_text("min(delivered_at)"), table_, in_queue(), bind(now),
+                        bind(now - options_.redeliver_timeout)))
+            .at(0);
+    constexpr std::chrono::seconds tick{1};
+    std::optional<Seconds> due;
+    if (!first[0].empty()) {
+        due = from_column(first[0]);
+    }
+    if (!first[1].empty()) {
+        due = std::min(due.value_or(Seconds::max()), from_column(first[1]) + options_.redeliver_timeout + tick);
+    }
+    // A time that we cannot read must not make the consumer spin.
+    return due ? std::optional{std::max(*due, now + tick)} : std::nullopt;
+}
+
+StoredPage Statements::select(const Selection& selection, RowId after, std::size_t limit, Reading reading) {
+    StoredPage page;
+    std::string where = fmt::format("id > {}", after);
+    if (selection.ids) {
+        const std::span<const RowId> later{std::ranges::upper_bound(*selection.ids, after), selection.ids->end()};
+        if (later.empty()) {
+            return page;
+        }
+        where = id_in(later.first(std::min(limit, later.size())));
+        page.next = later.size() > limit ? std::optional{later[limit - 1]} : std::nullopt;
+    }
+    // The plus keeps SQLite from choosing an index on queue_name, and sorting the whole queue for each page.
+    where += (postgres_ ? " AND " : " AND +") + in_queue();
+    if (selection.last_id) {
+        where += fmt::format(" AND id <= {}", *selection.last_id);
+    }
+    if (selection.type) {
+        where +=
+            fmt::format(" AND {}(headers, {}) > 0", postgres_ ? "strpos" : "instr", bind(last_word(*selection.type)));
+        reading = std::max(reading, Reading::headers);
+    }
+    page.rows = rows_of(run(fmt::format("SELECT {} FROM {} WHERE {} ORDER BY id LIMIT {}",
+                                        columns(this_second(), reading), table_, where, limit)));
+    if (!selection.ids && page.rows.size() == limit) {
+        page.next = page.rows.back().id;
+    }
+    if (selection.type) {
+        std::erase_if(page.rows, [&](const StoredRow& row) {
+            return decode_headers(row.columns.headers).text("type") != selection.type;
+        });
+    }
+    return page;
+}
+
+Counts Statements::count(std::optional<RowId> last_id) {
+    const Seconds now = this_second();
+    const Cells sums =
+        run(fmt::format("SELECT count(*), count(*) FILTER (WHERE NOT {0}),"
+                        " count(*) FILTER (WHERE {0} AND available_at > {1}), max(id) FROM {2} WHERE {3}{4}",
+                        unclaimed(now), bind(now), table_, in_queue(),
+                        last_id ? fmt::format(" AND id <= {}", *last_id) : ""))
+            .at(0);
+    const auto size = [&sums](std::size_t column) { return static_cast<std::size_t>(number(sums[column])); };
+    return {.ready = size(0) - size(1) - size(2), .delayed = size(2), .claimed = size(1), .last_id = number(sums[3])};
+}
+
+RowId Statements::last_id() {
+    return number(run("SELECT max(id) FROM " + table_).at(0).at(0));
+}
+
+std::vector<std::string> Statements::queue_names() {
+    std::vector<std::string> names;
+    for (Cells& cells : run(fmt::format("SELECT DISTINCT queue_name FROM {} ORDER BY 1 LIMIT 10000", table_))) {
+        names.push_back(std::move(cells[0]));
+    }
+    return names;
+}
+
+std::size_t Statements::remove(std::span<const RowId> ids, bool take_claimed) {
+    if (ids.empty()) {
+        return 0;
+    }
+    return run(fmt::format("DELETE FROM {} WHERE {}{} RETURNING id", table_, id_in(ids),
+                           take_claimed ? "" : " AND " + unclaimed(this_second())))
+        .size();
+}
+
+} // namespace consoomer::sql::detail

@@ -1,0 +1,236 @@
+#include <consoomer/sql/transport.hpp>
+
+#include "queue.hpp"
+
+#include <consoomer/messenger/stamps.hpp>
+
+#include <algorithm>
+#include <tuple>
+
+// Listing, counting, sending back and removing. No connection is held while the caller's code runs.
+namespace consoomer::sql {
+
+namespace {
+
+using detail::Reading;
+using detail::Statements;
+using detail::StoredRow;
+
+constexpr std::size_t page_size = 1000;
+/// Few, since a process that is killed leaves its claims for redeliver_timeout.
+constexpr std::size_t claims_at_once = 50;
+constexpr std::size_t largest_page = 10'000;
+constexpr std::size_t most_groups = 10'000;
+constexpr std::size_t longest_label = 500;
+
+Selection sorted(Selection selection) {
+    if (auto& ids = selection.ids) {
+        std::ranges::sort(*ids);
+        ids->erase(std::unique(ids->begin(), ids->end()), ids->end());
+    }
+    return selection;
+}
+
+/// Calls `visit` with each page of the selected rows that exist now. Those that come later have higher ids.
+template <class Visit>
+void walk(detail::Queue& queue, const Selection& wanted, Reading reading, std::size_t size, const Progress& progress,
+          const std::stop_token& stop, Visit visit) {
+    Selection selection = sorted(wanted);
+    const RowId newest = queue.query(stop, [](Statements& statements) { return statements.last_id(); });
+    selection.last_id = std::min(newest, selection.last_id.value_or(newest));
+    std::size_t visited = 0;
+    for (std::optional<RowId> after = 0; after;) {
+        const detail::StoredPage page = queue.query(
+            stop, [&](Statements& statements) { return statements.select(selection, *after, size, reading); });
+        after = page.next;
+        if (!page.rows.empty()) {
+            visit(page.rows);
+            visited += page.rows.size();
+            if (progress) {
+                progress(visited);
+            }
+        }
+    }
+}
+
+Row row_of(StoredRow stored) {
+    auto [body, headers, properties] = detail::decode(std::move(stored.columns));
+    return {.id = stored.id,
+            .envelope = Envelope{std::move(body), std::move(headers), std::move(properties)},
+            .state = stored.state,
+            .created_at = detail::from_column(stored.created_at),
+            .available_at = detail::from_column(stored.available_at),
+            .delivered_at =
+                stored.delivered_at.empty() ? std::nullopt : std::optional{detail::from_column(stored.delivered_at)}};
+}
+
+std::string label(std::string_view text) {
+    std::size_t end = std::min(text.size(), longest_label);
+    while (end > 0 && end < text.size() && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80) {
+        --end; // not within a character
+    }
+    return std::string{text.substr(0, end)};
+}
+
+/// Rows claimed for `send_back`. Those that are not settled by the end are released.
+class Batch {
+public:
+    Batch(detail::Queue& queue, std::stop_token stop) : queue_{queue}, stop_{std::move(stop)} {}
+    Batch(const Batch&) = delete;
+    Batch& operator=(const Batch&) = delete;
+    ~Batch() {
+        for (const detail::Ticket ticket : tickets_) {
+            keeper_.settle(ticket, detail::Fate::release);
+        }
+        keeper_.drain({});
+    }
+
+    // A commit that failed may have taken effect all the same, so its claims are adopted too, to be released.
+    void claim(std::span<const RowId> ids, bool take_claimed) {
+        const auto connection = queue_.lease(stop_);
+        connection->begin(stop_);
+        const detail::Seconds now = detail::this_second();
+        rows_ = Statements{*connection, queue_.options(), stop_}.claim(ids, now, take_claimed);
+        const auto adopt = [&] {
+            for (const StoredRow& row : rows_) {
+                tickets_.push_back(keeper_.adopt(row.id, now));
+            }
+        };
+        try {
+            connection->commit({});
+        } catch (...) {
+            adopt();
+            throw;
+        }
+        adopt();
+    }
+
+    void send_each(const std::function<bool(const Row&)>& send, Outcome& outcome) {
+        for (std::size_t i = 0; i < rows_.size(); ++i) {
+            detail::throw_if_stopped(queue_.options(), stop_);
+            if (keeper_.holds(tickets_[i])) {
+                const bool sent = send(row_of(std::move(rows_[i])));
+                keeper_.settle(tickets_[i], sent ? detail::Fate::remove : detail::Fate::release);
+                ++(sent ? outcome.removed : outcome.declined);
+            }
+        }
+        keeper_.flush(stop_);
+    }
+
+private:
+    detail::Queue& queue_;
+    std::stop_token stop_;
+    detail::Consumer& keeper_ = queue_.consumer();
+    std::vector<StoredRow> rows_;
+    std::vector<detail::Ticket> tickets_;
+};
+
+} // namespace
+
+Page Transport::list(const Selection& selection, RowId after, std::size_t limit, const std::stop_token& stop) {
+    if (limit == 0 || limit > largest_page) {
+        throw InvalidArgument{"a page holds from 1 to 10,000 rows; follow Page::next for more"};
+    }
+    const Selection wanted = sorted(selection);
+    // A filter may drop rows after they are read, so do not ask for the last few one at a time.
+    const std::size_t at_once = wanted.type || wanted.ids ? std::max<std::size_t>(limit, 100) : limit;
+    Page page{.next = after};
+    while (page.next && page.rows.size() < limit) {
+        detail::StoredPage stored = queue().query(stop, [&](Statements& statements) {
+            return statements.select(wanted, *page.next, at_once, Reading::everything);
+        });
+        page.next = stored.next;
+        for (StoredRow& row : stored.rows) {
+            if (page.rows.size() == limit) {
+                page.next = page.rows.back().id;
+                break;
+            }
+            page.rows.push_back(row_of(std::move(row)));
+        }
+    }
+    return page;
+}
+
+std::optional<Row> Transport::find(RowId id, const std::stop_token& stop) {
+    Page page = list({.ids = std::vector{id}}, 0, 1, stop);
+    return page.rows.empty() ? std::nullopt : std::optional{std::move(page.rows.front())};
+}
+
+Counts Transport::count(const Selection& selection, const std::stop_token& stop) {
+    if (!selection.ids && !selection.type) {
+        return queue().query(stop, [&](Statements& statements) { return statements.count(selection.last_id); });
+    }
+    Counts counts;
+    walk(queue(), selection, Reading::times, page_size, {}, stop, [&counts](const std::vector<StoredRow>& rows) {
+        for (const StoredRow& row : rows) {
+            counts.ready += row.state == RowState::ready ? 1U : 0U;
+            counts.delayed += row.state == RowState::delayed ? 1U : 0U;
+            counts.claimed += row.state == RowState::claimed ? 1U : 0U;
+        }
+        counts.last_id = rows.back().id;
+    });
+    return counts;
+}
+
+Groups Transport::group(const Selection& selection, const Progress& progress, const std::stop_token& stop) {
+    Groups result;
+    std::map<std::tuple<std::string, std::string, std::string>, std::size_t> places;
+    walk(queue(), selection, Reading::headers, page_size, progress, stop, [&](const std::vector<StoredRow>& rows) {
+        for (const StoredRow& row : rows) {
+            const auto history = messenger::history_of(Envelope{"", detail::decode_headers(row.columns.headers)});
+            const auto error = history.error.value_or(messenger::ErrorDetails{});
+            const std::tuple key{label(history.type), label(error.exception_class), label(error.message)};
+            if (!places.contains(key)) {
+                if (places.size() == most_groups) {
+                    ++result.ungrouped;
+                    continue;
+                }
+                places.emplace(key, result.groups.size());
+                result.groups.push_back({std::get<0>(key), std::get<1>(key), std::get<2>(key), 0, row.id, row.id});
+            }
+            Group& same = result.groups[places.at(key)];
+            ++same.count;
+            same.last_id = row.id;
+        }
+    });
+    std::ranges::stable_sort(result.groups, std::greater{}, &Group::count);
+    return result;
+}
+
+std::vector<std::string> Transport::queue_names(const std::stop_token& stop) {
+    auto names = queue().query(stop, [](Statements& statements) { return statements.queue_names(); });
+    std::ranges::sort(names); // whatever the database's collation
+    return names;
+}
+
+Outcome Transport::send_back(const Selection& selection, const std::function<bool(const Row&)>& send,
+                             const BulkOptions& bulk, const std::stop_token& stop) {
+    Outcome outcome;
+    std::size_t selected = 0;
+    walk(queue(), selection, Reading::times, claims_at_once, bulk.progress, stop,
+         [&](const std::vector<StoredRow>& rows) {
+             selected += rows.size();
+             Batch batch{queue(), stop};
+             batch.claim(detail::ids_of(rows), bulk.take_claimed);
+             batch.send_each(send, outcome);
+         });
+    outcome.claimed = selected - outcome.removed - outcome.declined;
+    return outcome;
+}
+
+Outcome Transport::remove(const Selection& selection, const BulkOptions& bulk, const std::stop_token& stop) {
+    Outcome outcome;
+    walk(queue(), selection, Reading::times, page_size, bulk.progress, stop, [&](const std::vector<StoredRow>& rows) {
+        const std::size_t removed = queue().query(
+            stop, [&](Statements& statements) { return statements.remove(detail::ids_of(rows), bulk.take_claimed); });
+        outcome.removed += removed;
+        outcome.claimed += rows.size() - removed;
+    });
+    return outcome;
+}
+
+std::size_t Transport::purge(const std::stop_token& stop) {
+    return remove({}, {}, stop).removed;
+}
+
+} // namespace consoomer::sql

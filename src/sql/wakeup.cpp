@@ -1,0 +1,62 @@
+#include "wakeup.hpp"
+
+#include <consoomer/errors.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <system_error>
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+namespace consoomer::sql::detail {
+
+Wakeup::Wakeup() : descriptor_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
+    if (descriptor_ < 0) {
+        throw Error{"cannot open an eventfd: " + std::generic_category().message(errno), {.retryable = true}};
+    }
+}
+
+Wakeup::~Wakeup() {
+    close(descriptor_);
+}
+
+void Wakeup::signal() const noexcept {
+    eventfd_write(descriptor_, 1);
+}
+
+Wakeup::Cause Wakeup::wait(Clock::time_point deadline, int socket, short events) const {
+    using std::chrono::milliseconds;
+    std::array<pollfd, 2> watched{
+        {{.fd = socket, .events = events, .revents = 0}, {.fd = descriptor_, .events = POLLIN, .revents = 0}}};
+    do {
+        const auto left = std::clamp<Clock::duration>(deadline - Clock::now(), {}, std::chrono::hours{1});
+        if (poll(watched.data(), watched.size(), static_cast<int>(std::chrono::ceil<milliseconds>(left).count())) > 0) {
+            if (watched[0].revents != 0) {
+                return Cause::socket;
+            }
+            eventfd_t signals = 0;
+            eventfd_read(descriptor_, &signals);
+            return Cause::signal;
+        }
+    } while (Clock::now() < deadline);
+    return Cause::deadline;
+}
+
+std::thread start_thread(std::function<void()> work) {
+    struct SignalsBlocked {
+        sigset_t before{};
+        SignalsBlocked() {
+            sigset_t all;
+            sigfillset(&all);
+            pthread_sigmask(SIG_SETMASK, &all, &before);
+        }
+        ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    } const inherited;
+    return std::thread{std::move(work)};
+}
+
+} // namespace consoomer::sql::detail
