@@ -1,0 +1,214 @@
+#pragma once
+
+#include <consoomer/detail/effective_options.hpp>
+#include <consoomer/detail/message_limits.hpp>
+#include <consoomer/detail/route_headers.hpp>
+#include <consoomer/detail/topology_plan.hpp>
+#include <consoomer/options.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace consoomer::detail {
+
+/// The way that one delayed message takes.
+struct DelayRoute {
+    std::chrono::milliseconds delay{0};
+    /// Where it is published.
+    std::string exchange{};
+    /// The queue that it waits in; empty on the ladder.
+    std::string waiting_queue{};
+    /// The one queue that it is for; empty if it is for the transport's exchange.
+    std::string target_queue{};
+    /// The highest level that it waits at; 0 off the ladder.
+    unsigned top_level = 0;
+};
+
+/// The names, headers and declarations of delays. docs/architecture.md draws the topology. Brokers store all of this,
+/// so a name or an argument cannot change without a migration.
+class DelayPlan {
+public:
+    explicit DelayPlan(const Options& options)
+        : exchange_{options.topology.exchange}, entry_{delay_exchange_of(options)}, exit_{entry_ + ".out"},
+          pattern_{options.delay.queue_name_pattern}, ladder_{options.delay.strategy == DelayStrategy::ladder},
+          quorum_{delay_queue_type_of(options) == QueueType::quorum}, durable_{quorum_ || options.topology.durable} {}
+
+    /// For a positive delay. Adds the steering headers. Throws `InvalidArgument`.
+    [[nodiscard]] DelayRoute route(std::chrono::milliseconds delay, std::string_view routing_key,
+                                   std::string target_queue, Headers& headers) const {
+        if (delay > longest_ttl) {
+            throw InvalidArgument{"a delay of " + std::to_string(delay.count()) +
+                                  " ms is above the broker's limit of " + std::to_string(longest_ttl.count()) +
+                                  " ms (ten years)"};
+        }
+        check_length("with delay.exchange_name, the exchange name", hop_name());
+        DelayRoute route{.delay = delay, .exchange = entry_, .target_queue = std::move(target_queue)};
+        if (route.target_queue.empty()) {
+            headers.set(std::string{route_header::to_exchange}, exchange_);
+        } else if (ladder_) {
+            headers.set(std::string{route_header::to_queue}, route.target_queue);
+        }
+        if (ladder_) {
+            climb(route, headers);
+        } else {
+            route.waiting_queue = route.target_queue.empty() ? queue_name(delay, routing_key)
+                                                             : queue_name(delay, "") + "@" + route.target_queue;
+            check_length("with delay.queue_name_pattern, the queue name", route.waiting_queue);
+            headers.set(std::string{route_header::delay_queue}, route.waiting_queue);
+        }
+        return route;
+    }
+
+    /// Whether the message leaves through the exit exchange, and not straight from its queue to its target.
+    [[nodiscard]] bool uses_exit(const DelayRoute& route) const { return ladder_ || route.target_queue.empty(); }
+
+    /// A quorum queue holds on to what it cannot hand on, and stalls at 32 such messages. The sink takes everything
+    /// and keeps nothing, so that a message with no route counts as handed on.
+    void add_exit(Declarations& steps) const {
+        steps.push_back(exchange(exit_, "headers", {}));
+        if (quorum_) {
+            const std::string sink = entry_ + ".sink";
+            steps.push_back(queue(sink, {{"x-queue-type", "quorum"}, {"x-max-length", 0}}));
+            steps.push_back(binding(Declaration::Kind::queue_binding, sink, exit_, {}));
+        }
+    }
+
+    /// The way from the exit to the transport's exchange. A binding would vanish if that exchange were deleted and
+    /// declared again; an alternate exchange is only a name, and survives.
+    void add_way_to_exchange(Declarations& steps) const {
+        steps.push_back({.name = exchange_, .exchange_type = "direct", .passive = true});
+        steps.push_back(exchange(hop_name(), "fanout", {{"alternate-exchange", exchange_}}));
+        steps.push_back(binding(Declaration::Kind::exchange_binding, hop_name(), exit_,
+                                {{std::string{route_header::to_exchange}, exchange_}}));
+    }
+
+    void add_way_to_queue(Declarations& steps, const std::string& target) const {
+        steps.push_back(
+            binding(Declaration::Kind::queue_binding, target, exit_, {{std::string{route_header::to_queue}, target}}));
+    }
+
+    /// The queue of one delay, under `name`. Its binding holds the whole name, so no other queue gets a copy.
+    void add_waiting_queue(Declarations& steps, const DelayRoute& route, const std::string& name) const {
+        Table arguments = expiry(route.delay.count(), route.target_queue.empty() ? exit_ : "");
+        if (!route.target_queue.empty()) {
+            arguments.set("x-dead-letter-routing-key", route.target_queue);
+        }
+        steps.push_back(exchange(entry_, "headers", {}));
+        steps.push_back(queue(name, std::move(arguments)));
+        steps.push_back(
+            binding(Declaration::Kind::queue_binding, name, entry_, {{std::string{route_header::delay_queue}, name}}));
+    }
+
+    /// A message waits 2^level ms here if it has this level's header, and then or otherwise goes one level down.
+    void add_level(Declarations& steps, unsigned level) const {
+        const std::string name = level_name(level);
+        const std::string below = level > 1 ? level_name(level - 1) : exit_;
+        steps.push_back(exchange(name, "headers", {{"alternate-exchange", below}}));
+        steps.push_back(queue(name, expiry(std::int64_t{1} << level, below)));
+        steps.push_back(
+            binding(Declaration::Kind::queue_binding, name, name, {{route_header::ladder_level(level), true}}));
+    }
+
+    /// The name to use when another transport's delay queue has this one already, as exchange "a_b" with key "c" and
+    /// exchange "a" with key "b_c" would have it.
+    [[nodiscard]] std::string other_name(const std::string& name) const {
+        std::uint32_t hash = 2166136261U; // FNV-1a, which is the same in every build
+        for (const char c : entry_) {
+            hash = (hash ^ static_cast<unsigned char>(c)) * 16777619U;
+        }
+        return name.substr(0, longest_name - 11) + "~" + std::to_string(hash);
+    }
+
+private:
+    /// There is no level for 1 ms: an odd delay is rounded up, and 32 queues then reach seven weeks.
+    void climb(DelayRoute& route, Headers& headers) const {
+        const auto bits = static_cast<std::uint64_t>(route.delay.count() + (route.delay.count() % 2));
+        for (unsigned level = 1; (bits >> level) != 0; ++level) {
+            if (((bits >> level) & 1U) != 0) {
+                headers.set(route_header::ladder_level(level), true);
+                route.top_level = level;
+            }
+        }
+        route.exchange = level_name(route.top_level);
+        check_length("with delay.exchange_name, the exchange name", route.exchange);
+    }
+
+    [[nodiscard]] std::string queue_name(std::chrono::milliseconds delay, std::string_view key) const {
+        constexpr std::string_view allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-";
+        std::string name;
+        for (std::string_view rest = pattern_; !rest.empty();) {
+            const auto takes = [&rest](std::string_view placeholder) {
+                const bool found = rest.starts_with(placeholder);
+                rest.remove_prefix(found ? placeholder.size() : 0);
+                return found;
+            };
+            if (takes("{delay}")) {
+                name += std::to_string(delay.count());
+            } else if (takes("{exchange}")) {
+                name += exchange_;
+            } else if (takes("{queue}")) {
+                if (key.find_first_not_of(allowed) != std::string_view::npos) {
+                    throw InvalidArgument{"routing key " + in_quotes(key) +
+                                          " becomes part of a delay queue's name, so it may hold only A-Za-z0-9._-; or "
+                                          "leave {queue} out of delay.queue_name_pattern"};
+                }
+                name += key;
+            } else {
+                name += rest.front();
+                rest.remove_prefix(1);
+            }
+        }
+        return name;
+    }
+
+    [[nodiscard]] std::string hop_name() const { return entry_ + ".to." + exchange_; }
+
+    [[nodiscard]] std::string level_name(unsigned level) const {
+        return entry_ + (level < 10 ? ".level0" : ".level") + std::to_string(level);
+    }
+
+    /// No `x-expires`: publishing does not renew it, and an expiring queue takes its messages along.
+    [[nodiscard]] Table expiry(std::int64_t milliseconds, const std::string& next_exchange) const {
+        Table arguments{{"x-queue-type", quorum_ ? "quorum" : "classic"},
+                        {"x-message-ttl", milliseconds},
+                        {"x-dead-letter-exchange", next_exchange}};
+        if (quorum_) {
+            arguments.set("x-dead-letter-strategy", "at-least-once");
+            arguments.set("x-overflow", "reject-publish");
+        }
+        return arguments;
+    }
+
+    [[nodiscard]] Declaration exchange(std::string name, std::string type, Table arguments) const {
+        return {.name = std::move(name),
+                .exchange_type = std::move(type),
+                .arguments = std::move(arguments),
+                .durable = durable_};
+    }
+
+    [[nodiscard]] Declaration queue(std::string name, Table arguments) const {
+        return {.kind = Declaration::Kind::queue,
+                .name = std::move(name),
+                .arguments = std::move(arguments),
+                .durable = durable_};
+    }
+
+    static Declaration binding(Declaration::Kind kind, std::string destination, std::string source, Table match) {
+        match.set("x-match", "all");
+        return {
+            .kind = kind, .name = std::move(destination), .source = std::move(source), .arguments = std::move(match)};
+    }
+
+    std::string exchange_;
+    std::string entry_;
+    std::string exit_;
+    std::string pattern_;
+    bool ladder_;
+    bool quorum_;
+    bool durable_;
+};
+
+} // namespace consoomer::detail

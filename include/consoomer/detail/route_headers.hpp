@@ -1,0 +1,53 @@
+#pragma once
+
+#include <consoomer/field.hpp>
+#include <consoomer/stamps.hpp>
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// The headers that steer a delayed message and record where it was first sent. Stored messages and bindings hold these
+// names, so they cannot change. None starts with "x-", since a headers exchange ignores those.
+namespace consoomer::detail::route_header {
+
+inline constexpr std::string_view prefix = "consoomer-route-";
+inline constexpr std::string_view first_exchange = "consoomer-route-exchange";
+inline constexpr std::string_view first_key = "consoomer-route-key";
+inline constexpr std::string_view delay_queue = "consoomer-route-via";
+inline constexpr std::string_view to_exchange = "consoomer-route-to-exchange";
+inline constexpr std::string_view to_queue = "consoomer-route-to-queue";
+
+inline std::string ladder_level(unsigned level) {
+    return std::string{prefix} + std::to_string(level);
+}
+
+/// The entries whose names `keep` accepts.
+template <class Keep>
+Headers filtered(const Headers& headers, Keep keep) {
+    std::vector<TableEntry> kept;
+    for (const TableEntry& entry : headers) {
+        if (keep(std::string_view{entry.name})) {
+            kept.push_back(entry);
+        }
+    }
+    return Headers{std::move(kept)};
+}
+
+/// Moves what these headers say from a delivery's headers to its stamp.
+inline void absorb(Headers& headers, ReceivedStamp& stamp) {
+    if (std::none_of(headers.begin(), headers.end(),
+                     [](const TableEntry& entry) { return entry.name.starts_with(prefix); })) {
+        return;
+    }
+    if (const auto exchange = headers.text(first_exchange)) {
+        stamp.exchange = *exchange;
+    }
+    if (const auto key = headers.text(first_key)) {
+        stamp.routing_key = *key;
+    }
+    headers = filtered(headers, [](std::string_view name) { return !name.starts_with(prefix); });
+}
+
+} // namespace consoomer::detail::route_header

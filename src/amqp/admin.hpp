@@ -1,0 +1,20 @@
+#pragma once
+
+#include "context.hpp"
+
+#include <consoomer/transport.hpp>
+
+#include <cstddef>
+#include <stop_token>
+#include <vector>
+
+// The calls about topology, which block the calling thread. transport.hpp has their contracts.
+namespace consoomer::detail::admin {
+
+void connect(Context& context, const std::stop_token& stop);
+void setup(Context& context, const std::stop_token& stop);
+std::vector<TopologyFinding> check_topology(Context& context, const std::stop_token& stop);
+std::vector<QueueStats> queue_stats(Context& context, const std::stop_token& stop);
+std::size_t purge(Context& context, const std::stop_token& stop);
+
+} // namespace consoomer::detail::admin

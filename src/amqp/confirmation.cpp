@@ -1,0 +1,85 @@
+#include <consoomer/confirmation.hpp>
+
+#include "sender.hpp"
+
+namespace consoomer {
+
+namespace {
+
+void require_handle(bool held) {
+    if (!held) {
+        throw InvalidArgument{"this handle has been moved from; use the one that it was moved to"};
+    }
+}
+
+} // namespace
+
+Confirmation::Confirmation(std::shared_ptr<detail::Sender> sender, std::shared_ptr<detail::Publish> publish) noexcept
+    : sender_{std::move(sender)}, publish_{std::move(publish)} {}
+
+Confirmation& Confirmation::operator=(Confirmation&& other) noexcept {
+    if (this != &other) {
+        release();
+        sender_ = std::move(other.sender_);
+        publish_ = std::move(other.publish_);
+    }
+    return *this;
+}
+
+Confirmation::~Confirmation() {
+    release();
+}
+
+void Confirmation::release() noexcept {
+    if (sender_ && !sender_->context_->is_in_forked_child()) {
+        sender_->outbox_.unwatch(*publish_, false);
+    }
+}
+
+void Confirmation::wait(const std::stop_token& stop) const {
+    require_handle(sender_ != nullptr);
+    if (!sender_->outbox_.await_outcome(*publish_, stop)) {
+        detail::Failure::cancelled().for_send(true).raise();
+    }
+    if (publish_->failure) {
+        publish_->failure->raise();
+    }
+}
+
+bool Confirmation::ready() const {
+    return !sender_ || sender_->outbox_.is_done(*publish_);
+}
+
+PendingReply::PendingReply(std::shared_ptr<detail::Sender> sender, std::shared_ptr<detail::Call> call) noexcept
+    : sender_{std::move(sender)}, call_{std::move(call)} {}
+
+PendingReply& PendingReply::operator=(PendingReply&& other) noexcept {
+    if (this != &other) {
+        release();
+        sender_ = std::move(other.sender_);
+        call_ = std::move(other.call_);
+    }
+    return *this;
+}
+
+PendingReply::~PendingReply() {
+    release();
+}
+
+void PendingReply::release() noexcept {
+    if (sender_ && !sender_->context_->is_in_forked_child()) {
+        sender_->calls_.remove(*call_);
+    }
+}
+
+Envelope PendingReply::wait(const std::stop_token& stop) const {
+    require_handle(sender_ != nullptr);
+    return sender_->await_reply(*call_, stop);
+}
+
+bool PendingReply::ready() const {
+    const Clock::time_point now = Clock::now();
+    return !sender_ || now >= call_->deadline || sender_->calls_.await(*call_, now, {});
+}
+
+} // namespace consoomer

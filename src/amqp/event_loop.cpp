@@ -1,0 +1,200 @@
+#include "event_loop.hpp"
+
+#include "waiting.hpp"
+
+#include <utility> // Asio 1.22 needs it first
+
+#include <asio/executor_work_guard.hpp>
+#include <asio/io_context.hpp>
+#include <asio/posix/basic_stream_descriptor.hpp>
+#include <asio/post.hpp>
+#include <asio/steady_timer.hpp>
+
+#include <atomic>
+#include <vector>
+
+namespace consoomer::detail {
+
+struct EventLoop::Impl {
+    asio::io_context context{1};
+    std::mutex loop_mutex;
+    std::vector<Task> deferred;
+    bool on_io_thread = false;
+
+    std::mutex thread_mutex;
+    std::thread thread;
+    /// Also set by `stop`, so that nothing starts it afterwards.
+    std::atomic<bool> started{false};
+
+    void start() {
+        if (started.load(std::memory_order_acquire)) {
+            return;
+        }
+        const std::lock_guard lock{thread_mutex};
+        if (!started) {
+            thread = start_thread("consoomer-io", [this] {
+                const auto work = asio::make_work_guard(context);
+                context.run();
+            });
+            started = true;
+        }
+    }
+
+    /// With the lock held.
+    void perform(const Task& task, bool io_thread) {
+        on_io_thread = io_thread;
+        task();
+        for (std::size_t i = 0; i < deferred.size(); ++i) { // NOLINT(modernize-loop-convert): it can grow meanwhile
+            const Task next = std::move(deferred[i]);
+            next();
+        }
+        deferred.clear();
+    }
+
+    void lock_and_perform(const Task& task, bool io_thread) {
+        const std::lock_guard lock{loop_mutex};
+        perform(task, io_thread);
+    }
+};
+
+EventLoop::EventLoop() : impl_{std::make_unique<Impl>()} {}
+
+EventLoop::~EventLoop() {
+    stop();
+}
+
+void EventLoop::post(Task task) {
+    impl_->start();
+    if (!impl_->context.stopped()) {
+        asio::post(impl_->context,
+                   [impl = impl_.get(), task = std::move(task)] { impl->lock_and_perform(task, true); });
+    }
+}
+
+void EventLoop::dispatch(Task task) {
+    if (const std::unique_lock lock{impl_->loop_mutex, std::try_to_lock}) {
+        impl_->perform(task, false);
+    } else {
+        post(std::move(task));
+    }
+}
+
+void EventLoop::run(const Task& task) {
+    impl_->lock_and_perform(task, false);
+}
+
+void EventLoop::defer(Task task) {
+    impl_->deferred.push_back(std::move(task));
+}
+
+bool EventLoop::on_io_thread() const noexcept {
+    return impl_->on_io_thread;
+}
+
+void EventLoop::stop() {
+    std::thread thread;
+    {
+        const std::lock_guard lock{impl_->thread_mutex};
+        impl_->started = true;
+        thread = std::move(impl_->thread);
+    }
+    impl_->context.stop();
+    if (thread.joinable()) {
+        thread.join();
+    }
+}
+
+struct Timer::Wait {
+    Wait(asio::io_context& context, Clock::time_point when, Task due) : timer{context, when}, task{std::move(due)} {}
+
+    asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, asio::io_context::executor_type> timer;
+    Task task;
+};
+
+void Timer::set(Clock::time_point when, Task task) {
+    cancel();
+    if (when == never) {
+        return;
+    }
+    EventLoop::Impl* loop = loop_->impl_.get();
+    loop->start();
+    wait_ = std::make_shared<Wait>(loop->context, when, std::move(task));
+    wait_->timer.async_wait([this, loop, pending = std::weak_ptr{wait_}](const asio::error_code& cancelled) {
+        if (cancelled) {
+            return;
+        }
+        loop->lock_and_perform(
+            [&] {
+                // It may have been cancelled, and its owner destroyed, since it expired.
+                if (const auto wait = pending.lock()) {
+                    wait_.reset();
+                    wait->task();
+                }
+            },
+            true);
+    });
+}
+
+void Timer::set_by(Clock::time_point when, Task task) {
+    if (!wait_ || when < wait_->timer.expiry()) {
+        set(when, std::move(task));
+    }
+}
+
+void Timer::cancel() noexcept {
+    wait_.reset();
+}
+
+struct SocketWatch::State {
+    using Descriptor = asio::posix::basic_stream_descriptor<asio::io_context::executor_type>;
+
+    struct Side {
+        Task ready;
+        bool awaited = false;
+    };
+
+    State(EventLoop::Impl& owner, int socket, Task on_readable, Task on_writable)
+        : loop{&owner}, descriptor{owner.context, socket}, reading{std::move(on_readable)},
+          writing{std::move(on_writable)} {}
+
+    static void await(const std::shared_ptr<State>& state, Side& side, Descriptor::wait_type type) {
+        if (std::exchange(side.awaited, true)) {
+            return;
+        }
+        state->descriptor.async_wait(type, [state, &side](const asio::error_code&) {
+            state->loop->lock_and_perform(
+                [&] {
+                    side.awaited = false;
+                    if (state->descriptor.is_open()) {
+                        side.ready();
+                    }
+                },
+                true);
+        });
+    }
+
+    EventLoop::Impl* loop;
+    Descriptor descriptor;
+    Side reading;
+    Side writing;
+};
+
+SocketWatch::SocketWatch(EventLoop& loop, int socket, Task readable, Task writable)
+    : state_{std::make_shared<State>(*loop.impl_, socket, std::move(readable), std::move(writable))} {
+    loop.impl_->start();
+}
+
+SocketWatch::~SocketWatch() {
+    asio::error_code ignored;
+    static_cast<void>(state_->descriptor.close(ignored));
+}
+
+void SocketWatch::await_readable() {
+    State::await(state_, state_->reading, State::Descriptor::wait_read);
+}
+
+void SocketWatch::await_writable() {
+    State::await(state_, state_->writing, State::Descriptor::wait_write);
+}
+
+} // namespace consoomer::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <consoomer/duration.hpp>
+#include <consoomer/errors.hpp>
+
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace consoomer::detail {
+
+/// An `Error` as a value, which can cross threads and fail many calls, each with its own exception.
+struct Failure {
+    enum class Kind {
+        invalid,
+        connection,
+        broker,
+        timeout,
+        unroutable,
+        nacked,
+        decode,
+        exhausted,
+        circuit_open,
+        cancelled,
+        closed
+    };
+
+    Kind kind = Kind::connection;
+    std::string message{};
+    bool retryable = false;
+    bool may_have_arrived = false;
+    ConnectStage stage = ConnectStage::established;
+    int reply_code = 0;
+    std::shared_ptr<const Failure> cause{};
+
+    static Failure connection(ConnectStage stage, std::string message, bool retryable = true);
+    static Failure broker(int code, std::string_view text);
+    static Failure timeout(std::string message);
+    static Failure exhausted(const Failure& last, std::size_t attempts);
+    /// `last` is the failure that led to it, if the caller saw one.
+    static Failure circuit_open(const Failure* last = nullptr);
+    static Failure cancelled();
+    static Failure closed();
+
+    /// The same, with what was being done put in front.
+    [[nodiscard]] Failure during(std::string_view activity) const;
+    /// The same for a send, saying so if the broker may hold the message.
+    [[nodiscard]] Failure for_send(bool arrived_perhaps) const;
+
+    [[nodiscard]] std::exception_ptr exception() const;
+    [[noreturn]] void raise() const;
+};
+
+/// An option as a DSN would set it, such as "rpc_timeout=0.5".
+std::string setting(std::string_view option, Duration value);
+
+} // namespace consoomer::detail

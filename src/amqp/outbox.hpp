@@ -1,0 +1,114 @@
+#pragma once
+
+#include "context.hpp"
+#include "publish.hpp"
+
+#include <consoomer/detail/message_ids.hpp>
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+namespace consoomer::detail {
+
+/// Where sending threads meet the loop: the publish window's room, each send's outcome, and the failures that nobody
+/// has been told of. Thread-safe.
+class Outbox {
+public:
+    struct Added {
+        /// The loop has to be told that there is something to take.
+        bool wake = false;
+        /// The channel was open.
+        bool ready = false;
+    };
+
+    explicit Outbox(Context& context);
+
+    /// Waits for room, until `write_timeout` or `deadline`. Throws `Timeout`, `Cancelled` or `Closed`.
+    Added add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline, const std::stop_token& stop);
+
+    /// These return false on `stop`. They need no deadline: the loop ends every publish by one.
+    /// A failure that they find counts as seen.
+    bool await_outcome(Publish& publish, const std::stop_token& stop);
+    /// Until the channel is open, or else the outcome; `failed` says which.
+    bool await_channel(Publish& publish, bool& failed, const std::stop_token& stop);
+
+    [[nodiscard]] bool is_done(const Publish& publish) const;
+    /// Nobody will ask for its outcome any more. A failure, now or later, is reported unless it was `seen`.
+    void unwatch(Publish& publish, bool seen);
+
+    /// The id that the next send will get.
+    [[nodiscard]] std::uint64_t next_id() const noexcept { return next_id_.load(std::memory_order_relaxed); }
+    /// Waits for all earlier sends. False on `stop` or at the deadline.
+    bool await_all(Clock::time_point deadline, const std::stop_token& stop);
+    /// The same for this thread's sends from `first_id` on.
+    bool await_own(std::uint64_t first_id, Clock::time_point deadline, const std::stop_token& stop);
+    /// What this thread has not been told of, among its sends from `first_id` on.
+    [[nodiscard]] std::optional<Failure> take_own_failures(std::uint64_t first_id);
+    [[nodiscard]] std::optional<Failure> take_all_failures();
+
+    /// Refuses further sends.
+    void close();
+    void add_to(Metrics& metrics) const;
+
+    // For the loop.
+    /// Swaps the new sends into `taken`, which must be empty.
+    void take(Publishes& taken);
+    /// Publishes their outcomes, and empties the list.
+    void finish(Publishes& finished);
+    void set_ready(bool ready);
+    void set_blocked(const std::optional<std::string>& reason);
+
+    [[nodiscard]] const MessageIds& message_ids() const noexcept { return message_ids_; }
+
+private:
+    /// Several failures of one thread, of which only the first is kept.
+    struct Summary {
+        std::optional<Failure> first;
+        std::size_t count = 0;
+        std::uint64_t first_id = UINT64_MAX;
+        std::uint64_t last_id = 0;
+        bool may_have_arrived = false;
+
+        void add(const Publish& publish);
+        void add(const Summary& other);
+        [[nodiscard]] std::optional<Failure> as_failure() const;
+    };
+
+    [[nodiscard]] bool has_room(std::size_t size) const;
+    [[nodiscard]] Failure no_room() const;
+    void note_unwatched_failure(const Publish& publish);
+    void report(const Publish& publish) const;
+    template <class Predicate>
+    void take_watched_failures(Summary& summary, Predicate wanted);
+
+    Context* context_;
+    MessageIds message_ids_;
+    mutable std::mutex mutex_;
+    std::condition_variable room_;
+    std::condition_variable progress_;
+    Publishes fresh_;
+    /// In order of id; those that are done leave lazily.
+    std::deque<std::shared_ptr<Publish>> open_;
+    std::size_t open_count_ = 0;
+    std::size_t open_bytes_ = 0;
+    std::atomic<std::uint64_t> next_id_{1};
+    bool ready_ = false;
+    bool closed_ = false;
+    std::optional<std::string> blocked_;
+    /// Failed, and held by a `Confirmation` that nobody has waited on. By id.
+    std::map<std::uint64_t, std::shared_ptr<Publish>> watched_failures_;
+    /// By thread.
+    std::map<std::uint64_t, Summary> unwatched_failures_;
+    std::uint64_t confirmed_ = 0;
+    std::uint64_t failed_ = 0;
+    Histogram confirm_time_;
+};
+
+} // namespace consoomer::detail

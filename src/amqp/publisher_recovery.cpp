@@ -1,0 +1,267 @@
+// What the publisher does about failures and deadlines.
+#include "publisher.hpp"
+
+#include <algorithm>
+
+namespace consoomer::detail {
+
+namespace {
+
+bool is_withdrawn(const std::shared_ptr<Publish>& publish) {
+    return publish->stage == Publish::Stage::withdrawn;
+}
+
+void mark_unknown(const Publishes& in_flight) {
+    for (const auto& publish : in_flight) {
+        publish->may_have_arrived = true;
+    }
+}
+
+std::string destination_of(const Outgoing& message, const TopologyOptions& topology) {
+    if (message.delay ? !message.delay->target_queue.empty() : message.exchange.empty()) {
+        return "queue " + in_quotes(message.delay ? message.delay->target_queue : message.routing_key);
+    }
+    return "exchange " + in_quotes(topology.exchange) + " with routing key " + in_quotes(message.routing_key);
+}
+
+} // namespace
+
+void Publisher::on_channel_lost(const Failure& failure) {
+    channel_.reset();
+    declared_ = declared_ && !context_->options().topology.redeclare_on_reconnect;
+    if (state_ == State::opening) {
+        on_open_failed(failure);
+        return;
+    }
+    state_ = State::closed;
+    outbox_->set_ready(false);
+    delays_.reset();
+    listening_for_replies_ = false;
+    Publishes in_flight;
+    window_.reset(in_flight);
+    if (failure.retryable) {
+        mark_unknown(in_flight);
+        retry_or_fail(std::move(in_flight), failure);
+    } else {
+        on_refused(std::move(in_flight), failure);
+    }
+    gave_up_on_one_ = false;
+    calls_->fail_written(failure);
+    pump();
+}
+
+/// The broker does not say which publish it closed the channel for, and those before it may be stored unconfirmed.
+void Publisher::on_refused(Publishes in_flight, const Failure& failure) {
+    const bool culprit_known = in_flight.size() == 1 && !gave_up_on_one_;
+    if (!culprit_known) {
+        mark_unknown(in_flight);
+    }
+    for (auto& publish : in_flight) {
+        const bool delay_gone = publish->message.delay && failure.reply_code == 404 && !publish->delay_redeclared;
+        if (publish->reply_deadline || !(culprit_known ? delay_gone : context_->options().retry.enabled)) {
+            fail(std::move(publish),
+                 culprit_known ? failure : failure.during("this send or one in flight beside it was refused"));
+        } else {
+            publish->delay_redeclared = publish->delay_redeclared || culprit_known;
+            publish->alone = true;
+            requeue(std::move(publish));
+        }
+    }
+}
+
+void Publisher::on_open_failed(const Failure& failure) {
+    state_ = State::closed;
+    take_fresh(Clock::now());
+    retry_or_fail(take_queued(), failure);
+    pump();
+}
+
+void Publisher::on_delay_declared(const std::optional<Failure>& failure) {
+    const auto waiting =
+        std::find_if(queued_.begin(), queued_.end(), [this](const auto& send) { return send->id == delayed_id_; });
+    if (failure && waiting != queued_.end()) {
+        Publishes failed{std::move(*waiting)};
+        queued_.erase(waiting);
+        retry_or_fail(std::move(failed), *failure);
+    }
+    // If the connection has been lost, our own channel may be about to hear of it.
+    context_->loop().defer([this] { pump(); });
+}
+
+void Publisher::retry_or_fail(Publishes publishes, const Failure& failure) {
+    if (publishes.empty()) {
+        return;
+    }
+    CircuitBreaker::Ticket ticket;
+    for (const auto& publish : publishes) {
+        ticket.probe = std::exchange(publish->ticket.probe, false) || ticket.probe;
+    }
+    context_->record(ticket, failure);
+    const bool breaker_open = context_->breaker_state() != CircuitState::closed;
+    const RetryOptions& retry = context_->options().retry;
+    std::size_t most_attempts = 0;
+    for (auto& publish : publishes) {
+        const bool written_request = publish->reply_deadline && publish->stage != Publish::Stage::unwritten;
+        if (!retry.enabled || !failure.retryable || written_request || is_withdrawn(publish)) {
+            fail(std::move(publish), failure);
+        } else if (++publish->failed_attempts >= retry.count || breaker_open) {
+            const Failure last = explained(*publish, failure);
+            const std::size_t attempts = publish->failed_attempts;
+            fail(std::move(publish),
+                 attempts >= retry.count ? Failure::exhausted(last, attempts) : Failure::circuit_open(&last));
+        } else {
+            most_attempts = std::max(most_attempts, publish->failed_attempts);
+            context_->count_retry();
+            requeue(std::move(publish));
+        }
+    }
+    if (most_attempts > 0 && !backoff_.is_set()) {
+        backoff_.set(deadline_after(context_->retry_policy().delay_after(most_attempts)), [this] { pump(); });
+    }
+}
+
+void Publisher::requeue(std::shared_ptr<Publish> publish) {
+    publish->since = Clock::now();
+    const auto place = std::partition_point(queued_.begin(), queued_.end(),
+                                            [&](const auto& other) { return other->id < publish->id; });
+    queued_.insert(place, std::move(publish));
+}
+
+Failure Publisher::explained(const Publish& publish, const Failure& failure) const {
+    return failure.during("sending to " + destination_of(publish.message, context_->options().topology))
+        .for_send(publish.may_have_arrived);
+}
+
+void Publisher::fail(std::shared_ptr<Publish> publish, const Failure& failure) {
+    const bool has_cause = failure.kind == Failure::Kind::exhausted || failure.kind == Failure::Kind::circuit_open;
+    publish->failure = std::make_unique<Failure>(has_cause ? failure : explained(*publish, failure));
+    context_->record(publish->ticket, CircuitBreaker::Outcome::ignored);
+    if (publish->reply_deadline) {
+        calls_->fail(publish->message.properties().correlation_id.value_or(""), *publish->failure);
+    }
+    finished_.push_back(std::move(publish));
+}
+
+Publishes Publisher::take_queued() {
+    Publishes all{std::make_move_iterator(queued_.begin()), std::make_move_iterator(queued_.end())};
+    queued_.clear();
+    return all;
+}
+
+void Publisher::sweep() {
+    if (state_ == State::shut_down) {
+        return;
+    }
+    take_fresh(Clock::now());
+    Publishes withdrawn;
+    window_.remove_if(is_withdrawn, withdrawn);
+    gave_up_on_one_ = gave_up_on_one_ || !withdrawn.empty();
+    for (auto& publish : take_queued()) {
+        if (is_withdrawn(publish)) {
+            withdrawn.push_back(std::move(publish));
+        } else {
+            queued_.push_back(std::move(publish));
+        }
+    }
+    for (auto& publish : withdrawn) {
+        fail(std::move(publish), Failure::cancelled());
+    }
+    pump();
+}
+
+void Publisher::shut_down() {
+    take_fresh(Clock::now());
+    state_ = State::shut_down;
+    backoff_.cancel();
+    deadline_.cancel();
+    declarer_.reset();
+    delays_.reset();
+    if (channel_) {
+        std::exchange(channel_, nullptr)->close();
+    }
+    Publishes left;
+    window_.reset(left);
+    mark_unknown(left);
+    for (auto& publish : take_queued()) {
+        left.push_back(std::move(publish));
+    }
+    Failure failure = Failure::closed();
+    failure.message +=
+        " before the confirm came" + (blocked_ ? "; the broker is blocking publishers (" + *blocked_ + ")" : "");
+    for (auto& publish : left) {
+        fail(std::move(publish), failure);
+    }
+    outbox_->finish(finished_);
+}
+
+Clock::time_point Publisher::stall_deadline(const Publish& publish) const {
+    return deadline_or_never(context_->options().connection.write_timeout, std::max(publish.since, last_written_));
+}
+
+/// The timer is only ever brought forward, and finds out what is overdue when it fires, so a confirm costs no timer.
+void Publisher::watch_deadlines(Clock::time_point oldest_written) {
+    Clock::time_point next = never;
+    if (!window_.empty()) {
+        next = deadline_or_never(confirm_timeout_of(context_->options().publish), oldest_written);
+    }
+    if (stalled_ && !queued_.empty()) {
+        next = std::min(next, stall_deadline(*queued_.front()));
+    }
+    deadline_.set_by(next, [this] { on_deadline(); });
+}
+
+void Publisher::on_deadline() {
+    const Clock::time_point now = Clock::now();
+    expire_unconfirmed(now);
+    expire_stalled(now);
+    pump();
+}
+
+void Publisher::expire_unconfirmed(Clock::time_point now) {
+    const Options& options = context_->options();
+    const Duration limit = confirm_timeout_of(options.publish);
+    Clock::time_point oldest_kept = now;
+    Clock::time_point newest_overdue = Clock::time_point::min();
+    Publishes overdue;
+    window_.remove_if(
+        [&](const std::shared_ptr<Publish>& publish) {
+            if (now < deadline_or_never(limit, publish->since)) {
+                oldest_kept = std::min(oldest_kept, publish->since);
+                return false;
+            }
+            // A blocked broker still has the message to read, so this attempt is another wait and not a duplicate.
+            if (blocked_ && options.retry.enabled && publish->failed_attempts + 1 < options.retry.count) {
+                ++publish->failed_attempts;
+                context_->count_retry();
+                publish->since = now;
+                return false;
+            }
+            newest_overdue = std::max(newest_overdue, publish->since);
+            return true;
+        },
+        overdue);
+    watch_deadlines(oldest_kept);
+    if (overdue.empty()) {
+        return;
+    }
+    const Failure failure =
+        Failure::timeout("no confirm came within " + setting("confirm_timeout", limit) +
+                         (blocked_ ? "; the broker is blocking publishers (" + *blocked_ + ")" : ""));
+    gave_up_on_one_ = true;
+    mark_unknown(overdue);
+    retry_or_fail(std::move(overdue), failure);
+    channel_->drop_connection_if_silent_since(newest_overdue, failure);
+}
+
+void Publisher::expire_stalled(Clock::time_point now) {
+    while (stalled_ && !queued_.empty() && now >= stall_deadline(*queued_.front())) {
+        const std::string cause =
+            blocked_ ? "the broker is blocking publishers (" + *blocked_ + ")" : "the broker is not reading";
+        fail(std::move(queued_.front()),
+             Failure::timeout("it could not be written within " +
+                              setting("write_timeout", context_->options().connection.write_timeout) + ": " + cause));
+        queued_.pop_front();
+    }
+}
+
+} // namespace consoomer::detail

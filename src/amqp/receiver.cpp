@@ -1,0 +1,145 @@
+#include "receiver.hpp"
+
+namespace consoomer::detail {
+
+AmqpDelivery::~AmqpDelivery() {
+    if (owner && !settled) {
+        owner->dropped(*this);
+    }
+}
+
+Receiver::Receiver(const std::shared_ptr<Context>& context)
+    : Receiver{context, queues_of(context->options().topology)} {}
+
+Receiver::Receiver(std::shared_ptr<Context> context, const std::vector<QueueOptions>& queues)
+    : context_{std::move(context)}, has_queues_{!queues.empty()}, inbox_{*context_, queues},
+      subscriber_{*context_, inbox_, queues} {}
+
+template <class Action>
+Task Receiver::on_subscriber(Action action) {
+    return [alive = weak_from_this(), action] {
+        if (const auto self = alive.lock()) {
+            action(self->subscriber_);
+        }
+    };
+}
+
+void Receiver::require_queues() const {
+    if (!has_queues_) {
+        throw InvalidArgument{"receiving needs a queue; set the option queue or queues"};
+    }
+}
+
+void Receiver::claim(const Envelope& envelope) {
+    amqp_delivery_of(envelope)->owner = shared_from_this();
+}
+
+bool Receiver::take(std::vector<Envelope>& batch, std::size_t most, Inbox::Visit& visit, bool paced,
+                    const std::stop_token& stop) {
+    require_queues();
+    for (bool restarted = false;; restarted = true) {
+        const Inbox::Taken taken = inbox_.take(batch, most, visit, stop);
+        if (taken != Inbox::Taken::not_consuming) {
+            for (const Envelope& envelope : batch) {
+                claim(envelope);
+            }
+            return taken != Inbox::Taken::interrupted;
+        }
+        // A connection that is lost as often as it is made must not keep the call from ending.
+        if (restarted && Clock::now() >= visit.deadline.value_or(Clock::time_point::min())) {
+            inbox_.last_loss().raise();
+        }
+        if (!start_consuming(visit, paced, stop)) {
+            return false;
+        }
+    }
+}
+
+bool Receiver::start_consuming(const Inbox::Visit& visit, bool paced, const std::stop_token& stop) {
+    const auto wake = [&] {
+        context_->loop().post(on_subscriber([paced](Subscriber& subscriber) { subscriber.start(paced); }));
+    };
+    if (paced) {
+        return inbox_.await_consuming(wake, visit, stop);
+    }
+    bool consuming = false;
+    try {
+        context_->with_retries([&] { consuming = inbox_.await_consuming(wake, visit, stop); }, stop);
+    } catch (const Cancelled&) {
+        return false;
+    } catch (const Closed&) {
+        return false;
+    }
+    return consuming;
+}
+
+std::optional<Envelope> Receiver::poll() {
+    require_queues();
+    bool wake = false;
+    std::optional<Failure> failure;
+    std::optional<Envelope> envelope = inbox_.poll(wake, failure);
+    if (wake) {
+        context_->loop().post(on_subscriber([](Subscriber& subscriber) { subscriber.start(true); }));
+    }
+    if (failure) {
+        failure->raise();
+    }
+    if (envelope) {
+        claim(*envelope);
+    }
+    return envelope;
+}
+
+bool Receiver::settle(const Envelope& envelope, Verdict verdict) {
+    AmqpDelivery* delivery = amqp_delivery_of(envelope);
+    if (delivery == nullptr || delivery->owner.get() != this) {
+        throw InvalidArgument{"this transport did not deliver the envelope; settle it on the one that did"};
+    }
+    const std::optional<Inbox::Flush> flush = inbox_.settle(*delivery, verdict);
+    if (flush == Inbox::Flush::now) {
+        context_->loop().dispatch(on_subscriber([](Subscriber& subscriber) { subscriber.flush(); }));
+    } else if (flush == Inbox::Flush::soon) {
+        context_->loop().dispatch(on_subscriber([](Subscriber& subscriber) { subscriber.flush_soon(); }));
+    }
+    return flush.has_value();
+}
+
+void Receiver::hold(AmqpDelivery& delivery, const std::string& why, bool is_error) {
+    const std::optional<Clock::time_point> due = inbox_.hold(delivery);
+    std::string line = "a message of queue " + in_quotes(delivery.stamp.queue) + " " + why;
+    if (due) {
+        context_->loop().post(on_subscriber([due = *due](Subscriber& subscriber) { subscriber.release_held_at(due); }));
+        line += "; it will be requeued in " +
+                std::to_string(std::chrono::ceil<std::chrono::milliseconds>(*due - Clock::now()).count()) + " ms";
+    }
+    if (is_error) {
+        context_->log().error(line);
+    } else if (due) {
+        context_->log().warn(line);
+    }
+}
+
+void Receiver::dropped(AmqpDelivery& delivery) noexcept {
+    if (context_->is_in_forked_child()) {
+        return;
+    }
+    try {
+        hold(delivery, "was dropped without ack(), reject() or requeue()", false);
+    } catch (const std::exception& error) { // out of memory; it comes back when the channel closes
+        context_->log().error(error.what());
+    }
+}
+
+void Receiver::stop_consuming(Clock::time_point deadline, const std::stop_token& stop) {
+    const auto done = std::make_shared<Latch>();
+    context_->loop().run([&] { subscriber_.stop([done] { done->open(); }); });
+    done->wait(deadline, stop);
+}
+
+std::shared_ptr<Latch> Receiver::close() {
+    auto done = std::make_shared<Latch>();
+    context_->loop().run([&] { subscriber_.shut_down([done] { done->open(); }); });
+    return done;
+}
+
+} // namespace consoomer::detail

@@ -1,0 +1,154 @@
+#include "sender.hpp"
+
+namespace consoomer::detail {
+
+Sender::Sender(std::shared_ptr<Context> context)
+    : context_{std::move(context)}, plan_{context_->options()}, outbox_{*context_},
+      publisher_{*context_, outbox_, calls_, plan_.delays()} {}
+
+bool Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits, const std::stop_token& stop) {
+    const auto ticket = context_->admit();
+    if (!ticket) {
+        Failure::circuit_open().raise();
+    }
+    publish->ticket = *ticket;
+    Outbox::Added added;
+    try {
+        added = outbox_.add(publish, publish->reply_deadline.value_or(never), stop);
+    } catch (...) {
+        context_->record(*ticket, CircuitBreaker::Outcome::ignored);
+        throw;
+    }
+    if (added.wake) {
+        Task pump = [alive = weak_from_this()] {
+            if (const auto self = alive.lock()) {
+                self->publisher_.pump();
+            }
+        };
+        if (caller_waits) {
+            context_->loop().dispatch(std::move(pump));
+        } else { // by the time the I/O thread wakes, there is more to go into the same write
+            context_->loop().post(std::move(pump));
+        }
+    }
+    return added.ready;
+}
+
+bool Sender::withdraw(Publish& publish) {
+    outbox_.unwatch(publish, true);
+    const bool written = publish.stage.exchange(Publish::Stage::withdrawn) != Publish::Stage::unwritten;
+    if (!outbox_.is_done(publish)) {
+        context_->loop().post([alive = weak_from_this()] {
+            if (const auto self = alive.lock()) {
+                self->publisher_.sweep();
+            }
+        });
+    }
+    return written;
+}
+
+void Sender::start(const std::shared_ptr<Publish>& publish, const std::stop_token& stop) {
+    if (submit(publish, false, stop)) {
+        return;
+    }
+    bool failed = false;
+    if (!outbox_.await_channel(*publish, failed, stop)) {
+        Failure::cancelled().for_send(withdraw(*publish)).raise();
+    }
+    if (failed) {
+        publish->failure->raise();
+    }
+}
+
+void Sender::send_planned(Outgoing message, const std::stop_token& stop) {
+    const auto publish = std::make_shared<Publish>(std::move(message));
+    if (!send_waits_for_confirm(context_->options().publish)) {
+        start(publish, stop);
+        outbox_.unwatch(*publish, false);
+        return;
+    }
+    publish->seen = true;
+    submit(publish, true, stop);
+    if (!outbox_.await_outcome(*publish, stop)) {
+        Failure::cancelled().for_send(withdraw(*publish)).raise();
+    }
+    if (publish->failure) {
+        publish->failure->raise();
+    }
+}
+
+void Sender::send(Envelope envelope, const std::stop_token& stop) {
+    send_planned(plan_.message(std::move(envelope)), stop);
+}
+
+void Sender::reply(const Envelope& request, Envelope response, const std::stop_token& stop) {
+    send_planned(plan_.reply(request, std::move(response)), stop);
+}
+
+Confirmation Sender::send_async(Envelope envelope, const std::stop_token& stop) {
+    auto publish = std::make_shared<Publish>(plan_.message(std::move(envelope)));
+    start(publish, stop);
+    return {shared_from_this(), std::move(publish)};
+}
+
+void Sender::flush(const std::stop_token& stop) {
+    if (!outbox_.await_all(never, stop)) {
+        Failure::cancelled().raise();
+    }
+    if (const auto failure = outbox_.take_own_failures(0)) {
+        failure->raise();
+    }
+}
+
+PendingReply Sender::request(Envelope envelope, Duration timeout, const std::stop_token& stop) {
+    if (timeout <= Duration::zero()) {
+        throw InvalidArgument{"a request's timeout must be positive"};
+    }
+    auto call = std::make_shared<Call>();
+    // Counting down keeps these apart from the message ids.
+    const MessageIds::Text id = outbox_.message_ids().of(0 - ++requests_);
+    call->correlation_id.assign(id.begin(), id.end());
+    call->timeout = timeout;
+    call->deadline = deadline_after(timeout);
+    call->request = std::make_shared<Publish>(plan_.message(std::move(envelope)));
+    call->request->reply_deadline = call->deadline;
+    call->request->seen = true;
+    Properties& properties = call->request->message.rewrite().properties;
+    properties.correlation_id = call->correlation_id;
+    properties.reply_to = direct_reply_queue;
+    calls_.add(call);
+    PendingReply pending{shared_from_this(), call};
+    submit(call->request, true, stop);
+    return pending;
+}
+
+Envelope Sender::await_reply(Call& call, const std::stop_token& stop) {
+    if (!calls_.await(call, call.deadline, stop)) {
+        if (Clock::now() < call.deadline) {
+            Failure::cancelled().for_send(true).raise();
+        }
+        calls_.remove(call);
+        if (!call.reply && !call.failure) {
+            const bool written = withdraw(*call.request);
+            call.failure =
+                Failure::timeout((written ? "no reply came within " : "the request could not be sent within ") +
+                                 setting("its timeout", call.timeout) + " s")
+                    .during("calling exchange " + in_quotes(context_->options().topology.exchange))
+                    .for_send(written);
+        }
+    }
+    if (call.reply) {
+        return *call.reply;
+    }
+    call.failure.value_or(Failure::closed()).raise();
+}
+
+std::optional<Failure> Sender::close(Clock::time_point deadline, const std::stop_token& stop) {
+    outbox_.close();
+    calls_.fail_all(Failure::closed());
+    outbox_.await_all(deadline, stop);
+    context_->loop().run([this] { publisher_.shut_down(); });
+    return outbox_.take_all_failures();
+}
+
+} // namespace consoomer::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "connection.hpp"
+#include "event_loop.hpp"
+
+#include <consoomer/options.hpp>
+
+#include <sys/types.h>
+
+#include <memory>
+#include <stop_token>
+
+namespace consoomer::detail {
+
+/// An I/O thread and a connection for each direction, used by one transport or shared by `persistent` ones.
+/// There are two connections because the broker stops reading one that publishes during an alarm, acks included.
+class Session {
+public:
+    /// Each call needs one `leave`. It starts nothing.
+    static std::shared_ptr<Session> join(const Options& options);
+
+    /// From off the loop. The last to leave closes the connections, by the deadline, and ends the thread.
+    void leave(Clock::time_point deadline, const std::stop_token& stop);
+
+    explicit Session(const Options& options);
+
+    [[nodiscard]] EventLoop& loop() noexcept { return loop_; }
+    [[nodiscard]] Connection& connection(Direction direction) noexcept {
+        return direction == Direction::publishing ? publishing_ : consuming_;
+    }
+
+    /// In the child of a fork the thread is gone, locks may be held for ever, and the sockets are the parent's.
+    [[nodiscard]] bool is_in_forked_child() const noexcept;
+
+private:
+    [[nodiscard]] bool suits(const Options& options) const;
+
+    ConnectionOptions options_;
+    TlsOptions tls_;
+    pid_t process_;
+    /// Under the lock of the shared sessions, if it is one.
+    std::size_t users_ = 1;
+    EventLoop loop_;
+    Connection publishing_;
+    Connection consuming_;
+};
+
+} // namespace consoomer::detail

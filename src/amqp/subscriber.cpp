@@ -1,0 +1,355 @@
+#include "subscriber.hpp"
+
+#include "field_codec.hpp"
+
+#include <consoomer/detail/route_headers.hpp>
+
+#include <algorithm>
+#include <charconv>
+
+namespace consoomer::detail {
+
+namespace {
+
+constexpr Duration longest_ack_wait = std::chrono::milliseconds{3};
+/// Whoever deletes a queue is often about to declare it again.
+constexpr Duration redeclare_grace = std::chrono::milliseconds{500};
+
+/// A tag ends in the index of its queue.
+std::size_t queue_of(std::string_view tag) {
+    tag.remove_prefix(tag.rfind('.') + 1);
+    std::size_t index = SIZE_MAX;
+    std::from_chars(tag.data(), tag.data() + tag.size(), index);
+    return index;
+}
+
+std::optional<std::uint64_t> count_in(const Headers& headers, std::string_view name) {
+    const auto number = headers.integer(name);
+    return number && *number >= 0 ? std::optional{static_cast<std::uint64_t>(*number)} : std::nullopt;
+}
+
+} // namespace
+
+Subscriber::Subscriber(Context& context, Inbox& inbox, const std::vector<QueueOptions>& queues)
+    : context_{&context}, inbox_{&inbox}, attempt_timer_{context.loop()}, flush_timer_{context.loop()},
+      held_timer_{context.loop()} {
+    const Options& options = context.options();
+    for (const QueueOptions& queue : queues) {
+        const QueueFlags flags = queue.flags.value_or(QueueFlags{});
+        const bool typed = queue.arguments.contains("x-queue-type");
+        consumers_.push_back({.queue = queue.name,
+                              .stream = typed ? is_stream(queue) : options.consume.stream_offset.has_value(),
+                              .type_unknown = !typed && (flags.passive || !options.topology.auto_setup)});
+        owns_exclusive_queue_ = owns_exclusive_queue_ || flags.exclusive;
+    }
+}
+
+void Subscriber::start(bool paced) {
+    if (shut_down_ || ticket_ || attempt_timer_.is_set() || !inbox_->start_is_wanted()) {
+        return;
+    }
+    const Clock::time_point earliest = paced ? std::max(after_loss_, after_failure_) : after_loss_;
+    if (earliest > Clock::now()) {
+        attempt_timer_.set(earliest, [this] { attempt(); });
+    } else {
+        attempt();
+    }
+}
+
+void Subscriber::attempt() {
+    ++attempts_;
+    ticket_ = context_->admit();
+    if (!ticket_) {
+        end_attempt(Failure::circuit_open());
+        return;
+    }
+    Declarations steps = needed_declarations();
+    if (steps.empty()) {
+        open_channel();
+        return;
+    }
+    declarer_.emplace(*context_, Direction::consuming, std::move(steps), [this](Declared result) {
+        declarer_.reset();
+        if (result.failure) {
+            end_attempt(std::move(result.failure));
+        } else {
+            declared_ = true;
+            open_channel();
+        }
+    });
+}
+
+Declarations Subscriber::needed_declarations() const {
+    if (const TopologyOptions& topology = context_->options().topology; topology.auto_setup && !declared_) {
+        return full_plan(topology);
+    }
+    // Consuming a queue that is gone would close the channel, and take the other queues' deliveries with it.
+    Declarations lookups;
+    for (const Consumer& consumer : consumers_) {
+        if (channel_ && consumer.tag.empty()) {
+            lookups.push_back(queue_lookup(consumer.queue));
+        }
+    }
+    return lookups;
+}
+
+void Subscriber::open_channel() {
+    if (channel_open_) {
+        consume_next();
+    } else if (!channel_) {
+        channel_ = context_->open_channel(Direction::consuming, *this);
+    }
+}
+
+void Subscriber::on_channel_open() {
+    channel_open_ = true;
+    if (ticket_ && !declarer_) {
+        consume_next();
+    }
+}
+
+void Subscriber::consume_next() {
+    const auto consumer =
+        std::find_if(consumers_.begin(), consumers_.end(), [](const Consumer& each) { return each.tag.empty(); });
+    if (consumer == consumers_.end()) {
+        end_attempt(std::nullopt);
+        return;
+    }
+    const auto index = static_cast<std::size_t>(consumer - consumers_.begin());
+    starting_ = consumer->queue;
+    consumer->tag = "consoomer." + std::to_string(++tags_) + "." + std::to_string(index);
+    Table arguments = context_->options().consume.consumer_arguments;
+    if (consumer->stream) {
+        arguments.set("x-stream-offset", inbox_->stream_position(index));
+    }
+    amqp_basic_qos_t qos{0, static_cast<std::uint16_t>(inbox_->prefetch(index)), 0};
+    channel_->call(AMQP_BASIC_QOS_METHOD, &qos, [](Method) {});
+    Pool pool;
+    amqp_basic_consume_t consume{0, as_bytes(consumer->queue), as_bytes(consumer->tag), 0, 0, 0,
+                                 0, to_amqp(arguments, pool)};
+    channel_->call(AMQP_BASIC_CONSUME_METHOD, &consume, [this, index, attempt = attempts_](Method) {
+        inbox_->stream_subscribed(index);
+        if (ticket_ && attempt == attempts_) {
+            starting_.clear();
+            consume_next();
+        }
+    });
+}
+
+void Subscriber::end_attempt(std::optional<Failure> failure) {
+    if (failure && failure->reply_code == 405) {
+        failure->retryable = is_transient_reply(405, "", owns_exclusive_queue_ && ever_consumed_);
+    }
+    if (ticket_) {
+        context_->record(*std::exchange(ticket_, std::nullopt), failure);
+    }
+    declarer_.reset();
+    starting_.clear();
+    if (failure) {
+        after_failure_ =
+            deadline_after(std::max(pause_.after_failure({}, random_fraction()), ReconnectPause::shortest));
+    } else {
+        consuming_since_ = Clock::now();
+        ever_consumed_ = true;
+    }
+    inbox_->end_attempt(std::move(failure));
+}
+
+void Subscriber::abort_attempt() {
+    attempt_timer_.cancel();
+    declarer_.reset();
+    starting_.clear();
+    consuming_since_.reset();
+    if (ticket_) {
+        context_->record(*std::exchange(ticket_, std::nullopt), CircuitBreaker::Outcome::ignored);
+    }
+}
+
+void Subscriber::note_loss(Duration least_pause) {
+    declared_ = declared_ && !context_->options().topology.redeclare_on_reconnect;
+    if (const auto since = std::exchange(consuming_since_, std::nullopt)) {
+        after_loss_ =
+            deadline_after(std::max(least_pause, pause_.after_failure(Clock::now() - *since, random_fraction())));
+    }
+}
+
+void Subscriber::on_channel_lost(const Failure& failure) {
+    channel_.reset();
+    channel_open_ = false;
+    arrivals_.clear();
+    for (Consumer& consumer : consumers_) {
+        consumer.tag.clear();
+    }
+    if (failure.kind == Failure::Kind::broker && !ticket_) { // a lost connection has been logged already
+        context_->log().warn("the channel that consumes queue " + in_quotes(consumers_.front().queue) +
+                             (consumers_.size() > 1 ? " and others" : "") +
+                             " was closed, and its unsettled messages will be delivered again: " + failure.message);
+    }
+    note_loss(Duration::zero());
+    generation_ = inbox_->lose_channel(failure);
+    if (ticket_) {
+        end_attempt(starting_.empty() ? failure : failure.during("consuming queue " + in_quotes(starting_)));
+    }
+    for (const Task& done : std::exchange(stopped_, {})) {
+        done();
+    }
+}
+
+void Subscriber::on_notice(Method method) {
+    if (method.id == AMQP_BASIC_CANCEL_METHOD) {
+        on_cancelled(as_text(method.as<amqp_basic_cancel_t>().consumer_tag));
+    }
+}
+
+void Subscriber::on_cancelled(std::string_view tag) {
+    const std::size_t index = queue_of(tag);
+    if (index >= consumers_.size() || consumers_[index].tag != tag) {
+        return;
+    }
+    hand_over();
+    consumers_[index].tag.clear();
+    const Failure cause = Failure::connection(
+        ConnectStage::established, "the broker cancelled the consumer of queue " + in_quotes(consumers_[index].queue) +
+                                       ": the queue was deleted, its node is down, or the consumer timeout fired");
+    context_->log().warn(cause.message);
+    note_loss(context_->options().topology.redeclare_on_reconnect ? Duration::zero() : redeclare_grace);
+    inbox_->lose_consumer(cause);
+}
+
+void Subscriber::on_message(Inbound& message) {
+    const std::size_t index = queue_of(message.consumer_tag);
+    if (message.returned || index >= consumers_.size()) {
+        return;
+    }
+    Consumer& consumer = consumers_[index];
+    Headers& headers = message.content->headers;
+    auto delivery = std::make_shared<AmqpDelivery>();
+    delivery->queue = index;
+    ReceivedStamp& stamp = delivery->stamp;
+    stamp.queue = consumer.queue;
+    stamp.exchange = message.exchange;
+    stamp.routing_key = message.routing_key;
+    stamp.redelivered = message.redelivered;
+    stamp.delivery_tag = message.delivery_tag;
+    stamp.generation = generation_;
+    if (message.redelivered) { // on a first delivery the header is the publisher's
+        stamp.delivery_count = count_in(headers, "x-delivery-count").value_or(1);
+    }
+    route_header::absorb(headers, stamp);
+    if (consumer.stream || consumer.type_unknown) {
+        stamp.stream_offset = count_in(headers, "x-stream-offset");
+        consumer.stream = consumer.stream || stamp.stream_offset;
+        delivery->stream_content = stamp.stream_offset ? message.content : nullptr;
+    }
+
+    std::optional<Verdict> verdict;
+    if (message.consumer_tag != consumer.tag) { // on its way while the consumer was being cancelled
+        verdict = Verdict::requeue;
+    } else if (!message.poison.empty()) {
+        verdict = Verdict::reject;
+        context_->log().error("rejected message " + in_quotes(message.content->properties.message_id.value_or("")) +
+                              " of queue " + in_quotes(consumer.queue) + " unread: " + message.poison);
+    }
+    arrivals_.push_back({EnvelopeAccess::received(std::move(message.content), std::move(delivery)), verdict});
+}
+
+void Subscriber::hand_over() {
+    if (!arrivals_.empty()) {
+        context_->message_moved(Clock::now());
+        if (inbox_->deliver(arrivals_)) {
+            flush();
+        }
+    }
+}
+
+void Subscriber::flush(bool timer_fired) {
+    inbox_->take_settlements(frames_, timer_fired);
+    for (const Settlement& frame : frames_) {
+        if (!channel_open_) {
+            break;
+        }
+        if (frame.verdict == Verdict::ack) {
+            amqp_basic_ack_t ack{frame.tag, frame.multiple ? 1 : 0};
+            channel_->cast(AMQP_BASIC_ACK_METHOD, &ack);
+        } else {
+            amqp_basic_nack_t nack{frame.tag, 0, frame.verdict == Verdict::requeue ? 1 : 0};
+            channel_->cast(AMQP_BASIC_NACK_METHOD, &nack);
+        }
+    }
+    frames_.clear();
+}
+
+void Subscriber::flush_soon() {
+    if (!shut_down_) {
+        flush_timer_.set_by(deadline_after(longest_ack_wait), [this] { flush(true); });
+    }
+}
+
+void Subscriber::release_held_at(Clock::time_point due) {
+    if (!shut_down_) {
+        held_timer_.set_by(due, [this] {
+            release_held_at(inbox_->release_held(Clock::now()));
+            flush();
+        });
+    }
+}
+
+void Subscriber::after_round_trip(Task then) {
+    amqp_basic_qos_t unchanged{0, static_cast<std::uint16_t>(inbox_->prefetch(0)), 0};
+    channel_->call(AMQP_BASIC_QOS_METHOD, &unchanged, [then = std::move(then)](Method) { then(); });
+}
+
+void Subscriber::stop(Task done) {
+    abort_attempt();
+    inbox_->stop_consuming();
+    declared_ = false; // an auto-delete queue goes with its consumer
+    if (!channel_open_) {
+        done();
+        return;
+    }
+    const auto awaited = std::make_shared<std::size_t>(1);
+    const Task count_down = [this, awaited] {
+        if (--*awaited == 0) {
+            hand_over();
+            flush();
+            after_round_trip([this] {
+                if (!stopped_.empty()) {
+                    const Task first = std::move(stopped_.front());
+                    stopped_.erase(stopped_.begin());
+                    first();
+                }
+            });
+        }
+    };
+    stopped_.push_back(std::move(done));
+    for (Consumer& consumer : consumers_) {
+        if (const std::string tag = std::exchange(consumer.tag, {}); !tag.empty()) {
+            ++*awaited;
+            amqp_basic_cancel_t cancel{as_bytes(tag), 0};
+            channel_->call(AMQP_BASIC_CANCEL_METHOD, &cancel, [count_down](Method) { count_down(); });
+        }
+    }
+    flush();
+    count_down();
+}
+
+void Subscriber::shut_down(Task done) {
+    shut_down_ = true;
+    abort_attempt();
+    flush_timer_.cancel();
+    held_timer_.cancel();
+    inbox_->close();
+    flush();
+    inbox_->lose_channel(Failure::closed());
+    channel_open_ = false;
+    for (const Task& stopped : std::exchange(stopped_, {})) {
+        stopped();
+    }
+    if (channel_) {
+        std::exchange(channel_, nullptr)->close(std::move(done));
+    } else {
+        done();
+    }
+}
+
+} // namespace consoomer::detail

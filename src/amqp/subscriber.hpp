@@ -1,0 +1,95 @@
+#pragma once
+
+#include "channel.hpp"
+#include "context.hpp"
+#include "declarer.hpp"
+#include "inbox.hpp"
+
+#include <consoomer/detail/pacing.hpp>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace consoomer::detail {
+
+/// Keeps a consumer on each queue, on one channel, fills the inbox and sends its settlements. For use on the loop.
+class Subscriber final : ChannelListener {
+public:
+    Subscriber(Context& context, Inbox& inbox, const std::vector<QueueOptions>& queues);
+
+    /// Makes one attempt to start the consumers that are missing. Unless `paced`, a failure of the previous attempt
+    /// does not hold it back, since the caller has its own backoff.
+    void start(bool paced);
+    /// `done` runs, perhaps at once, when the broker has what was given back or the channel is gone.
+    void stop(Task done);
+    /// `done` runs, perhaps at once, when the broker has the last acks or cannot be expected to answer.
+    void shut_down(Task done);
+
+    void flush(bool timer_fired = false);
+    void flush_soon();
+    void release_held_at(Clock::time_point due);
+
+private:
+    struct Consumer {
+        std::string queue;
+        /// Empty while there is no consumer.
+        std::string tag{};
+        bool stream = false;
+        /// Nothing that we declare says what type of queue it is.
+        bool type_unknown = false;
+    };
+
+    void attempt();
+    void open_channel();
+    void consume_next();
+    void end_attempt(std::optional<Failure> failure);
+    void abort_attempt();
+    void note_loss(Duration least_pause);
+    void on_cancelled(std::string_view tag);
+    void after_round_trip(Task then);
+    void hand_over();
+    [[nodiscard]] Declarations needed_declarations() const;
+
+    void on_channel_open() override;
+    void on_channel_lost(const Failure& failure) override;
+    void on_notice(Method method) override;
+    void on_message(Inbound& message) override;
+    void on_read_done() override { hand_over(); }
+
+    Context* context_;
+    Inbox* inbox_;
+    std::vector<Consumer> consumers_;
+    bool owns_exclusive_queue_ = false;
+    std::shared_ptr<Channel> channel_;
+    bool channel_open_ = false;
+    std::uint64_t generation_ = 1;
+    bool shut_down_ = false;
+
+    /// Set during an attempt.
+    std::optional<CircuitBreaker::Ticket> ticket_;
+
+    std::uint64_t attempts_ = 0;
+    std::uint64_t tags_ = 0;
+    std::optional<Declarer> declarer_;
+    bool declared_ = false;
+    /// The queue whose consumer is being started.
+    std::string starting_;
+    std::optional<Clock::time_point> consuming_since_;
+    bool ever_consumed_ = false;
+    ReconnectPause pause_;
+    /// No attempt starts before the first, and no paced one before the second.
+    Clock::time_point after_loss_;
+    Clock::time_point after_failure_;
+    /// Those that `stop` has yet to call.
+    std::vector<Task> stopped_;
+
+    std::vector<Inbox::Arrival> arrivals_;
+    std::vector<Settlement> frames_;
+    Timer attempt_timer_;
+    Timer flush_timer_;
+    Timer held_timer_;
+};
+
+} // namespace consoomer::detail

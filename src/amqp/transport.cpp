@@ -1,0 +1,204 @@
+#include <consoomer/transport.hpp>
+
+#include "admin.hpp"
+#include "transport_state.hpp"
+
+#include <consoomer/detail/trace_scope.hpp>
+#include <consoomer/detail/transport_access.hpp>
+#include <consoomer/dsn.hpp>
+
+namespace consoomer {
+
+namespace {
+
+std::shared_ptr<detail::TransportState> make_state(Options options) {
+    validate(options);
+    return std::make_shared<detail::TransportState>(std::move(options));
+}
+
+void close_state(detail::TransportState& state, const std::stop_token& stop) {
+    detail::Context& context = *state.context;
+    if (!context.begin_closing()) {
+        return;
+    }
+    const Clock::time_point deadline = detail::deadline_or_never(context.options().connection.rpc_timeout);
+    const auto acks_arrived = state.receiver->close();
+    const std::optional<detail::Failure> unreported = state.sender->close(deadline, stop);
+    acks_arrived->wait(deadline, stop);
+    context.finish_closing(deadline, stop);
+    if (unreported) {
+        unreported->raise();
+    }
+}
+
+void dispose(std::shared_ptr<detail::TransportState> state) noexcept {
+    if (!state) {
+        return;
+    }
+    if (state->context->is_in_forked_child()) {
+        // Kept for ever, where a leak checker still finds it: there is no thread to join here.
+        static auto* const left_by_the_parent = new std::vector<std::shared_ptr<detail::TransportState>>;
+        left_by_the_parent->push_back(std::move(state));
+        return;
+    }
+    try {
+        close_state(*state, {});
+    } catch (const std::exception& error) {
+        state->context->log().error(std::string{"while the transport was being destroyed: "} + error.what());
+    }
+}
+
+template <class Send>
+decltype(auto) traced(const Options& options, Envelope envelope, Send send) {
+    return detail::traced_send(options.tracer, options.topology.exchange, std::move(envelope), send);
+}
+
+} // namespace
+
+Transport::Transport(std::string_view dsn) : Transport{parse_dsn(dsn)} {}
+
+Transport::Transport(Options options) : state_{make_state(std::move(options))} {}
+
+Transport::Transport(Transport&& other) noexcept = default;
+
+Transport& Transport::operator=(Transport&& other) noexcept {
+    if (this != &other) {
+        dispose(state_);
+        state_ = std::move(other.state_);
+    }
+    return *this;
+}
+
+Transport::~Transport() {
+    dispose(state_); // a copy, since event callbacks may call the transport meanwhile
+}
+
+detail::TransportState& Transport::state() const {
+    if (!state_) {
+        throw InvalidArgument{"this transport has been moved from; use the one that it was moved to"};
+    }
+    return *state_;
+}
+
+void Transport::send(Envelope envelope, const std::stop_token& stop) {
+    traced(options(), std::move(envelope), [&](Envelope ready) { state_->sender->send(std::move(ready), stop); });
+}
+
+Confirmation Transport::send_async(Envelope envelope, const std::stop_token& stop) {
+    return traced(options(), std::move(envelope),
+                  [&](Envelope ready) { return state_->sender->send_async(std::move(ready), stop); });
+}
+
+void Transport::flush(const std::stop_token& stop) {
+    state().sender->flush(stop);
+}
+
+std::vector<Envelope> Transport::get(Duration timeout, const std::stop_token& stop) {
+    std::vector<Envelope> batch;
+    detail::Inbox::Visit visit{.timeout = timeout};
+    state().receiver->take(batch, options().consume.batch_size, visit, false, stop);
+    return batch;
+}
+
+std::vector<Envelope> Transport::get(const std::stop_token& stop) {
+    return get(options().connection.read_timeout, stop);
+}
+
+bool Transport::ack(const Envelope& envelope) {
+    return state().receiver->settle(envelope, detail::Verdict::ack);
+}
+
+bool Transport::reject(const Envelope& envelope) {
+    return state().receiver->settle(envelope, detail::Verdict::reject);
+}
+
+bool Transport::requeue(const Envelope& envelope) {
+    return state().receiver->settle(envelope, detail::Verdict::requeue);
+}
+
+bool Transport::reject_because(const Envelope& envelope, const Error& reason) {
+    return detail::reject_because(state(), envelope, reason);
+}
+
+void Transport::consume_with(const std::function<void(const Envelope&)>& handler, const std::stop_token& stop) {
+    const auto kept_alive = state_; // a handler may move the transport
+    detail::run_consume_loop(state(), handler, stop);
+}
+
+void Transport::stop_consuming(const std::stop_token& stop) {
+    state().receiver->stop_consuming(detail::deadline_or_never(options().connection.rpc_timeout), stop);
+}
+
+Envelope Transport::request(Envelope envelope, Duration timeout, const std::stop_token& stop) {
+    return traced(options(), std::move(envelope),
+                  [&](Envelope ready) { return state_->sender->request(std::move(ready), timeout, stop).wait(stop); });
+}
+
+PendingReply Transport::request_async(Envelope envelope, Duration timeout, const std::stop_token& stop) {
+    return traced(options(), std::move(envelope),
+                  [&](Envelope ready) { return state_->sender->request(std::move(ready), timeout, stop); });
+}
+
+void Transport::reply(const Envelope& request, Envelope response, const std::stop_token& stop) {
+    traced(options(), std::move(response),
+           [&](Envelope ready) { state_->sender->reply(request, std::move(ready), stop); });
+}
+
+void Transport::connect(const std::stop_token& stop) {
+    detail::admin::connect(*state().context, stop);
+}
+
+void Transport::setup(const std::stop_token& stop) {
+    detail::admin::setup(*state().context, stop);
+}
+
+std::vector<TopologyFinding> Transport::check_topology(const std::stop_token& stop) {
+    return detail::admin::check_topology(*state().context, stop);
+}
+
+std::vector<QueueStats> Transport::queue_stats(const std::stop_token& stop) {
+    return detail::admin::queue_stats(*state().context, stop);
+}
+
+std::size_t Transport::message_count(const std::stop_token& stop) {
+    std::size_t count = 0;
+    for (const QueueStats& queue : queue_stats(stop)) {
+        count += queue.messages;
+    }
+    return count;
+}
+
+std::size_t Transport::purge(const std::stop_token& stop) {
+    return detail::admin::purge(*state().context, stop);
+}
+
+Metrics Transport::metrics() const {
+    Metrics metrics;
+    state().context->add_to(metrics);
+    state_->sender->outbox().add_to(metrics);
+    state_->receiver->inbox().add_to(metrics);
+    return metrics;
+}
+
+Health Transport::health() const {
+    return state().context->health();
+}
+
+const Options& Transport::options() const {
+    return state().context->options();
+}
+
+void Transport::close(const std::stop_token& stop) {
+    const auto kept_alive = state_;
+    close_state(state(), stop);
+}
+
+std::optional<Envelope> detail::TransportAccess::poll(Transport& transport) {
+    return transport.state().receiver->poll();
+}
+
+void detail::TransportAccess::watch(Transport& transport, std::function<void()> ring) {
+    transport.state().receiver->inbox().watch(std::move(ring));
+}
+
+} // namespace consoomer
