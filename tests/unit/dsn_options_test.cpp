@@ -185,6 +185,7 @@ TEST_CASE("options that cannot work together are refused", "[dsn]") {
                     {"default_publish_routing_key=" + too_long, "255 bytes"},
                     {"exchange_arguments[" + too_long + "]=1", "255 bytes"},
                     {"queue=%ff", "UTF-8"},
+                    {"queue=q&binding_keys[]=%ff", "UTF-8"},
                     {"queue=a%0Ab", "line break"},
                     {"exchange_type=drect", "direct, fanout"},
                     {"ssl_cacert=/ca", "without TLS"},

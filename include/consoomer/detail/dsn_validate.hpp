@@ -41,12 +41,12 @@ inline void check_text(std::string_view text, std::string_view option) {
 inline void check_key(std::string_view key, std::string_view option) {
     require(key.size() <= longest_name, option, "is longer than the 255 bytes that AMQP allows for a name or key");
     check_text(key, option);
+    require(is_utf8(key), option, "must be valid UTF-8");
 }
 
 inline void check_name(std::string_view name, std::string_view option) {
     require(!name.empty(), option, "must not have an empty name");
     check_key(name, option);
-    require(is_utf8(name), option, "must be valid UTF-8");
     // The broker strips them when it declares, and so would not find the name again.
     require(name.find_first_of("\r\n") == npos, option, "must not hold a line break");
 }
@@ -117,7 +117,6 @@ inline void check_connection(const ConnectionOptions& connection) {
     check_name(connection.vhost, "vhost");
     require(std::in_range<std::uint16_t>(connection.heartbeat.count()), "heartbeat", "must be from 0 to 65535 seconds");
     check_key(connection.connection_name.value_or(""), "connection_name");
-    require(is_utf8(connection.connection_name.value_or("")), "connection_name", "must be valid UTF-8");
 }
 
 inline void check_tls(const TlsOptions& tls) {
