@@ -1,4 +1,2 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-if(sources)
-    consoomer_add_test(integration_tests SOURCES ${sources} LABELS broker threads)
-endif()
+consoomer_add_test(integration_tests SOURCES ${sources} LABELS broker threads SPLIT delays ladder queue_types waits)
