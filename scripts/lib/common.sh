@@ -17,14 +17,13 @@ fail() {
 
 # configure PRESET [cmake option...]: sets up build/PRESET, with ccache if it is installed.
 configure() {
-    local options=(--preset "$@" --log-level=WARNING)
     if command -v ccache >/dev/null; then
         # These let a clone in another folder, and the precompiled header, use the cache.
         export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
         export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
-        options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+        export CMAKE_CXX_COMPILER_LAUNCHER=ccache
     fi
-    cmake "${options[@]}" >/dev/null
+    cmake --preset "$@" --log-level=WARNING >/dev/null
 }
 
 # build PRESET [target...]: the programs land in build/PRESET/bin.

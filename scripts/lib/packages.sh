@@ -3,8 +3,8 @@
 
 core_packages=(g++ cmake ninja-build git librabbitmq-dev libfmt-dev libspdlog-dev libasio-dev libssl-dev)
 messenger_packages=(nlohmann-json3-dev libyaml-cpp-dev libpq-dev libsqlite3-dev)
-# The CMake package of prometheus-cpp looks for the last three.
-cli_packages=(libcli11-dev prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev)
+# The CMake package of prometheus-cpp looks for the last four.
+cli_packages=(libcli11-dev prometheus-cpp-dev civetweb libcivetweb-dev libcurl4-openssl-dev zlib1g-dev)
 broker_packages=(rabbitmq-server openssl)
 symfony_packages=(
     php-cli php-amqp php-pgsql php-sqlite3 php-doctrine-dbal
@@ -14,7 +14,7 @@ symfony_packages=(
 # All that a build with every part and its tests needs. The package prometheus has promtool.
 test_packages=(
     "${core_packages[@]}" "${messenger_packages[@]}" "${cli_packages[@]}" "${broker_packages[@]}"
-    "${symfony_packages[@]}" catch2 ccache postgresql prometheus python3 python3-pika
+    "${symfony_packages[@]}" catch2 ccache curl postgresql prometheus python3 python3-pika
 )
 
 # need_packages PACKAGE...: installs those that are missing. Elsewhere than on Debian it lists them and goes on.

@@ -43,7 +43,7 @@ void build_and_run_consumer(const std::string& build, const std::vector<std::str
     INFO(configured.out << configured.err);
     REQUIRE(configured.status == 0);
     CHECK(configured.err.empty());
-    run_checked({CMAKE, "--build", build, "--parallel", "2"}, {}, build_time);
+    run_checked({CMAKE, "--build", build, "--parallel", "2"}, {.env = {{"CCACHE_BASEDIR", build}}}, build_time);
 
     Peer peer;
     const std::string name = peer.temporary_name();
