@@ -118,12 +118,14 @@ macro(_consoomer_provide_asio)
             _consoomer_download(consoomer_asio chriskohlhoff/asio 03cf5f86a780dd102f1cdd3a59d1244d12143e46) # 1.38.0
             target_include_directories(consoomer_renamed_asio SYSTEM INTERFACE ${source_dir}/include)
         endif()
-        target_compile_definitions(consoomer_renamed_asio INTERFACE
-            ASIO_STANDALONE
-            ASIO_DISABLE_CO_AWAIT
-            asio=consoomer_asio
-            asio_detail_posix_thread_function=consoomer_asio_detail_posix_thread_function
-            asio_signal_handler=consoomer_asio_signal_handler)
+        set(global_names
+            asio asio_detail_posix_thread_function asio_signal_handler
+            asio_prefer_fn asio_query_fn asio_require_fn asio_require_concept_fn)
+        foreach(operation bulk_execute connect execute schedule set_done set_error set_value start submit)
+            list(APPEND global_names asio_execution_${operation}_fn)
+        endforeach()
+        list(TRANSFORM global_names REPLACE "^(.+)$" "\\1=consoomer_\\1" OUTPUT_VARIABLE renames)
+        target_compile_definitions(consoomer_renamed_asio INTERFACE ASIO_STANDALONE ASIO_DISABLE_CO_AWAIT ${renames})
     endif()
     set(provided $<BUILD_INTERFACE:consoomer_renamed_asio>)
 endmacro()

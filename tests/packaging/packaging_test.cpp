@@ -132,11 +132,11 @@ TEST_CASE("no symbol of the library can clash with another Asio") {
     std::vector<std::string> clashing;
     const std::string library = build_path("src/amqp/" CORE_LIBRARY);
     for (const std::string& symbol : lines_of(run_checked({"nm", "--defined-only", "--extern-only", "-j", library}))) {
-        // A mangled name spells the namespace with its length, and Asio's C functions start with its name.
-        if (contains(symbol, "N4asio") || contains(symbol, "NK4asio") || symbol.starts_with("asio")) {
+        if (contains(symbol, "consoomer_asio")) {
+            ++renamed;
+        } else if (contains(symbol, "asio")) {
             clashing.push_back(symbol);
         }
-        renamed += contains(symbol, "14consoomer_asio") ? 1U : 0U;
     }
     CHECK(renamed > 0);
     CHECK(clashing == std::vector<std::string>{});
