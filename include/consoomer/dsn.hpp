@@ -25,7 +25,7 @@ void validate(const Options& options);
 
 /// The options in effect, without the password: `hosts` (an array of tables with `host` and `port`), `user`, `vhost`,
 /// `exchange`, and every option under its DSN name, in the DSN's units. Seconds are doubles, other numbers are
-/// `std::int64_t`, and what is left to the broker is null.
+/// `std::int64_t`. `queue_type` and `connection_name` are null unless they were given.
 [[nodiscard]] Table describe(const Options& options);
 
 /// A DSN with the options that differ from the defaults, and `***` for the password. Safe to log.
