@@ -9,6 +9,7 @@
 #include <consoomer/consoomer.hpp>
 #include <consoomer/sql/sql.hpp>
 
+#include <spdlog/logger.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -78,6 +79,8 @@ bool run() {
     if (const char* url = std::getenv("DATABASE_URL"); url == nullptr || *url == '\0') {
         config.database_url = "sqlite://" + folder.path + "/messages.db";
     }
+    // The callbacks below print each failure, so a logger with no sinks keeps it from showing twice.
+    config.logger = std::make_shared<spdlog::logger>("federation");
     messenger::Bus bus{config, sql::transports()};
     declare_messages(bus);
     bus.setup_all();

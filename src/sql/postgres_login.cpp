@@ -53,8 +53,9 @@ ConnectionError refusal(const Options& options, const std::string& reason) {
         ConnectStage stage;
         bool retryable;
     };
-    constexpr std::array<Symptom, 13> symptoms{{
+    constexpr std::array<Symptom, 14> symptoms{{
         {"could not translate host name", ConnectStage::lookup, true},
+        {"for connection option", ConnectStage::tcp, false},
         {"certificate", ConnectStage::tls, false},
         {"does not support SSL", ConnectStage::tls, false},
         {"invalid sslmode", ConnectStage::tls, false},

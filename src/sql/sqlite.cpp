@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// SQLite announces nothing, but can say in microseconds whether anybody has written.
-constexpr Duration change_check_interval = 100ms;
+constexpr Duration change_check_interval = 200ms;
 
 void check_path(const Options& options, IfMissing if_missing) {
     namespace fs = std::filesystem;

@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 namespace consoomer::sql::detail {
@@ -65,7 +66,7 @@ std::string Statements::unclaimed(Seconds now) {
 }
 
 std::string Statements::still_ours(const Claim& claim) {
-    return fmt::format("id = {} AND delivered_at IN ({}, {})", claim.id, bind(claim.confirmed), bind(claim.attempted));
+    return fmt::format("delivered_at IN ({}, {})", bind(claim.confirmed), bind(claim.attempted));
 }
 
 std::string Statements::state(Seconds now) {
@@ -144,8 +145,8 @@ std::vector<RowId> Statements::renew(std::span<const Claim> claims) {
     std::vector<RowId> kept;
     connection_.begin(stop_);
     for (const Claim& claim : claims) {
-        const Result renewed = run(fmt::format("UPDATE {} SET delivered_at = {} WHERE {} RETURNING id", table_,
-                                               bind(claim.attempted), still_ours(claim)));
+        const Result renewed = run(fmt::format("UPDATE {} SET delivered_at = {} WHERE id = {} AND {} RETURNING id",
+                                               table_, bind(claim.attempted), claim.id, still_ours(claim)));
         if (!renewed.empty()) {
             kept.push_back(claim.id);
         }
@@ -154,32 +155,38 @@ std::vector<RowId> Statements::renew(std::span<const Claim> claims) {
     return kept;
 }
 
+// The test is not in WHERE, so that it waits for the row's lock: the commit of the claim may still be under way.
 void Statements::release(const Claim& claim) {
-    const std::string pause =
-        claim.fate == Fate::release_after_pause
-            ? ", available_at = " + bind(due_at(std::chrono::system_clock::now(), std::chrono::seconds{1}))
-            : "";
-    run(fmt::format("UPDATE {} SET delivered_at = NULL{} WHERE {} RETURNING id{}", table_, pause, still_ours(claim),
-                    and_notify(options_.queue_name)));
+    const std::string ours = still_ours(claim);
+    const std::string due = claim.fate == Fate::release_after_pause
+                                ? bind(due_at(std::chrono::system_clock::now(), std::chrono::seconds{1}))
+                                : "available_at";
+    run(fmt::format("UPDATE {0} SET delivered_at = CASE WHEN {1} THEN NULL ELSE delivered_at END,"
+                    " available_at = CASE WHEN {1} THEN {2} ELSE available_at END WHERE id = {3} RETURNING id{4}",
+                    table_, ours, due, claim.id, and_notify(options_.queue_name)));
 }
 
-// A row that has been handled goes even if its claim has lapsed, which spares it another delivery.
+// An id alone is not enough to delete by: after a failover or a restore it may name another message.
 void Statements::settle(std::span<const Claim> claims) {
-    std::vector<RowId> handled;
+    std::map<std::pair<Seconds, Seconds>, std::vector<RowId>> handled;
+    std::vector<Claim> released;
     for (const Claim& claim : claims) {
         if (claim.fate == Fate::remove) {
-            handled.push_back(claim.id);
+            handled[{claim.confirmed, claim.attempted}].push_back(claim.id);
+        } else {
+            released.push_back(claim);
         }
     }
-    const bool several_statements = handled.size() < claims.size();
+    const bool several_statements = handled.size() + released.size() > 1;
     if (several_statements) {
         connection_.begin(stop_);
     }
-    remove(handled, true);
-    for (const Claim& claim : claims) {
-        if (claim.fate != Fate::remove) {
-            release(claim);
-        }
+    for (const auto& [times, ids] : handled) {
+        run(fmt::format("DELETE FROM {} WHERE {} AND {}", table_, id_in(ids),
+                        still_ours({.confirmed = times.first, .attempted = times.second})));
+    }
+    for (const Claim& claim : released) {
+        release(claim);
     }
     if (several_statements) {
         connection_.commit(stop_);

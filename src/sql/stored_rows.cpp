@@ -97,7 +97,7 @@ public:
             }
         };
         try {
-            connection->commit({});
+            connection->commit(stop_);
         } catch (...) {
             adopt();
             throw;

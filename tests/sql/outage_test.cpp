@@ -180,9 +180,11 @@ TEST_CASE("A claim whose commit is never answered is released", "[outage]") {
     relay.refuse();
     relay.cut();
     CHECK_THROWS_AS(getting.get(), ConnectionError);
-    gate.reset();
-    REQUIRE(wait_until([&] { return table.count("delivered_at IS NOT NULL") == 1; }));
     relay.resume();
+    const std::string release_waits =
+        "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'transactionid' AND query LIKE $1";
+    CHECK(wait_until([&] { return !table.sql(release_waits, {'%' + table.name() + '%'}).empty(); }));
+    gate.reset();
     CHECK(transport.ack(next_despite_errors(transport)));
 }
 

@@ -161,6 +161,19 @@ TEST_CASE("Rows that are given back are free at once") {
     CHECK(table.count("delivered_at IS NULL") == 3);
 }
 
+TEST_CASE("A late ack spares another message that has been given the same id") {
+    ON_EACH_DATABASE(table);
+    table.fill(1, "{}");
+    sql::Transport transport{table.dsn("prefetch=1")};
+    const Envelope envelope = next_message(transport);
+    transport.stop_consuming();
+    table.sql("DROP TABLE $T");
+    table.fill(1, "{}");
+    transport.ack(envelope);
+    transport.flush();
+    CHECK(table.count("id = 1") == 1);
+}
+
 TEST_CASE("A row that another session has locked is skipped") {
     const TestTable table{"postgresql"};
     table.fill(2, "{}");

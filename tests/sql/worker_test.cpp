@@ -63,7 +63,9 @@ struct Tally {
         ++times.at(static_cast<std::size_t>(job.number - 1));
         ++total;
     }
-    [[nodiscard]] std::ptrdiff_t handled(int how_often) const { return std::count(times.begin(), times.end(), how_often); }
+    [[nodiscard]] std::ptrdiff_t handled(int how_often) const {
+        return std::count(times.begin(), times.end(), how_often);
+    }
 
     std::vector<std::atomic<int>> times;
     std::atomic<int> total = 0;
