@@ -102,8 +102,9 @@ TEST_CASE_METHOD(Fixture, "send() waits for the confirm only with publisher_conf
 
 TEST_CASE_METHOD(Fixture, "a confirm that misses confirm_timeout leaves the outcome open", "[waits]") {
     Transport transport = ready("confirm_timeout=0.3");
+    // Its confirm must not be stalled too, or its timeout would end the next send early.
     (void)transport.send_async(Envelope{"warm"});
-    REQUIRE(comes_to_hold(1));
+    REQUIRE(wait_until([&] { return transport.metrics().unconfirmed == 0; }));
     relay.stall(Direction::to_client);
     const Duration elapsed =
         time_of([&] { CHECK(thrown<Timeout>([&] { transport.send(Envelope{"stored"}); }).may_have_arrived()); });
