@@ -1,0 +1,1 @@
+consoomer_add_program(example_worker SOURCES worker.cpp LINK consoomer::messenger)
