@@ -36,8 +36,8 @@ void call_handler(Function& function, const Arguments&... arguments) {
 
 template <class Message, class Function, class Json = nlohmann::json>
 Handler typed_handler(Function function) {
-    return {[](const Json& json) -> std::shared_ptr<const void> {
-                return std::make_shared<Message>(json.template get<Message>());
+    return {[](const Json& document) -> std::shared_ptr<const void> {
+                return std::make_shared<Message>(document.template get<Message>());
             },
             [shared = std::make_shared<Function>(std::move(function))](const void* erased,
                                                                        const messenger::Context& context) {
