@@ -1,0 +1,102 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace consoomer::cli {
+
+struct TargetArguments {
+    /// A DSN, `-`, or the name of a transport in `config`.
+    std::optional<std::string> name{};
+    std::optional<std::string> config{};
+};
+
+struct HelpArguments {
+    std::string text{};
+};
+
+struct CheckArguments {
+    TargetArguments target{};
+    bool json = false;
+};
+
+struct SetupArguments {
+    TargetArguments target{};
+};
+
+struct SendArguments {
+    TargetArguments target{};
+    std::optional<std::string> body{};
+    bool lines = false;
+    std::optional<std::string> routing_key{};
+    std::vector<std::pair<std::string, std::string>> headers{};
+    std::optional<std::string> content_type{};
+    std::optional<std::int64_t> priority{};
+    std::optional<std::chrono::milliseconds> delay{};
+};
+
+struct ConsumeArguments {
+    TargetArguments target{};
+    std::optional<std::int64_t> count{};
+    std::optional<std::chrono::milliseconds> idle_timeout{};
+    bool json = false;
+};
+
+struct WorkArguments {
+    std::vector<std::string> transports{};
+    std::optional<std::string> config{};
+    std::optional<std::int64_t> threads{};
+    std::optional<std::int64_t> limit{};
+    std::optional<std::chrono::milliseconds> time_limit{};
+    std::optional<std::chrono::milliseconds> command_timeout{};
+    std::optional<std::chrono::milliseconds> stop_timeout{};
+    std::optional<std::string> metrics{};
+    std::vector<std::string> command{};
+};
+
+struct StatsArguments {
+    TargetArguments target{};
+    bool watch = false;
+    std::optional<std::chrono::milliseconds> interval{};
+    bool json = false;
+};
+
+struct FailedArguments {
+    enum class Action { list, show, retry, remove };
+
+    Action action = Action::list;
+    TargetArguments target{};
+    std::vector<std::int64_t> ids{};
+    std::optional<std::string> type{};
+    bool all = false;
+    bool group = false;
+    std::optional<std::int64_t> limit{};
+    std::optional<std::string> to{};
+    bool claimed = false;
+    bool yes = false;
+    bool json = false;
+};
+
+struct PurgeArguments {
+    TargetArguments target{};
+    bool yes = false;
+};
+
+struct DoctorArguments {
+    TargetArguments target{};
+    bool json = false;
+};
+
+using Arguments = std::variant<HelpArguments, CheckArguments, SetupArguments, SendArguments, ConsumeArguments,
+                               WorkArguments, StatsArguments, FailedArguments, PurgeArguments, DoctorArguments>;
+
+/// Reads the words after the program's name. Throws a `UsageError`, which never repeats a DSN.
+Arguments parse_command_line(std::vector<std::string> words);
+
+} // namespace consoomer::cli

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <consoomer/duration.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <thread>
+
+namespace spdlog {
+class logger;
+}
+
+// The standard streams: data on stdout, everything else on stderr. A wait on them throws `Cancelled` on `stop`.
+namespace consoomer::cli {
+
+/// How often a wait on a descriptor looks at its stop token.
+inline constexpr std::chrono::milliseconds tick{50};
+
+/// Call it first. Afterwards no file or socket can take the place of a closed stream, a closed pipe is an error instead
+/// of a signal, and text counts as UTF-8.
+void prepare_streams();
+
+bool stdin_is_terminal();
+bool stdout_is_terminal();
+
+/// Nothing unless stdout is a terminal, so that files and pipes get uncut text.
+std::optional<std::size_t> stdout_width();
+
+/// Writes all of `data` to stdout, unbuffered. Throws `OutputClosed` or `Failure`.
+void print(std::string_view data, const std::stop_token& stop);
+
+/// One remark on stderr, escaped, and wrapped for a terminal. Thread-safe, and it never throws for the stream.
+void note(std::string_view text);
+void warn(std::string_view text);
+/// What a child wrote to its stderr, as it is.
+void pass_to_stderr(std::string_view data);
+
+/// A logger for the library that writes warnings and errors as remarks.
+std::shared_ptr<spdlog::logger> make_logger();
+
+/// Appends what stdin has within a `tick`, which may be nothing. False at its end. Throws `Failure`.
+bool read_stdin(std::string& buffer, const std::stop_token& stop);
+
+/// Returns if the user agrees to `action`, such as "delete 3 messages". Throws `Failure` if not, and `UsageError` if
+/// there is no terminal to ask on.
+void ask_leave_to(std::string_view action, const std::stop_token& stop);
+
+/// False if `stop` came first.
+bool pause_for(Duration time, const std::stop_token& stop);
+
+/// A stop token that is requested after a while.
+class Countdown {
+public:
+    explicit Countdown(Duration time);
+    /// Also when `stop` is.
+    Countdown(Duration time, const std::stop_token& stop);
+
+    [[nodiscard]] std::stop_token token() const { return source_.get_token(); }
+
+private:
+    std::stop_source source_;
+    std::jthread timer_;
+};
+
+/// Shows how far a run is, once it has taken a second: in place on a terminal, and otherwise every five seconds.
+class Progress {
+public:
+    /// `verb` is such as "removed".
+    Progress(std::string verb, std::size_t total);
+    Progress(const Progress&) = delete;
+    Progress& operator=(const Progress&) = delete;
+    ~Progress();
+
+    void update(std::size_t done);
+
+private:
+    std::string verb_;
+    std::size_t total_;
+    Clock::time_point start_ = Clock::now();
+    Clock::time_point next_ = start_ + std::chrono::seconds{1};
+    bool drawn_ = false;
+};
+
+} // namespace consoomer::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "arguments.hpp"
+
+#include <consoomer/sql/transport.hpp>
+
+#include <stop_token>
+
+// The parts of `failed` that only read. `total` is the number of selected rows.
+namespace consoomer::cli {
+
+void list_rows(sql::Transport& queue, const sql::Selection& selection, std::size_t total,
+               const FailedArguments& arguments, const std::stop_token& stop);
+
+void list_groups(sql::Transport& queue, const sql::Selection& selection, std::size_t total,
+                 const FailedArguments& arguments, const std::stop_token& stop);
+
+void show_rows(sql::Transport& queue, const sql::Selection& selection, bool json, const std::stop_token& stop);
+
+} // namespace consoomer::cli

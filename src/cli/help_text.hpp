@@ -1,0 +1,154 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace consoomer::cli {
+
+inline constexpr std::size_t help_width = 79;
+
+struct HelpText {
+    /// Its line in the list of commands.
+    std::string_view summary{};
+    std::string_view usage{};
+    std::string_view about{};
+    std::string_view examples{};
+};
+
+namespace help {
+
+inline constexpr HelpText program{
+    .usage = "consoomer COMMAND TARGET [FLAGS]",
+    .about =
+        "Inspect, feed, work and repair RabbitMQ queues and Symfony Messenger's SQL queues. TARGET is a DSN, - for "
+        "the DSN in CONSOOMER_DSN (which keeps its password out of the process list), or the name of a transport "
+        "with --config messenger.yaml. Exit status: 0 done, 1 failed, 2 wrong usage or configuration.",
+    .examples = R"(  export CONSOOMER_DSN='amqp-consoomer://localhost/%2f/orders?queue=billing'
+  consoomer doctor -
+  consoomer stats --config messenger.yaml --watch
+  consoomer send --help
+)"};
+
+inline constexpr HelpText check{
+    .summary = "Show the effective options, without connecting",
+    .usage = "consoomer check TARGET [--json]",
+    .about = "Validate TARGET and show every option as it will be used, under its DSN name and in the DSN's units. It "
+             "makes no connection and never shows the password.",
+    .examples = R"(  consoomer check 'amqp-consoomer://localhost/%2f/orders?queue=billing'
+  consoomer check deliver --config messenger.yaml --json
+)"};
+
+inline constexpr HelpText setup{
+    .summary = "Create exchanges, queues, bindings and tables",
+    .usage = "consoomer setup TARGET\n       consoomer setup --config FILE",
+    .about = "Create what TARGET, or every transport of a config, needs and does not have yet, whatever auto_setup "
+             "says. It changes and deletes nothing that exists, so it is safe to repeat.",
+    .examples = R"(  consoomer setup -
+  consoomer setup --config messenger.yaml
+)"};
+
+inline constexpr HelpText send{
+    .summary = "Send messages and wait for their confirms",
+    .usage = "consoomer send TARGET [BODY] [FLAGS]",
+    .about = "Send BODY or stdin as one message, or with --lines as many. It exits with 0 only when all are confirmed, "
+             "and otherwise names the lines that were not.",
+    .examples = R"(  consoomer send - '{"id":1}' --header tenant=acme --delay 30s
+  consoomer send - --lines --routing-key eu < orders.jsonl
+  consoomer send async '{"id":1}' -c messenger.yaml -H 'type=App\Message\Ping'
+)"};
+
+inline constexpr HelpText consume{
+    .summary = "Take messages off the queues and print them",
+    .usage = "consoomer consume TARGET [FLAGS]",
+    .about = "Print one body a line. A message is removed from its queue once it is written; if the pipe closes, the "
+             "rest go back. A file or pipe gets the exact bytes, and a terminal gets control characters escaped. In "
+             "JSON a body that is not UTF-8 is base64, and body_encoding says so.",
+    .examples = R"(  consoomer consume - --count 1
+  consoomer consume - --json --idle-timeout 2s > backup.jsonl
+)"};
+
+inline constexpr HelpText work{
+    .summary = "Run a command for each message, with retries",
+    .usage = "consoomer work TRANSPORT... --config FILE [FLAGS] -- COMMAND...",
+    .about = "Run COMMAND, with no shell, for each message of any type. The body is on its stdin, and CONSOOMER_TYPE, "
+             "CONSOOMER_TRANSPORT, CONSOOMER_RETRY_COUNT, CONSOOMER_HEADERS and more are in its environment. Exit "
+             "status 0 acks, 65 goes straight to the failure transport, and anything else is retried as the config "
+             "says. SIGTERM or Ctrl-C lets running commands finish.",
+    .examples = R"(  consoomer work inbox deliver -c messenger.yaml --threads 8 -- ./handle.py
+  consoomer work async -c messenger.yaml --metrics 127.0.0.1:9464 -- ./handle
+)"};
+
+inline constexpr HelpText stats{
+    .summary = "Count the messages and consumers of each queue",
+    .usage = "consoomer stats TARGET [FLAGS]\n       consoomer stats --config FILE [FLAGS]",
+    .about =
+        "Show the ready messages and the consumers of each queue, and for SQL queues the delayed and claimed rows. "
+        "It creates nothing and takes no message.",
+    .examples = R"(  consoomer stats - --json
+  consoomer stats --config messenger.yaml --watch
+)"};
+
+inline constexpr HelpText failed{.summary = "List, show, retry or remove failed messages",
+                                 .usage = "consoomer failed list|show|retry|remove TARGET [ID...] [FLAGS]",
+                                 .about =
+                                     "Deal with the messages of an SQL queue, such as the transports failed and dead.",
+                                 .examples = R"(  consoomer failed list failed -c messenger.yaml --group
+  consoomer failed retry dead -c messenger.yaml --type 'App\Message\Deliver'
+)"};
+
+inline constexpr HelpText failed_list{
+    .summary = "One line for each message, or for each kind",
+    .usage = "consoomer failed list TARGET [ID...] [FLAGS]",
+    .about = "List the messages of an SQL queue, oldest first, with their last error. It changes nothing.",
+    .examples = R"(  consoomer failed list failed -c messenger.yaml
+  consoomer failed list dead -c messenger.yaml --group
+)"};
+
+inline constexpr HelpText failed_show{.summary = "Errors, headers and body in full",
+                                      .usage = "consoomer failed show TARGET ID...|--type CLASS|--all [FLAGS]",
+                                      .about = "Show messages of an SQL queue in full. It changes nothing.",
+                                      .examples = R"(  consoomer failed show failed 17 -c messenger.yaml
+  consoomer failed show dead --all -c messenger.yaml --json > dead.json
+)"};
+
+inline constexpr HelpText failed_retry{
+    .summary = "Send messages back to where they came from",
+    .usage = "consoomer failed retry TARGET ID...|--type CLASS|--all [FLAGS]",
+    .about = "Send each message back to the transport that it came from, with fresh retries, and remove its row once "
+             "that is confirmed. Rows that arrive meanwhile, or that a worker holds, are left alone. A terminal "
+             "is asked before more than 1000 are sent.",
+    .examples = R"(  consoomer failed retry failed 17 18 -c messenger.yaml
+  consoomer failed retry dead --all -c messenger.yaml
+)"};
+
+inline constexpr HelpText failed_remove{
+    .summary = "Delete messages for good",
+    .usage = "consoomer failed remove TARGET ID...|--type CLASS|--all [FLAGS]",
+    .about = "Say how many messages match, ask, and delete them. Rows that arrive meanwhile, or that a worker holds, "
+             "are left alone.",
+    .examples = R"(  consoomer failed remove failed 17 -c messenger.yaml
+  consoomer failed remove dead --type 'App\Message\Old' -c messenger.yaml -y
+)"};
+
+inline constexpr HelpText purge{
+    .summary = "Delete all waiting messages",
+    .usage = "consoomer purge TARGET [--yes]",
+    .about = "Say how many messages wait in the queues of TARGET, ask, and delete them. Messages that a consumer holds "
+             "stay, and so do those in RabbitMQ's delay queues.",
+    .examples = R"(  consoomer purge -
+  consoomer purge old --config messenger.yaml --yes
+)"};
+
+inline constexpr HelpText doctor{
+    .summary = "Find out why it does not work",
+    .usage = "consoomer doctor TARGET [--json]",
+    .about = "Check the name, TCP, TLS, login, vhost, topology and a round trip on a private queue, and say what to do "
+             "about the first that fails. It warns of risky settings and of backlogs with no consumer, and changes "
+             "none of your topology or messages.",
+    .examples = R"(  consoomer doctor -
+  consoomer doctor deliver --config messenger.yaml
+)"};
+
+} // namespace help
+
+} // namespace consoomer::cli

@@ -1,0 +1,40 @@
+#include "commands.hpp"
+#include "console.hpp"
+#include "target.hpp"
+
+#include <consoomer/messenger/stop_on_signal.hpp>
+
+namespace consoomer::cli {
+namespace {
+
+ExitStatus run(const HelpArguments& arguments, const std::stop_token& stop) {
+    print(arguments.text, stop);
+    return ExitStatus::done;
+}
+
+ExitStatus run_program(std::vector<std::string> words) {
+    try {
+        prepare_streams();
+        const messenger::StopOnSignal signals;
+        return std::visit([&signals](const auto& arguments) { return run(arguments, signals.token()); },
+                          parse_command_line(std::move(words)));
+    } catch (const OutputClosed&) {
+        return ExitStatus::done;
+    } catch (const UsageError& error) {
+        note(error.what());
+        return ExitStatus::usage;
+    } catch (const InvalidArgument& error) {
+        note(error.what());
+        return ExitStatus::usage;
+    } catch (const std::exception& error) {
+        note(with_next_step(error));
+        return ExitStatus::failed;
+    }
+}
+
+} // namespace
+} // namespace consoomer::cli
+
+int main(int argc, char** argv) {
+    return static_cast<int>(consoomer::cli::run_program({argv + (argc > 0 ? 1 : 0), argv + argc}));
+}

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+
+namespace consoomer::cli {
+
+/// What the program at the other end of stdout has done, if stdout is a pipe. Any other stdout counts as read at once.
+///
+/// A pipe accepts 64 KiB that nobody may ever read, so a successful write does not show that a message has arrived.
+class ReaderPipe {
+public:
+    ReaderPipe();
+
+    [[nodiscard]] std::size_t unread_bytes() const;
+    [[nodiscard]] bool closed() const;
+
+    /// Waits until all is read or the pipe is closed, so that `head` cannot swallow more lines than it shows. A reader
+    /// that takes over a second is not waited for again until it has caught up.
+    void keep_step();
+    /// Waits in the same way, whatever the reader did before.
+    void wait_for_reader();
+
+private:
+    bool is_pipe_;
+    bool reader_lags_ = false;
+};
+
+} // namespace consoomer::cli

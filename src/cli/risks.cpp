@@ -1,0 +1,119 @@
+#include "risks.hpp"
+
+#include <consoomer/dsn.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace consoomer::cli {
+namespace {
+
+using Risks = std::vector<std::string>;
+
+bool is_local(std::string_view host) {
+    return host.empty() || host == "localhost" || host == "::1" || host.starts_with("127.") || host.starts_with('/');
+}
+
+void add_connection_risks(const Options& options, Risks& risks) {
+    const bool remote = !std::ranges::all_of(options.connection.hosts, is_local, &Host::name);
+    if (remote && !options.tls.enabled) {
+        risks.emplace_back("The password and the messages cross the network unencrypted. Use TLS.");
+    }
+    if (remote && options.connection.user == "guest") {
+        risks.emplace_back("The user is guest, which everyone knows. Give the service a user of its own.");
+    }
+    if (options.tls.enabled && options.tls.cacert.empty()) {
+        risks.emplace_back("Any public CA can vouch for the broker. Pin yours with ssl_cacert.");
+    }
+    if (options.connection.heartbeat.count() == 0) {
+        risks.emplace_back("With heartbeat=0 a dead connection can go unnoticed for hours. Remove it.");
+    }
+}
+
+void add_publishing_risks(const Options& options, Risks& risks) {
+    if (options.publish.confirm_timeout == Duration::zero()) {
+        risks.emplace_back("With confirm_timeout=0 a send can wait for ever. Give it a number of seconds.");
+    } else if (describe(options).at("publisher_confirms") == Field{false}) {
+        risks.emplace_back("A send returns before the broker has the message, so a crash can lose it. "
+                           "Add confirm_timeout=5.");
+    }
+    if (!options.publish.mandatory) {
+        risks.emplace_back("With mandatory off, a message that reaches no queue is dropped silently. "
+                           "Add mandatory=1, unless PHP reads this DSN or you broadcast.");
+    }
+    if (options.publish.delivery_mode == DeliveryMode::transient) {
+        risks.emplace_back("With delivery_mode=1 messages are lost when the broker restarts. Remove it.");
+    }
+    if (options.delay.queue_type == QueueType::classic) {
+        risks.emplace_back("With delay.queue_type=classic a broker crash can lose delayed messages. Use quorum.");
+    }
+}
+
+void add_queue_risks(const TopologyOptions& topology, const QueueOptions& queue, Risks& risks) {
+    const auto argument = [&](std::string_view name) {
+        const Field* own = queue.arguments.find(name);
+        const Field* given = own != nullptr ? own : topology.queue_arguments.find(name);
+        return given != nullptr ? std::optional{*given} : std::nullopt;
+    };
+    const auto add = [&](std::string_view risk) { risks.push_back(fmt::format("Queue {} {}", queue.name, risk)); };
+    const QueueFlags flags = queue.flags.value_or(topology.queue_flags);
+    const bool dead_letters = argument("x-dead-letter-exchange").has_value();
+    const bool quorum = topology.queue_type == QueueType::quorum || argument("x-queue-type") == Field{"quorum"};
+
+    if (!topology.durable && !flags.durable) {
+        add("is not durable, so it and its messages are lost when the broker restarts.");
+    }
+    if (flags.auto_delete || flags.exclusive || argument("x-expires")) {
+        add("is deleted with its messages when its consumers go (auto-delete, exclusive or x-expires).");
+    }
+    if (argument("x-message-ttl") && !dead_letters) {
+        add("drops messages older than x-message-ttl. Add an x-dead-letter-exchange to keep them.");
+    }
+    if ((argument("x-max-length") || argument("x-max-length-bytes")) && !dead_letters &&
+        argument("x-overflow").value_or("drop-head") == Field{"drop-head"}) {
+        add("drops its oldest messages when it is full. Set x-overflow=reject-publish.");
+    }
+    if (quorum && !dead_letters) {
+        add("is a quorum queue, where RabbitMQ 4 drops a message after its delivery limit of 20, and prefetched "
+            "deliveries count. Add an x-dead-letter-exchange, unless a policy does.");
+    }
+}
+
+void add_risks(const Options& options, Risks& risks) {
+    add_connection_risks(options, risks);
+    add_publishing_risks(options, risks);
+    for (const QueueOptions& queue : options.topology.queues) {
+        add_queue_risks(options.topology, queue, risks);
+    }
+    if (options.topology.queues.empty() && !options.topology.queue.empty()) {
+        add_queue_risks(options.topology, {.name = options.topology.queue}, risks);
+    }
+}
+
+void add_risks(const sql::Options& options, Risks& risks) {
+    const auto mode = options.database.parameters.find("sslmode");
+    const bool insists_on_tls =
+        mode != options.database.parameters.end() && (mode->second == "require" || mode->second.starts_with("verify"));
+    if (!is_local(options.database.host) && !insists_on_tls) {
+        risks.emplace_back("The connection may be unencrypted. Add sslmode=verify-full.");
+    }
+    if (options.redeliver_timeout < std::chrono::minutes{1}) {
+        risks.emplace_back("With redeliver_timeout under a minute, a message that a slow PHP handler holds is handled "
+                           "twice. Raise it.");
+    }
+}
+
+} // namespace
+
+std::vector<std::string> risks_of(const Target& target) {
+    Risks risks;
+    std::visit([&risks](const auto& options) { add_risks(options, risks); }, target.options);
+    if (!target.transport.empty() && target.failure_transport.empty() &&
+        std::holds_alternative<Options>(target.options)) {
+        risks.emplace_back("A message is dropped when its retries end. Give the transport a failure_transport.");
+    }
+    return risks;
+}
+
+} // namespace consoomer::cli

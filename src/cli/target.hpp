@@ -1,0 +1,84 @@
+#pragma once
+
+#include "arguments.hpp"
+
+#include <consoomer/messenger/bus.hpp>
+#include <consoomer/sql/options.hpp>
+#include <consoomer/transport.hpp>
+
+#include <exception>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace consoomer::cli {
+
+/// Where a command works.
+struct Target {
+    /// Its name in the config; empty if it was given as a DSN.
+    std::string transport{};
+    /// The next step on its failure road, if the config has one.
+    std::string failure_transport{};
+    std::variant<Options, sql::Options> options{};
+
+    [[nodiscard]] Options* amqp() { return std::get_if<Options>(&options); }
+    [[nodiscard]] sql::Options* sql() { return std::get_if<sql::Options>(&options); }
+};
+
+struct Targets {
+    std::vector<Target> usable{};
+    /// Whether a transport was left out, with a remark, because its configuration is wrong.
+    bool misconfigured = false;
+};
+
+/// Turns what the user typed into options, with no connection. Throws `UsageError` or `InvalidArgument`.
+class Resolver {
+public:
+    /// `amqp_defaults` are DSN options that hold where neither the DSN nor the config gives them.
+    explicit Resolver(const std::optional<std::string>& config_file, Table amqp_defaults = {});
+
+    /// A DSN, `-`, a transport's name, or an SQL transport's name plus `.undecodable` or `.suspect`.
+    [[nodiscard]] Target one(const std::optional<std::string>& name) const;
+    /// With no name, every AMQP and SQL transport of the config.
+    [[nodiscard]] Targets one_or_all(const std::optional<std::string>& name) const;
+
+    /// Null without a config.
+    [[nodiscard]] messenger::Bus* bus() { return bus_ ? &*bus_ : nullptr; }
+    /// Throws unless the config has that transport.
+    void require_transport(const std::string& name) const;
+
+private:
+    [[nodiscard]] bool has_transport(const std::string& name) const;
+    [[nodiscard]] Target from_dsn(const std::string& dsn) const;
+    [[nodiscard]] Target from_config(const std::string& name) const;
+
+    Table amqp_defaults_;
+    messenger::Config config_;
+    std::optional<messenger::Bus> bus_;
+};
+
+/// Makes a message that reaches no queue a failure, which under Symfony's DSN it is not.
+Table unroutable_is_a_failure();
+
+std::vector<std::string> queue_names(const Options& options);
+/// The same, but throws a `UsageError` if there are none.
+std::vector<std::string> required_queue_names(const Options& options);
+/// The options for one of those queues alone.
+Options with_only_queue(Options options, const std::string& queue);
+
+/// For people, with no secret: "rabbit:5672, vhost /", or "postgresql://app@db/shop, table messenger_messages".
+std::string place_of(const Options& options);
+std::string place_of(const sql::Options& options);
+
+/// The error's text, and the command that helps with its kind if there is one.
+std::string with_next_step(const std::exception& error);
+
+/// A transport that gives a broker which does not answer two seconds to say goodbye, instead of `rpc_timeout`.
+class BriefTransport : public Transport {
+public:
+    using Transport::Transport;
+    ~BriefTransport();
+};
+
+} // namespace consoomer::cli
