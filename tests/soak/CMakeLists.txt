@@ -1,0 +1,10 @@
+foreach(role producer consumer)
+    consoomer_add_program(soak_${role} SOURCES ${role}.cpp LINK consoomer::consoomer fmt)
+endforeach()
+
+# The soak itself, on a cluster, is scripts/soak.
+add_test(NAME soak_checker COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_checker.py)
+add_test(NAME soak_ack_first
+    COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_ack_first.py $<TARGET_FILE_DIR:soak_producer>)
+set_tests_properties(soak_checker PROPERTIES LABELS unit TIMEOUT 60)
+set_tests_properties(soak_ack_first PROPERTIES LABELS broker TIMEOUT 300)
