@@ -1,0 +1,130 @@
+"""What the benchmark runs, and what it keeps of each run."""
+
+import math
+import statistics
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+Figures = dict[str, float]
+Program = Literal["plain", "transport", "worker", "symfony"]
+
+
+class BenchError(Exception):
+    """A failure whose text is all that the user needs."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """The part of job.hpp's Job that does not depend on the servers."""
+
+    count: int
+    size: int = 256
+    queues: int = 1
+    transports: int = 1
+    threads: int = 1
+    prefetch: int = 100  # zero leaves it to the worker
+    batch: int = 1  # one means consume(), more means get()
+    window: int = 1000  # unconfirmed publishes
+    pause_ms: int = 0  # a handler's sleep, the gap between probes, or the time at rest
+    quorum: bool = False
+    shared: bool = False  # the `persistent` option
+
+
+@dataclass(frozen=True)
+class Client:
+    name: str
+    label: str
+    program: Program
+    role: str
+    job: Job
+
+    @property
+    def ours(self) -> bool:
+        return self.program in ("transport", "worker")
+
+    @property
+    def needs_backlog(self) -> bool:
+        return self.role in ("consume", "no-ack", "poll")
+
+    @property
+    def leaves_backlog(self) -> bool:
+        return self.role in ("publish", "send-and-wait")
+
+    @property
+    def needs_database(self) -> bool:
+        return self.role in ("idle", "pick-up")
+
+    def scaled(self, factor: float) -> "Client":
+        """Every queue keeps an equal share, of two messages or more."""
+        job = self.job
+        if self.role == "idle":
+            return replace(self, job=replace(job, pause_ms=math.ceil(job.pause_ms * factor)))
+        return replace(self, job=replace(job, count=max(2, round(job.count * factor / job.queues)) * job.queues))
+
+
+@dataclass(frozen=True)
+class Case:
+    """Clients that are compared with the first of them."""
+
+    name: str
+    title: str
+    clients: tuple[Client, ...]
+    stand_in: bool = False
+    tls: bool = False
+    in_matrix: bool = False
+
+
+class Spread(NamedTuple):
+    median: float
+    low: float
+    high: float
+
+
+def derive(job: Job, raw: Figures) -> Figures:
+    """Turns a program's totals into the figures that tables and targets use."""
+    figures = {name: raw[name] for name in ("p50_us", "p99_us") if name in raw}
+    figures["rate"] = job.count / raw["seconds"]
+    figures["cpu_us"] = raw["cpu_seconds"] * 1e6 / job.count
+    figures["core_percent"] = raw["cpu_seconds"] * 100 / raw["seconds"]
+    figures["peak_mib"] = raw["peak_kib"] / 1024
+    if "allocations" in raw:
+        figures["allocations"] = raw["allocations"] / job.count
+    if "stand_in_cpu_seconds" in raw:
+        figures["stand_in_us"] = raw["stand_in_cpu_seconds"] * 1e6 / job.count
+    return figures
+
+
+@dataclass
+class Results:
+    """The figures of each round, under "case/client"."""
+
+    runs: dict[str, list[Figures]] = field(default_factory=dict)
+
+    def add(self, key: str, figures: Figures) -> None:
+        self.runs.setdefault(key, []).append(figures)
+
+    def rounds(self, key: str) -> int:
+        return len(self.runs.get(key, []))
+
+    def spread(self, key: str, figure: str) -> Spread | None:
+        values = [run[figure] for run in self.runs.get(key, []) if figure in run]
+        return Spread(statistics.median(values), min(values), max(values)) if values else None
+
+    def median(self, key: str, figure: str) -> float | None:
+        spread = self.spread(key, figure)
+        return spread.median if spread else None
+
+    def ratio(self, key: str, other: str, figure: str) -> float | None:
+        value, base = self.median(key, figure), self.median(other, figure)
+        return value / base if value is not None and base else None
+
+
+def key_of(case: Case, client: Client) -> str:
+    return f"{case.name}/{client.name}"
+
+
+def number(value: float) -> str:
+    """Three significant digits, without an exponent."""
+    rounded = float(f"{value:.3g}")
+    decimals = max(0, 2 - math.floor(math.log10(rounded))) if rounded > 0 else 0
+    return f"{rounded:,.{min(decimals, 3)}f}"

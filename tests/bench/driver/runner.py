@@ -1,0 +1,101 @@
+"""One run of one client: prepare, measure, and check that every message arrived."""
+
+import json
+import os
+import subprocess
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from .model import BenchError, Case, Client, Figures, Job, Program, derive, key_of
+from .servers import ROOT, Endpoint, Servers
+
+
+def expect(what: str, found: float, wanted: int) -> None:
+    if found != wanted:
+        raise BenchError(f"{what}: {found:,.0f} instead of {wanted:,}")
+
+
+def check_tally(job: Job, tally: Figures) -> None:
+    expect("messages that arrived", tally["messages"], job.count)
+    expect("bytes that arrived", tally["bytes"], job.count * job.size)
+    expect("sum of the messages' numbers", tally["numbers"], job.count * (job.count - 1) // 2)
+
+
+def environment(job: Job, endpoint: Endpoint, exchange: str, database: str = "") -> dict[str, str]:
+    fields = asdict(job) | asdict(endpoint) | {"dsn": endpoint.dsn, "exchange": exchange, "database": database}
+    return {**os.environ, "BENCH_JOB": json.dumps(fields)}
+
+
+@dataclass(frozen=True)
+class Runner:
+    programs: Path
+    servers: Servers
+    timeout: float
+    wrapper: Sequence[str] = ()
+
+    def run(self, case: Case, client: Client) -> Figures:
+        try:
+            raw = self._on_stand_in(client) if case.stand_in else self._on_broker(client, case.tls)
+        except (BenchError, OSError, subprocess.TimeoutExpired) as error:
+            raise BenchError(f"{key_of(case, client)}: {error}") from error
+        return derive(client.job, raw)
+
+    def broker_version(self) -> str:
+        version = self._call("plain", "version", environment(Job(0), self.servers.broker(tls=False), ""))
+        return "{major:.0f}.{minor:.0f}.{patch:.0f}".format_map(version)
+
+    def _on_broker(self, client: Client, tls: bool) -> Figures:
+        job, exchange = client.job, f"consoomer-bench-{uuid.uuid4().hex[:8]}"
+        database = self.servers.database() if client.needs_database else ""
+        helper = environment(replace(job, window=1000), self.servers.broker(tls=False), exchange)
+        measured = environment(job, self.servers.broker(tls), exchange, database)
+        self._call("plain", "declare", helper)
+        try:
+            if client.needs_backlog:
+                self._call("plain", "publish", helper)
+            raw = self._call(client.program, client.role, measured, self.wrapper)
+        finally:
+            left = self._call("plain", "clean-up", helper)["left"]
+        expect("messages in the queues afterwards", left, job.count if client.leaves_backlog else 0)
+        if not client.leaves_backlog:
+            check_tally(job, raw)
+        return raw
+
+    def _on_stand_in(self, client: Client) -> Figures:
+        job, exchange = client.job, "consoomer-bench"
+        with subprocess.Popen(self._command("stand_in", "serve"), env=environment(job, Endpoint(0), exchange),
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as stand_in:
+            try:
+                assert stand_in.stdout
+                if not (port := stand_in.stdout.readline()):
+                    raise BenchError("the stand-in broker did not start")
+                raw = self._call(client.program, client.role, environment(job, Endpoint(int(port)), exchange),
+                                 self.wrapper)
+            finally:
+                try:
+                    output, _ = stand_in.communicate(timeout=10)
+                finally:
+                    stand_in.kill()
+        if stand_in.returncode != 0:
+            raise BenchError("the stand-in broker failed")
+        counted: Figures = json.loads(output)
+        check_tally(job, counted if client.leaves_backlog else raw)
+        expect("acks at the stand-in broker", counted["acked"], 0 if client.leaves_backlog else job.count)
+        return raw | {"stand_in_cpu_seconds": counted["cpu_seconds"]}
+
+    def _command(self, program: str, role: str) -> list[str]:
+        if program == "symfony":
+            return ["php", str(ROOT / "tests/bench/symfony.php"), role]
+        return [str(self.programs / f"bench_{program}"), role]
+
+    def _call(self, program: Program, role: str, env: dict[str, str], wrapper: Sequence[str] = ()) -> Figures:
+        done = subprocess.run([*wrapper, *self._command(program, role)], env=env, stdin=subprocess.DEVNULL,
+                              stdout=subprocess.PIPE, text=True, timeout=self.timeout, check=False)
+        # A wrapper may print lines of its own.
+        reports = [line for line in done.stdout.splitlines() if line.startswith("{")]
+        if done.returncode != 0 or not reports:
+            raise BenchError(f"'{program} {role}' ended with status {done.returncode}. {done.stdout}".strip())
+        figures: Figures = json.loads(reports[-1])
+        return figures

@@ -1,0 +1,183 @@
+// Our side of the benchmark, written as a service would be: through the public API alone.
+#include "job.hpp"
+#include "message.hpp"
+#include "meter.hpp"
+
+#include <consoomer/consoomer.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <future>
+#include <stdexcept>
+#include <stop_token>
+#include <utility>
+#include <vector>
+
+namespace bench {
+namespace {
+
+using consoomer::Envelope;
+using consoomer::Transport;
+
+constexpr std::chrono::seconds patience{30};
+
+/// The default options, sending to one of the job's queues.
+consoomer::Options client_options(const Job& job, std::size_t queue) {
+    consoomer::Options options;
+    options.connection.hosts = {{.name = job.host, .port = job.port}};
+    options.connection.user = job.user;
+    options.connection.password = job.password;
+    options.connection.vhost = job.vhost;
+    options.connection.persistent = job.shared;
+    options.tls.enabled = !job.cacert.empty();
+    options.tls.cacert = job.cacert;
+    options.topology.exchange = job.exchange;
+    options.topology.auto_setup = false; // no client declares anything while it is measured
+    options.consume.max_unacked_messages = job.prefetch;
+    options.consume.batch_size = job.batch;
+    options.publish.default_publish_routing_key = job.queue(queue);
+    options.publish.max_unconfirmed = job.window;
+    return options;
+}
+
+Envelope make_envelope(const Job& job, std::size_t number) {
+    return Envelope{make_body(job.size, number),
+                    {{"type", message_type}, {"tenant", message_tenant}, {"attempt", message_attempt}}};
+}
+
+Transport connected(consoomer::Options options) {
+    Transport transport{std::move(options)};
+    transport.connect();
+    return transport;
+}
+
+/// One transport for all of the job's queues, or one for each.
+std::vector<Transport> open_consumers(const Job& job) {
+    std::vector<Transport> transports;
+    transports.reserve(job.transports);
+    for (std::size_t index = 0; index < job.transports; ++index) {
+        consoomer::Options options = client_options(job, index);
+        for (std::size_t queue = index; queue < job.queues; queue += job.transports) {
+            options.topology.queues.push_back({.name = job.queue(queue)});
+        }
+        transports.push_back(connected(std::move(options)));
+    }
+    return transports;
+}
+
+/// Runs `work(0)` on this thread and `work(1)` to `work(threads - 1)` on others.
+template <class Work>
+void in_parallel(std::size_t threads, const Work& work) {
+    std::vector<std::future<void>> others;
+    for (std::size_t index = 1; index < threads; ++index) {
+        others.push_back(std::async(std::launch::async, work, index));
+    }
+    work(0);
+    for (std::future<void>& other : others) {
+        other.get();
+    }
+}
+
+std::vector<Envelope> next_batch(Transport& transport) {
+    std::vector<Envelope> batch = transport.get(patience);
+    if (batch.empty()) {
+        throw std::runtime_error{"a message never arrived"};
+    }
+    return batch;
+}
+
+Tally drain_with_handler(Transport& transport, std::size_t count) {
+    Tally tally;
+    std::stop_source stop;
+    transport.consume(
+        [&](const Envelope& envelope) {
+            tally.add(envelope.body());
+            if (tally.messages == count) {
+                stop.request_stop();
+            }
+        },
+        stop.get_token());
+    return tally;
+}
+
+Tally drain_in_batches(Transport& transport, std::size_t count) {
+    Tally tally;
+    while (tally.messages < count) {
+        for (const Envelope& envelope : next_batch(transport)) {
+            tally.add(envelope.body());
+            transport.ack(envelope);
+        }
+    }
+    return tally;
+}
+
+Figures consume(const Job& job) {
+    std::vector<Transport> transports = open_consumers(job);
+    std::vector<Tally> tallies(transports.size());
+    const auto drain = job.batch > 1 ? drain_in_batches : drain_with_handler;
+    const Meter meter;
+    in_parallel(transports.size(), [&](std::size_t index) {
+        tallies[index] = drain(transports[index], job.count / transports.size());
+        transports[index].close();
+    });
+    Figures figures = meter.stop();
+    Tally total;
+    for (const Tally& tally : tallies) {
+        total.merge(tally);
+    }
+    return total.report(std::move(figures));
+}
+
+Figures publish(const Job& job) {
+    Transport transport = connected(client_options(job, 0));
+    const Meter meter;
+    for (std::size_t number = 0; number < job.count; ++number) {
+        transport.send(make_envelope(job, number));
+    }
+    transport.flush();
+    return meter.stop();
+}
+
+Figures send_and_wait(const Job& job) {
+    consoomer::Options options = client_options(job, 0);
+    options.publish.publisher_confirms = true;
+    Transport transport = connected(std::move(options));
+    const Meter meter;
+    in_parallel(job.threads, [&](std::size_t first) {
+        for (std::size_t number = first; number < job.count; number += job.threads) {
+            transport.send(make_envelope(job, number));
+        }
+    });
+    return meter.stop();
+}
+
+Figures round_trip(const Job& job) {
+    consoomer::Options options = client_options(job, 0);
+    options.publish.delivery_mode = consoomer::DeliveryMode::transient;
+    options.topology.queue = job.queue(0);
+    Transport transport = connected(std::move(options));
+    std::vector<Clock::duration> samples(job.count);
+    Tally tally;
+    const Meter meter;
+    for (std::size_t number = 0; number < job.count; ++number) {
+        const Clock::time_point start = Clock::now();
+        transport.send(make_envelope(job, number));
+        const std::vector<Envelope> batch = next_batch(transport);
+        tally.add(batch.front().body());
+        samples[number] = Clock::now() - start;
+        transport.ack(batch.front());
+    }
+    Figures figures = tally.report(meter.stop());
+    transport.close();
+    return with_latencies(std::move(figures), std::move(samples));
+}
+
+} // namespace
+} // namespace bench
+
+int main(int argc, char** argv) {
+    using namespace bench;
+    return run_role(
+        argc, argv,
+        {{"consume", consume}, {"publish", publish}, {"send-and-wait", send_and_wait}, {"round-trip", round_trip}});
+}
