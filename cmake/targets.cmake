@@ -1,14 +1,5 @@
 # How consoomer's own libraries and programs are built. LINK, PUBLIC and PRIVATE take what consoomer_link() takes.
 
-function(consoomer_add_folders)
-    foreach(folder IN LISTS ARGN)
-        if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-            add_subdirectory(${folder})
-        endif()
-        file(GLOB watched CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.tx[t])
-    endforeach()
-endfunction()
-
 # C++20 and our warnings, which stay private to the target.
 function(consoomer_configure_target target)
     target_compile_features(${target} PUBLIC cxx_std_20)

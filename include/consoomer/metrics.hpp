@@ -39,7 +39,7 @@ struct Histogram {
 
 /// For liveness and readiness probes.
 struct Health {
-    /// At least one connection is open, and none that the transport has needed is down.
+    /// At least one connection is open. A lost one is opened again only when a call needs it.
     bool connected = false;
     /// The broker has stopped taking messages.
     bool blocked = false;

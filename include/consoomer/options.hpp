@@ -187,6 +187,8 @@ struct DelayOptions {
     /// If not given, quorum when `durable`. Classic is lighter, and can lose messages when the broker crashes.
     std::optional<QueueType> queue_type{};
     DelayStrategy strategy = DelayStrategy::queue;
+    /// The exchange that Symfony publishes its own delays to. `setup()` declares it for PHP; nothing else uses it.
+    std::string symfony_exchange{};
 };
 
 struct CircuitBreakerOptions {

@@ -87,7 +87,7 @@ void connect(Context& context, const std::stop_token& stop) {
 }
 
 void setup(Context& context, const std::stop_token& stop) {
-    perform(context, full_plan(context.options().topology), stop);
+    perform(context, setup_plan(context.options()), stop);
 }
 
 std::vector<TopologyFinding> check_topology(Context& context, const std::stop_token& stop) {

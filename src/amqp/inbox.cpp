@@ -52,7 +52,7 @@ Inbox::Taken Inbox::take(std::vector<Envelope>& batch, std::size_t most, Visit& 
     const auto wait_is_over = [&] { return !consuming_ || !buffers_.empty() || is_interrupted(visit); };
     if (!wait_is_over()) {
         if (!visit.deadline) {
-            visit.deadline = visit.timeout == Duration::max() ? never : deadline_after(visit.timeout);
+            visit.begin_to_wait();
         }
         wait_for(lock, changed_, *visit.deadline, stop, wait_is_over);
     }

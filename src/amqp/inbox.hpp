@@ -58,6 +58,8 @@ public:
         Duration timeout{0};
         /// Set when it first has to wait.
         std::optional<Clock::time_point> deadline{};
+
+        void begin_to_wait() { deadline = timeout == Duration::max() ? never : deadline_after(timeout); }
     };
 
     Inbox(Context& context, const std::vector<QueueOptions>& queues);

@@ -3,6 +3,7 @@
 #include "field_codec.hpp"
 
 #include <algorithm>
+#include <functional>
 
 namespace consoomer::detail {
 
@@ -49,7 +50,10 @@ void Publisher::open() {
         return;
     }
     Declarations steps = topology.declare_queues_on_send ? full_plan(topology) : exchange_plan(topology);
-    declarer_.emplace(*context_, Direction::publishing, std::move(steps), [this](const Declared& result) {
+    // An exclusive queue belongs to the connection that declares it.
+    const bool exclusive = std::any_of(steps.begin(), steps.end(), std::mem_fn(&Declaration::exclusive));
+    const Direction direction = exclusive ? Direction::consuming : Direction::publishing;
+    declarer_.emplace(*context_, direction, std::move(steps), [this](const Declared& result) {
         declarer_.reset();
         if (result.failure) {
             on_open_failed(*result.failure);

@@ -195,7 +195,7 @@ void Publisher::shut_down() {
 }
 
 Clock::time_point Publisher::stall_deadline(const Publish& publish) const {
-    return deadline_or_never(context_->options().connection.write_timeout, std::max(publish.since, last_written_));
+    return deadline_or_never(confirm_timeout_of(context_->options().publish), std::max(publish.since, last_written_));
 }
 
 /// The timer is only ever brought forward, and finds out what is overdue when it fires, so a confirm costs no timer.
@@ -259,7 +259,8 @@ void Publisher::expire_stalled(Clock::time_point now) {
             blocked_ ? "the broker is blocking publishers (" + *blocked_ + ")" : "the broker is not reading";
         fail(std::move(queued_.front()),
              Failure::timeout("it could not be written within " +
-                              setting("write_timeout", context_->options().connection.write_timeout) + ": " + cause));
+                              setting("confirm_timeout", confirm_timeout_of(context_->options().publish)) + ": " +
+                              cause));
         queued_.pop_front();
     }
 }

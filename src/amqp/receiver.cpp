@@ -46,7 +46,9 @@ bool Receiver::take(std::vector<Envelope>& batch, std::size_t most, Inbox::Visit
             return taken != Inbox::Taken::interrupted;
         }
         // A connection that is lost as often as it is made must not keep the call from ending.
-        if (restarted && Clock::now() >= visit.deadline.value_or(Clock::time_point::min())) {
+        if (restarted && !visit.deadline) {
+            visit.begin_to_wait();
+        } else if (restarted && Clock::now() >= *visit.deadline) {
             inbox_.last_loss().raise();
         }
         if (!start_consuming(visit, paced, stop)) {

@@ -40,7 +40,7 @@ void add_publishing_risks(const Options& options, Risks& risks) {
     }
     if (!options.publish.mandatory) {
         risks.emplace_back("With mandatory off, a message that reaches no queue is dropped silently. "
-                           "Add mandatory=1, unless PHP reads this DSN or you broadcast.");
+                           "Add mandatory=1, unless you broadcast.");
     }
     if (options.publish.delivery_mode == DeliveryMode::transient) {
         risks.emplace_back("With delivery_mode=1 messages are lost when the broker restarts. Remove it.");

@@ -1,6 +1,7 @@
 #include "php_json.hpp"
 #include "wire.hpp"
 
+#include <consoomer/detail/route_headers.hpp>
 #include <consoomer/detail/text.hpp>
 #include <consoomer/errors.hpp>
 
@@ -104,8 +105,7 @@ std::string rfc3339(WallTime time) {
 }
 
 bool added_in_transit(std::string_view name) {
-    return name == "x-death" || name.starts_with("x-first-death-") || name.starts_with("x-last-death-") ||
-           name == "x-delivery-count" || name == "x-stream-offset" || name == "CC" || name == "BCC" ||
+    return is_added_by_broker(name) || name.starts_with(route_header::prefix) || name == "CC" || name == "BCC" ||
            name == crashes_header;
 }
 

@@ -45,6 +45,7 @@ TEST_CASE("Both sides declare the same AMQP topology, whichever is first") {
     };
     const std::vector<Setting> settings{
         {"", "{}", {}},
+        {"?delay[exchange_name]=" + second, "{}", {}},
         {fmt::format("?exchange[type]=topic&queues[{0}][binding_keys][0]=a.*&queues[{0}][binding_keys][1]=b"
                      "&queues[{1}][arguments][x-max-priority]=5&queues[{1}][arguments][x-dead-letter-exchange]=gone",
                      name, second),
@@ -57,7 +58,7 @@ TEST_CASE("Both sides declare the same AMQP topology, whichever is first") {
           {"queues",
            Table{{second, Table{{"arguments", Table{{"x-queue-version", 2}, {"x-queue-type", "classic"}}}}}}}}},
     };
-    const Setting& setting = settings.at(GENERATE(0U, 1U, 2U));
+    const Setting& setting = settings.at(GENERATE(0U, 1U, 2U, 3U));
     const bool php_first = GENERATE(true, false);
     CAPTURE(setting.query, setting.json, php_first);
 

@@ -1,5 +1,3 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-if(sources)
-    consoomer_add_test(unit_tests SOURCES ${sources} LINK asio OpenSSL rabbitmq-c LABELS unit)
-    target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-endif()
+consoomer_add_test(unit_tests SOURCES ${sources} LINK asio OpenSSL rabbitmq-c LABELS unit)
+target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -62,7 +62,8 @@ TEST_CASE("each consuming, publishing and delay option sets its field", "[dsn]")
         parse_query("queue=q&max_unacked_messages=2&batch_size=3&max_body_bytes=0&consumer_arguments[x-priority]=4"
                     "&default_publish_routing_key=k&publisher_confirms=0&confirm_timeout=5&mandatory=0&delivery_mode=1"
                     "&max_unconfirmed=6&delay.exchange_name=d&delay.queue_name_pattern=w{delay}"
-                    "&delay.max_tracked_queues=7&delay.queue_type=classic&delay.strategy=ladder");
+                    "&delay.max_tracked_queues=7&delay.queue_type=classic&delay.strategy=ladder"
+                    "&delay.symfony_exchange=php");
     CHECK(options.consume.max_unacked_messages == 2);
     CHECK(options.consume.batch_size == 3);
     CHECK(options.consume.max_body_bytes == 0);
@@ -78,6 +79,7 @@ TEST_CASE("each consuming, publishing and delay option sets its field", "[dsn]")
     CHECK(options.delay.max_tracked_queues == 7);
     CHECK(options.delay.queue_type == QueueType::classic);
     CHECK(options.delay.strategy == DelayStrategy::ladder);
+    CHECK(options.delay.symfony_exchange == "php");
 }
 
 TEST_CASE("each retry option sets its field, the delays in microseconds", "[dsn]") {
@@ -208,6 +210,7 @@ TEST_CASE("options that cannot work together are refused", "[dsn]") {
                     {"exchange_bindings[0][target]=amq.default", "never bound"},
                     {"delay.queue_type=stream", "classic or quorum"},
                     {"delay.exchange_name=orders", "must differ"},
+                    {"delay.exchange_name=d&delay.symfony_exchange=d", "Symfony's delay exchange"},
                     {"delay.exchange_name=amq.headers", "reserves"},
                     {"delay.queue_name_pattern=wait_{queue}", "must hold {delay}"},
                     {"delay.queue_name_pattern={delay}_{key}", "unknown placeholder"}});

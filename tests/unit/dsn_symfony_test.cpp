@@ -32,7 +32,7 @@ TEST_CASE("Symfony's DSN defaults to a fanout and one durable queue named messag
         CHECK(options.topology.exchange_type == "fanout");
         CHECK(options.topology.declare_queues_on_send);
         CHECK(queues_of(options) == std::vector<QueueOptions>{{"messages", {""}, {}, {}, QueueFlags{.durable = true}}});
-        CHECK_FALSE(options.publish.mandatory);
+        CHECK(options.publish.mandatory);
         CHECK_FALSE(detail::send_waits_for_confirm(options.publish));
     }
 }
@@ -136,6 +136,13 @@ TEST_CASE("any confirm_timeout turns Symfony's confirms on", "[dsn]") {
     CHECK(detail::send_waits_for_confirm(symfony_query("confirm_timeout=0").publish));
     CHECK(symfony_query("confirm_timeout=0.5").publish.confirm_timeout == Duration{500ms});
     CHECK_FALSE(detail::send_waits_for_confirm(symfony_query("confirm_timeout=").publish));
+}
+
+TEST_CASE("only a transport with no queues may send to none, unless it says otherwise", "[dsn]") {
+    const Table no_queues{{"queues", Array{}}};
+    CHECK_FALSE(parse_symfony_dsn("amqp://localhost", {}, no_queues).publish.mandatory);
+    CHECK(parse_symfony_dsn("amqp://localhost?mandatory=1", {}, no_queues).publish.mandatory);
+    CHECK_FALSE(symfony_query("mandatory=0").publish.mandatory);
 }
 
 TEST_CASE("what only PHP needs is passed over", "[dsn]") {

@@ -160,7 +160,8 @@ TEST_CASE("on the ladder any delay waits its time, and at most a millisecond mor
         cache.declared(*out.delay, "", {});
 
         std::int64_t waited = 0;
-        for (std::string level = out.exchange; level != "orders.delay.out";
+        REQUIRE(out.exchange == "orders.delay");
+        for (std::string level{*out.headers().text("consoomer-route-via")}; level != "orders.delay.out";
              level = *queues.at(level).text("x-dead-letter-exchange")) {
             waited += out.headers().contains(bindings.at(level).begin()->name)
                           ? *queues.at(level).integer("x-message-ttl")

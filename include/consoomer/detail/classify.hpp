@@ -13,6 +13,7 @@ constexpr bool is_transient_reply(int code, std::string_view text, bool own_excl
     const auto says = [text](std::string_view words) { return text.find(words) != std::string_view::npos; };
     switch (code) {
     case 403: // access refused
+    case 503: // an unknown exchange type
     case 540: // not implemented
         return false;
     case 404: // the queue exists, but its node is down or its process is restarting

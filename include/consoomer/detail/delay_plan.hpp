@@ -96,10 +96,7 @@ public:
         if (!route.target_queue.empty()) {
             arguments.set("x-dead-letter-routing-key", route.target_queue);
         }
-        steps.push_back(exchange(entry_, "headers", {}));
-        steps.push_back(queue(name, std::move(arguments)));
-        steps.push_back(
-            binding(Declaration::Kind::queue_binding, name, entry_, {{std::string{route_header::delay_queue}, name}}));
+        add_queue_behind_entry(steps, name, std::move(arguments));
     }
 
     /// A message waits 2^level ms here if it has this level's header, and then or otherwise goes one level down.
@@ -107,7 +104,7 @@ public:
         const std::string name = level_name(level);
         const std::string below = level > 1 ? level_name(level - 1) : exit_;
         steps.push_back(exchange(name, "headers", {{"alternate-exchange", below}}));
-        steps.push_back(queue(name, expiry(std::int64_t{1} << level, below)));
+        add_queue_behind_entry(steps, name, expiry(std::int64_t{1} << level, below));
         steps.push_back(
             binding(Declaration::Kind::queue_binding, name, name, {{route_header::ladder_level(level), true}}));
     }
@@ -123,6 +120,14 @@ public:
     }
 
 private:
+    /// The entry has no alternate exchange, so the broker returns a message whose first queue has been deleted.
+    void add_queue_behind_entry(Declarations& steps, const std::string& name, Table arguments) const {
+        steps.push_back(exchange(entry_, "headers", {}));
+        steps.push_back(queue(name, std::move(arguments)));
+        steps.push_back(
+            binding(Declaration::Kind::queue_binding, name, entry_, {{std::string{route_header::delay_queue}, name}}));
+    }
+
     /// There is no level for 1 ms: an odd delay is rounded up, and 32 queues then reach seven weeks.
     void climb(DelayRoute& route, Headers& headers) const {
         const auto bits = static_cast<std::uint64_t>(route.delay.count() + (route.delay.count() % 2));
@@ -132,8 +137,9 @@ private:
                 route.top_level = level;
             }
         }
-        route.exchange = level_name(route.top_level);
-        check_length("with delay.exchange_name, the exchange name", route.exchange);
+        std::string first_queue = level_name(route.top_level);
+        check_length("with delay.exchange_name, the queue name", first_queue);
+        headers.set(std::string{route_header::delay_queue}, std::move(first_queue));
     }
 
     [[nodiscard]] std::string queue_name(std::chrono::milliseconds delay, std::string_view key) const {

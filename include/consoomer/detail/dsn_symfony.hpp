@@ -28,7 +28,7 @@ public:
         TopologyOptions& topology = options_->topology;
         topology.exchange_type = "fanout";
         topology.declare_queues_on_send = true;
-        options_->publish.mandatory = false;
+        options_->delay.symfony_exchange = "delays";
         read_vhost_and_exchange(url.path);
         const std::string default_queue = topology.exchange;
 
@@ -41,6 +41,9 @@ public:
         read_credentials(url, Dialect::symfony, options_->connection);
         if (!has_queues_ && topology.queues.empty() && topology.queue.empty()) {
             topology.queues.push_back({.name = default_queue});
+        }
+        if (!has_mandatory_ && topology.queues.empty() && topology.queue.empty()) { // a broadcast
+            options_->publish.mandatory = false;
         }
         if (topology.exchange.empty()) {
             topology.exchange = default_exchange_alias;
@@ -126,7 +129,9 @@ private:
             }
         } else if (setting.name == "delay") {
             for (const Setting& part : children_of(setting)) {
-                if (!is_one_of(part.name, {"exchange_name", "queue_name_pattern", "arguments", "daily_delay_queues"})) {
+                if (part.name == "exchange_name") {
+                    read(part, options_->delay.symfony_exchange);
+                } else if (!is_one_of(part.name, {"queue_name_pattern", "arguments", "daily_delay_queues"})) {
                     read_option("delay." + part.name, part, *options_);
                 }
             }
@@ -163,6 +168,7 @@ private:
             refuse_unknown(setting, setting.name, names);
         }
         read_setting(setting, *options_);
+        has_mandatory_ = has_mandatory_ || setting.name == "mandatory";
     }
 
     void read_exchange(const Setting& setting) {
@@ -250,6 +256,7 @@ private:
     Options* options_;
     Warnings* warnings_;
     bool has_queues_ = false;
+    bool has_mandatory_ = false;
     bool has_exchange_flags_ = false;
 };
 

@@ -73,6 +73,7 @@ void for_each_option(Group& options, const Visit& visit) {
     visit("delay.max_tracked_queues", delay.max_tracked_queues);
     visit("delay.queue_type", delay.queue_type);
     visit("delay.strategy", delay.strategy);
+    visit("delay.symfony_exchange", delay.symfony_exchange);
 
     auto& retry = options.retry;
     visit("retry", retry.enabled);

@@ -252,6 +252,11 @@ inline void check_delay(const Options& options) {
         require(*delay.exchange_name != options.topology.exchange, "delay.exchange_name",
                 "must differ from the exchange");
     }
+    if (!delay.symfony_exchange.empty()) {
+        check_name(delay.symfony_exchange, "delay.symfony_exchange");
+        require(delay.symfony_exchange != delay_exchange_of(options), "delay.exchange_name",
+                "must differ from Symfony's delay exchange, which has another type");
+    }
     require(delay.queue_type != QueueType::stream, "delay.queue_type",
             "takes classic or quorum; a stream cannot dead-letter");
 

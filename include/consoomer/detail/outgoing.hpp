@@ -41,13 +41,6 @@ struct Outgoing {
     }
 };
 
-/// What the broker adds on a message's way. Sent again, a death history makes the broker drop the message as a cycle,
-/// and an old count shows through as the new delivery's.
-constexpr bool is_added_by_broker(std::string_view header) {
-    return header == "x-death" || header.starts_with("x-first-death-") || header.starts_with("x-last-death-") ||
-           header == "x-delivery-count" || header == "x-acquired-count" || header == "x-stream-offset";
-}
-
 /// Decides where messages go and what they carry. Immutable.
 class SendPlan {
 public:

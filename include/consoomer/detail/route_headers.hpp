@@ -8,6 +8,17 @@
 #include <string_view>
 #include <vector>
 
+namespace consoomer::detail {
+
+/// What the broker adds on a message's way. Sent again, a death history makes the broker drop the message as a cycle,
+/// and an old count shows through as the new delivery's.
+constexpr bool is_added_by_broker(std::string_view header) {
+    return header == "x-death" || header.starts_with("x-first-death-") || header.starts_with("x-last-death-") ||
+           header == "x-delivery-count" || header == "x-acquired-count" || header == "x-stream-offset";
+}
+
+} // namespace consoomer::detail
+
 // The headers that steer a delayed message and record where it was first sent. Stored messages and bindings hold these
 // names, so they cannot change. None starts with "x-", since a headers exchange ignores those.
 namespace consoomer::detail::route_header {

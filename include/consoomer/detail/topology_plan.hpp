@@ -116,4 +116,14 @@ inline Declarations full_plan(const TopologyOptions& topology) {
     return steps;
 }
 
+/// What `setup()` declares. Symfony without `auto_setup` counts on its delay exchange being there.
+inline Declarations setup_plan(const Options& options) {
+    Declarations steps = full_plan(options.topology);
+    if (const std::string& name = options.delay.symfony_exchange; !name.empty() && name != options.topology.exchange) {
+        steps.push_back(
+            {.name = name, .exchange_type = "direct", .passive = name.starts_with("amq."), .durable = true});
+    }
+    return steps;
+}
+
 } // namespace consoomer::detail
