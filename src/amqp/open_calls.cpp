@@ -2,6 +2,8 @@
 
 #include "waiting.hpp"
 
+#include <algorithm>
+
 namespace consoomer::detail {
 
 void OpenCalls::add(const std::shared_ptr<Call>& call) {
@@ -17,6 +19,12 @@ void OpenCalls::remove(const Call& call) {
 bool OpenCalls::await(Call& call, Clock::time_point until, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     return wait_for(lock, call.ended, until, stop, [&call] { return call.reply || call.failure; });
+}
+
+bool OpenCalls::any_written() {
+    const std::lock_guard lock{mutex_};
+    return std::any_of(calls_.begin(), calls_.end(),
+                       [](const auto& entry) { return entry.second->request->stage == Publish::Stage::written; });
 }
 
 void OpenCalls::answer(Inbound& reply) {

@@ -38,6 +38,9 @@ public:
     /// Whether the call has a reply or a failure, waiting for one until `until` or `stop`.
     bool await(Call& call, Clock::time_point until, const std::stop_token& stop);
 
+    /// Whether a reply is expected on the present channel.
+    [[nodiscard]] bool any_written();
+
     /// A reply that nobody waits for, or that comes after its deadline, is dropped.
     void answer(Inbound& reply);
     /// It has no effect on a call that has ended.

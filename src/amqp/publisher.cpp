@@ -21,6 +21,7 @@ void Publisher::pump() {
     take_fresh(now);
     stalled_ = blocked_.has_value();
     if (!queued_.empty() && !backoff_.is_set()) {
+        leave_doubtful_channel(now);
         if (state_ == State::closed) {
             open();
         } else if (state_ == State::ready && !stalled_) {
@@ -155,6 +156,7 @@ void Publisher::on_notice(Method method) {
         scratch_.clear();
     } else if (method.id == AMQP_BASIC_NACK_METHOD) {
         const auto& nack = method.as<amqp_basic_nack_t>();
+        nacked_one_ = true;
         Publishes refused;
         window_.settle(nack.delivery_tag, nack.multiple != 0, refused);
         for (const auto& publish : refused) {

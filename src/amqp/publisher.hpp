@@ -50,6 +50,8 @@ private:
 
     // Recovery.
     void on_channel_lost(const Failure& failure) override;
+    void leave_doubtful_channel(Clock::time_point now);
+    void forget_channel();
     void on_open_failed(const Failure& failure);
     void on_delay_declared(const std::optional<Failure>& failure);
     void on_refused(Publishes in_flight, const Failure& failure);
@@ -86,6 +88,9 @@ private:
     bool alone_in_flight_ = false;
     /// The channel has carried a publish that left the window unconfirmed.
     bool gave_up_on_one_ = false;
+    /// The channel has carried a publish that was nacked.
+    bool nacked_one_ = false;
+    Clock::time_point next_replacement_;
     /// Writing waits for the broker or the socket.
     bool stalled_ = false;
     Clock::time_point last_written_;

@@ -7,6 +7,9 @@ namespace consoomer::detail {
 
 namespace {
 
+/// A full queue nacks too, and should not cost a channel for each message.
+constexpr Duration replacement_interval = std::chrono::milliseconds{250};
+
 bool is_withdrawn(const std::shared_ptr<Publish>& publish) {
     return publish->stage == Publish::Stage::withdrawn;
 }
@@ -33,10 +36,8 @@ void Publisher::on_channel_lost(const Failure& failure) {
         on_open_failed(failure);
         return;
     }
-    state_ = State::closed;
-    outbox_->set_ready(false);
+    forget_channel();
     delays_.reset();
-    listening_for_replies_ = false;
     Publishes in_flight;
     window_.reset(in_flight);
     if (failure.retryable) {
@@ -48,6 +49,26 @@ void Publisher::on_channel_lost(const Failure& failure) {
     gave_up_on_one_ = false;
     calls_->fail_written(failure);
     pump();
+}
+
+void Publisher::forget_channel() {
+    state_ = State::closed;
+    outbox_->set_ready(false);
+    listening_for_replies_ = false;
+    nacked_one_ = false;
+}
+
+/// On RabbitMQ 3.10, a channel whose first publish to a quorum queue finds the leader dead nacks every later one too.
+/// A new channel looks the leader up again.
+void Publisher::leave_doubtful_channel(Clock::time_point now) {
+    if (!nacked_one_ || !window_.empty() || blocked_ || now < next_replacement_ || calls_->any_written()) {
+        return;
+    }
+    next_replacement_ = now + replacement_interval;
+    std::exchange(channel_, nullptr)->close();
+    forget_channel();
+    window_ = {};
+    gave_up_on_one_ = false;
 }
 
 /// The broker does not say which publish it closed the channel for, and those before it may be stored unconfirmed.

@@ -38,6 +38,7 @@ TEST_CASE("losing any one of three nodes costs no confirmed message, and traffic
             cluster.node(index - 1).start();
         }
         REQUIRE(fresh_messages_arrive());
+        cluster.settle();
         const Stopwatch watch;
         cluster.node(index).kill();
         const bool back = fresh_messages_arrive();

@@ -133,6 +133,8 @@ TEST_CASE_METHOD(Fixture, "connect_timeout and rpc_timeout end a wait for a stal
 
     Transport transport{usual("rpc_timeout=0.3")};
     transport.connect();
+    // Or else this unanswered request, which is older, would be the one that times out.
+    REQUIRE(wait_until([&] { return relay.count("channel.close-ok") == 1; }));
     check_ends([&] { transport.setup(); });
 }
 

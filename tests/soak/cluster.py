@@ -37,7 +37,8 @@ class Cluster:
         self._script("ctl", node, "set_vm_memory_high_watermark", "0.000001" if raised else "0.4")
 
     def leader(self, queue: str) -> int:
-        """Waits until the queue has a leader, and a member on every node."""
+        """Waits until the queue has a leader, and an up-to-date member on every node."""
+        self._script("settle", self.ports[0])
         deadline = time.monotonic() + SETTLE_SECONDS
         while time.monotonic() < deadline:
             listing = self._script("ctl", self.ports[0], "list_queues", "name", "leader", "online")

@@ -118,6 +118,10 @@ Cluster::Cluster(const std::string& config) {
     }
 }
 
+void Cluster::settle() const {
+    broker_script({"settle", std::to_string(node(0).port())});
+}
+
 std::string Cluster::dsn(std::string_view exchange, std::string_view query) const {
     std::string hosts;
     for (const auto& node : nodes_) {

@@ -87,6 +87,8 @@ public:
 
     [[nodiscard]] const PrivateBroker& node(std::size_t index) const { return *nodes_.at(index); }
     [[nodiscard]] std::size_t size() const { return nodes_.size(); }
+    /// Waits until every member of every quorum queue has caught up, so that any one node can be lost.
+    void settle() const;
     /// Names all hosts.
     [[nodiscard]] std::string dsn(std::string_view exchange, std::string_view query = {}) const;
 
