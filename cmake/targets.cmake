@@ -6,6 +6,10 @@ function(consoomer_configure_target target)
     set_target_properties(${target} PROPERTIES
         CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF COMPILE_WARNING_AS_ERROR ${CONSOOMER_WARNINGS_AS_ERRORS})
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow)
+    # When optimising, GCC 12 sees an overlap in "text" + std::string (its bug 105329).
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+        target_compile_options(${target} PRIVATE -Wno-restrict)
+    endif()
 endfunction()
 
 # consoomer_add_library(<name> SOURCES <file>... [PUBLIC <name>...] [PRIVATE <name>...])

@@ -10,6 +10,8 @@ from client import Trouble
 
 SCRIPT = Path(__file__).resolve().parents[2] / "scripts" / "broker"
 SETTLE_SECONDS = 120
+# What a delay queue was handing on when a leader died waits this long, and up to as long again. The default is 180 s.
+ADVANCED_CONFIG = "[{rabbit, [{dead_letter_worker_publisher_confirm_timeout, 5000}]}]."
 
 
 class Cluster:
@@ -50,5 +52,5 @@ class Cluster:
 
     def _script(self, *arguments: str | int) -> str:
         command = [str(SCRIPT), *map(str, arguments)]
-        environment = os.environ | {"TMPDIR": str(self._folder)}
+        environment = os.environ | {"TMPDIR": str(self._folder), "RABBIT_ADVANCED": ADVANCED_CONFIG}
         return subprocess.check_output(command, env=environment, stdin=subprocess.DEVNULL, text=True, timeout=400)

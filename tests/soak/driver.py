@@ -212,8 +212,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--ack-first", action="store_true", help="ack before handling, which loses messages and must fail the check")
     add("--handler-ms", type=at_least(0), default=0, help="how long a handler takes (default: %(default)s)")
     add("--port", type=at_least(1), help="use the running broker on this loopback port, and hit only the clients")
-    # The default outlasts the 180 s after which the broker tries again to hand on a delayed message.
-    add("--patience", type=at_least(1), default=200, help="seconds until a message counts as lost (default: 200)")
+    add("--patience", type=at_least(1), default=60, help="seconds until a message counts as lost (default: 60)")
     add("--time-limit", type=at_least(1), default=1800, help="seconds until the run fails (default: %(default)s)")
     add("--keep", action="store_true", help="keep the ledgers and logs of a run that passes too")
     if parser.parse_args().quick:
