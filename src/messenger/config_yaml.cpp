@@ -3,11 +3,13 @@
 #include "placeholders.hpp"
 #include "yaml_tree.hpp"
 
+#include <consoomer/detail/dsn_text.hpp>
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <map>
 #include <utility>
 
 namespace consoomer::messenger {
@@ -70,11 +72,13 @@ public:
     Reader(const std::filesystem::path& file, const Environment& environment) : placeholders_{environment} {
         const YamlNode root = read_yaml(file);
         const std::string app_env = environment("APP_ENV").value_or("prod");
-        placeholders_.define({.value = app_env, .key = "kernel.environment"});
         // The file is config/packages/messenger.yaml.
         const auto project =
             std::filesystem::absolute(file).lexically_normal().parent_path().parent_path().parent_path();
-        placeholders_.define({.value = project.string(), .key = "kernel.project_dir"});
+        kernel_ = {{"kernel.environment", app_env}, {"kernel.project_dir", project.string()}};
+        for (const auto& [name, value] : kernel_) {
+            placeholders_.define({.value = value, .key = name});
+        }
         for (const YamlNode* section : {&root, root.find("when@" + app_env)}) {
             for (const YamlNode& parameter : entries_of(descend(section, {"parameters"}))) {
                 placeholders_.define(parameter);
@@ -116,6 +120,18 @@ public:
             std::erase(names, "");
         }
         return config;
+    }
+
+    /// Symfony's stock SQLite URL names the kernel's parameters. Any other % in a URL is percent-encoding.
+    [[nodiscard]] std::string with_kernel_parameters(std::string url) const {
+        for (const auto& [name, value] : kernel_) {
+            const std::string placeholder = '%' + name + '%';
+            const std::string encoded = detail::dsn::percent_encoded(value, "/-._~");
+            for (std::size_t at = 0; (at = url.find(placeholder, at)) != std::string::npos; at += encoded.size()) {
+                url.replace(at, placeholder.size(), encoded);
+            }
+        }
+        return url;
     }
 
 private:
@@ -237,15 +253,19 @@ private:
     }
 
     Placeholders placeholders_;
+    std::map<std::string, std::string> kernel_;
     YamlNode messenger_;
 };
 
 } // namespace
 
 Config Config::from_yaml(const std::filesystem::path& file, const Environment& environment) {
-    Config config = Reader{file, environment ? environment : process_variable}.read();
-    if (environment) {
-        config.database_url = environment("DATABASE_URL");
+    const Environment variables = environment ? environment : process_variable;
+    Reader reader{file, variables};
+    Config config = reader.read();
+    // An environment that is given is the only one: a test must not reach the process's database.
+    if (const auto url = variables("DATABASE_URL"); url || environment) {
+        config.database_url = reader.with_kernel_parameters(url.value_or(""));
     }
     return config;
 }

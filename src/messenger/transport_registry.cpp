@@ -83,6 +83,26 @@ Options amqp_defaults(const messenger::Config& config, std::size_t threads) {
     return base;
 }
 
+/// An SQL DSN without the options that do not choose the table.
+std::string table_of(const std::string& dsn) {
+    const std::size_t query = dsn.find('?');
+    const std::size_t option = dsn.find("table_name=", query);
+    return dsn.substr(0, query) + '?' +
+           (option == std::string::npos ? "table_name=messenger_messages"
+                                        : dsn.substr(option, dsn.find('&', option) - option));
+}
+
+bool in_one_place(const messenger::TransportInfo& one, const messenger::TransportInfo& other) {
+    if (one.amqp && other.amqp) {
+        return one.amqp->connection.hosts == other.amqp->connection.hosts &&
+               one.amqp->connection.vhost == other.amqp->connection.vhost;
+    }
+    if (one.kind == TransportKind::sql && other.kind == TransportKind::sql) {
+        return table_of(one.sql_dsn) == table_of(other.sql_dsn);
+    }
+    return one.name == other.name;
+}
+
 } // namespace
 
 TransportRegistry::TransportRegistry(messenger::Config config, messenger::TransportFactory sql)
@@ -243,6 +263,14 @@ Backend* TransportRegistry::json_sender(std::string_view name) {
         throw InvalidArgument{transport.source.foreign_format};
     }
     return backend;
+}
+
+bool TransportRegistry::share_a_queue(std::string_view one, std::string_view other) {
+    if (sender(one) == nullptr || sender(other) == nullptr || !in_one_place(describe(one), describe(other))) {
+        return false;
+    }
+    const std::vector<std::string> queues = sender(one)->queues();
+    return std::ranges::find_first_of(queues, sender(other)->queues()) != queues.end();
 }
 
 void TransportRegistry::require_workable(std::string_view name) {

@@ -39,6 +39,8 @@ public:
     /// A backend for one worker to consume from.
     [[nodiscard]] std::unique_ptr<Backend> open(std::string_view name, std::size_t threads,
                                                 std::string_view suffix) const;
+    /// Whether both names lead to one queue, as far as their settings show.
+    bool share_a_queue(std::string_view one, std::string_view other);
     /// Throws unless a worker can take messages from it.
     void require_workable(std::string_view name);
 

@@ -44,6 +44,10 @@ Station station_for(TransportRegistry& transports, const std::string& name) {
             queue_behind(transports, station.undecodable_transport, "the failure transport of " + in_quotes(name));
         station.undecodable_queue = backend.queues().front() + std::string{undecodable_suffix};
     }
+    if (!info.failure_transport.empty() && transports.share_a_queue(name, info.failure_transport)) {
+        throw InvalidArgument{in_quotes(name) + " and its failure transport " + in_quotes(info.failure_transport) +
+                              " are the same queue, so a failed message would go round for ever; give each its own"};
+    }
     return station;
 }
 
@@ -61,9 +65,12 @@ void check(const messenger::WorkerOptions& options, TransportRegistry& transport
     }
     if (const std::string& other = options.forward_unhandled_to; !other.empty()) {
         queue_behind(transports, other, "forward_unhandled_to");
-        if (names.contains(other) && transports.describe(other).kind != TransportKind::sql) {
-            throw InvalidArgument{"forward_unhandled_to names " + in_quotes(other) +
-                                  ", which this worker takes messages from, so they would go round for ever"};
+        for (const std::string& name : names) {
+            if (transports.share_a_queue(name, other) && transports.describe(other).kind != TransportKind::sql) {
+                throw InvalidArgument{"forward_unhandled_to names " + in_quotes(other) +
+                                      ", whose queue this worker takes messages from as " + in_quotes(name) +
+                                      ", so they would go round for ever"};
+            }
         }
     }
 }

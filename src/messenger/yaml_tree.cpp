@@ -40,6 +40,14 @@ Field plain_scalar(const std::string& text) {
     return yaml_number(text).value_or(Field{text});
 }
 
+/// What an editor does not show, and yaml-cpp does not name.
+const char* unseen_cause(std::string_view text) {
+    if (text.find("\xC2\xA0") != std::string_view::npos) {
+        return "; the file has a no-break space, which YAML does not take for a space";
+    }
+    return text.find('\t') != std::string_view::npos ? "; the file has tabs, and YAML is indented with spaces" : "";
+}
+
 class Converter {
 public:
     explicit Converter(std::string file) : file_{std::move(file)} {}
@@ -163,8 +171,9 @@ std::string read_small_file(const std::filesystem::path& file) {
 
 YamlNode read_yaml(const std::filesystem::path& file) {
     const std::string name = printable(file.string());
+    const std::string text = read_small_file(file);
     try {
-        std::vector<YAML::Node> documents = YAML::LoadAll(read_small_file(file));
+        std::vector<YAML::Node> documents = YAML::LoadAll(text);
         const auto filled = std::ranges::count_if(documents, [](const YAML::Node& node) { return !node.IsNull(); });
         if (filled != 1) {
             throw InvalidArgument{name + (filled == 0 ? ": it is empty" : ": it holds more than one YAML document")};
@@ -173,7 +182,7 @@ YamlNode read_yaml(const std::filesystem::path& file) {
         return Converter{name}.convert(*root, root->Mark(), "", 0);
     } catch (const YAML::Exception& error) {
         throw InvalidArgument{name + ":" + std::to_string(error.mark.line + 1) +
-                              ": not valid YAML: " + printable(error.msg)};
+                              ": not valid YAML: " + printable(error.msg) + unseen_cause(text)};
     }
 }
 

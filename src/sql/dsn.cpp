@@ -93,7 +93,7 @@ Url database_behind(const Url& doctrine, std::optional<std::string> database_url
     if (const char* variable = std::getenv("DATABASE_URL"); variable != nullptr && !database_url) {
         database_url = variable;
     }
-    if (!database_url) {
+    if (!database_url || database_url->empty()) {
         refuse("doctrine://default means the variable DATABASE_URL, which is not set");
     }
     try {

@@ -44,6 +44,7 @@ public:
 
     ~Postgres() override {
         if (!in_step_) {
+            cancel_statement();
             shutdown(PQsocket(session()), SHUT_RDWR); // so that the goodbye cannot wait behind unsent bytes
         }
     }
@@ -105,6 +106,21 @@ public:
 
 private:
     [[nodiscard]] PGconn* session() const { return session_.get(); }
+
+    // A server that waits for a lock does not notice that its client has gone. Each abandoned statement would keep a
+    // connection, and take effect once the lock is free. PQcancel blocks, so nobody waits for it.
+    void cancel_statement() const noexcept {
+        if (PQtransactionStatus(session()) != PQTRANS_ACTIVE) {
+            return;
+        }
+        try {
+            start_thread([request = std::shared_ptr<PGcancel>{PQgetCancel(session()), PQfreeCancel}] {
+                std::array<char, 256> ignored{};
+                PQcancel(request.get(), ignored.data(), static_cast<int>(ignored.size()));
+            }).detach();
+        } catch (const std::exception&) { // with no thread to spare, the statement runs on
+        }
+    }
 
     void submit(const std::string& sql, const Parameters& parameters) {
         std::vector<const char*> values;

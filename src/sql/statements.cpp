@@ -6,6 +6,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <iterator>
+#include <limits>
 #include <map>
 #include <utility>
 
@@ -39,6 +41,15 @@ std::string last_word(std::string_view type) {
     constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
     type = type.substr(0, type.find_last_of(plain) + 1);
     return std::string{type.substr(type.find_last_not_of(plain) + 1)};
+}
+
+void keep_type(std::vector<StoredRow>& rows, const std::string& type) {
+    // What Symfony and we write starts with the type, which saves parsing the rest.
+    std::string lead = encode(Envelope{"", {{"type", type}}}).headers;
+    lead.back() = ',';
+    std::erase_if(rows, [&](const StoredRow& row) {
+        return !row.columns.headers.starts_with(lead) && decode_headers(row.columns.headers).text("type") != type;
+    });
 }
 
 } // namespace
@@ -212,19 +223,11 @@ std::optional<Seconds> Statements::next_due(Seconds now) {
     return due ? std::optional{std::max(*due, now + tick)} : std::nullopt;
 }
 
-StoredPage Statements::select(const Selection& selection, RowId after, std::size_t limit, Reading reading) {
-    StoredPage page;
-    std::string where = fmt::format("id > {}", after);
-    if (selection.ids) {
-        const std::span<const RowId> later{std::ranges::upper_bound(*selection.ids, after), selection.ids->end()};
-        if (later.empty()) {
-            return page;
-        }
-        where = id_in(later.first(std::min(limit, later.size())));
-        page.next = later.size() > limit ? std::optional{later[limit - 1]} : std::nullopt;
-    }
-    // The plus keeps SQLite from choosing an index on queue_name, and sorting the whole queue for each page.
-    where += (postgres_ ? " AND " : " AND +") + in_queue();
+// The concatenation hides the index on queue_name. Misled by old statistics, a planner would use it, and sort the whole
+// queue for each page.
+std::vector<StoredRow> Statements::read(std::string where, const Selection& selection, std::size_t limit,
+                                        Reading reading) {
+    where += " AND queue_name || '' = " + bind(options_.queue_name);
     if (selection.last_id) {
         where += fmt::format(" AND id <= {}", *selection.last_id);
     }
@@ -233,17 +236,57 @@ StoredPage Statements::select(const Selection& selection, RowId after, std::size
             fmt::format(" AND {}(headers, {}) > 0", postgres_ ? "strpos" : "instr", bind(last_word(*selection.type)));
         reading = std::max(reading, Reading::headers);
     }
-    page.rows = rows_of(run(fmt::format("SELECT {} FROM {} WHERE {} ORDER BY id LIMIT {}",
-                                        columns(this_second(), reading), table_, where, limit)));
-    if (!selection.ids && page.rows.size() == limit) {
-        page.next = page.rows.back().id;
+    return rows_of(run(fmt::format("SELECT {} FROM {} WHERE {} ORDER BY id LIMIT {}", columns(this_second(), reading),
+                                   table_, where, limit)));
+}
+
+StoredPage Statements::by_ids(const Selection& selection, std::span<const RowId> ids, std::size_t limit,
+                              Reading reading) {
+    if (ids.empty()) {
+        return {};
     }
-    if (selection.type) {
-        std::erase_if(page.rows, [&](const StoredRow& row) {
-            return decode_headers(row.columns.headers).text("type") != selection.type;
-        });
+    return {.rows = read(id_in(ids.first(std::min(limit, ids.size()))), selection, limit, reading),
+            .next = ids.size() > limit ? std::optional{ids[limit - 1]} : std::nullopt};
+}
+
+// Each statement looks at a stretch of the table, so that none outlasts query_timeout, however rare the rows are.
+StoredPage Statements::by_stretches(const Selection& selection, RowId after, std::size_t limit, Reading reading) {
+    constexpr std::size_t longest_stretch = 10'000;
+    StoredPage page{.next = after};
+    for (std::size_t stretch = limit; page.next && 2 * page.rows.size() < limit && stretch < 2 * longest_stretch;
+         stretch *= 2) {
+        const RowId from = *page.next;
+        const Result end = run(
+            fmt::format("SELECT id FROM {} WHERE id > {} ORDER BY id LIMIT 1 OFFSET {}", table_, from, stretch - 1));
+        const RowId to = end.empty() ? std::numeric_limits<RowId>::max() : number(end[0][0]);
+        const std::string range = fmt::format("id > {} AND id <= {}", from, to);
+        std::ranges::move(read(range, selection, limit - page.rows.size(), reading), std::back_inserter(page.rows));
+        if (page.rows.size() == limit) {
+            page.next = page.rows.back().id;
+        } else {
+            page.next =
+                end.empty() || (selection.last_id && to >= *selection.last_id) ? std::nullopt : std::optional{to};
+        }
     }
     return page;
+}
+
+StoredPage Statements::select(const Selection& selection, RowId after, std::size_t limit, Reading reading) {
+    const auto& ids = selection.ids;
+    StoredPage page = ids ? by_ids(selection, {std::ranges::upper_bound(*ids, after), ids->end()}, limit, reading)
+                          : by_stretches(selection, after, limit, reading);
+    if (selection.type) {
+        keep_type(page.rows, *selection.type);
+    }
+    return page;
+}
+
+std::vector<RowId> Statements::some_ids(std::size_t limit) {
+    std::vector<RowId> ids;
+    for (const Cells& cells : run(fmt::format("SELECT id FROM {} WHERE {} LIMIT {}", table_, in_queue(), limit))) {
+        ids.push_back(number(cells[0]));
+    }
+    return ids;
 }
 
 Counts Statements::count(std::optional<RowId> last_id) {

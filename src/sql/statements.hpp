@@ -63,6 +63,8 @@ public:
 
     /// It may return fewer than `limit` rows, or none, and still have a `next`. `selection.ids` must be sorted.
     StoredPage select(const Selection& selection, RowId after, std::size_t limit, Reading reading);
+    /// Up to `limit` ids of the queue, in no order.
+    std::vector<RowId> some_ids(std::size_t limit);
     Counts count(std::optional<RowId> last_id);
     /// Of the whole table, or 0.
     RowId last_id();
@@ -82,6 +84,9 @@ private:
     std::string and_notify(const std::string& queue_name);
     [[nodiscard]] std::string time_text(std::string_view expression) const;
     void release(const Claim& claim);
+    std::vector<StoredRow> read(std::string where, const Selection& selection, std::size_t limit, Reading reading);
+    StoredPage by_ids(const Selection& selection, std::span<const RowId> ids, std::size_t limit, Reading reading);
+    StoredPage by_stretches(const Selection& selection, RowId after, std::size_t limit, Reading reading);
 
     Connection& connection_;
     const Options& options_;

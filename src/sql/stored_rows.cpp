@@ -23,7 +23,14 @@ constexpr std::size_t largest_page = 10'000;
 constexpr std::size_t most_groups = 10'000;
 constexpr std::size_t longest_label = 500;
 
-Selection sorted(Selection selection) {
+/// Its ids sorted. A short queue is read by its ids, which spares walking past the rows of long ones.
+Selection prepared(detail::Queue& queue, Selection selection, const std::stop_token& stop) {
+    if (!selection.ids) {
+        auto ids = queue.query(stop, [](Statements& statements) { return statements.some_ids(page_size); });
+        if (ids.size() < page_size) {
+            selection.ids = std::move(ids);
+        }
+    }
     if (auto& ids = selection.ids) {
         std::ranges::sort(*ids);
         ids->erase(std::unique(ids->begin(), ids->end()), ids->end());
@@ -35,7 +42,7 @@ Selection sorted(Selection selection) {
 template <class Visit>
 void walk(detail::Queue& queue, const Selection& wanted, Reading reading, std::size_t size, const Progress& progress,
           const std::stop_token& stop, Visit visit) {
-    Selection selection = sorted(wanted);
+    Selection selection = prepared(queue, wanted, stop);
     const RowId newest = queue.query(stop, [](Statements& statements) { return statements.last_id(); });
     selection.last_id = std::min(newest, selection.last_id.value_or(newest));
     std::size_t visited = 0;
@@ -131,9 +138,9 @@ Page Transport::list(const Selection& selection, RowId after, std::size_t limit,
     if (limit == 0 || limit > largest_page) {
         throw InvalidArgument{"a page holds from 1 to 10,000 rows; follow Page::next for more"};
     }
-    const Selection wanted = sorted(selection);
+    const Selection wanted = prepared(queue(), selection, stop);
     // A filter may drop rows after they are read, so do not ask for the last few one at a time.
-    const std::size_t at_once = wanted.type || wanted.ids ? std::max<std::size_t>(limit, 100) : limit;
+    const std::size_t at_once = selection.type || selection.ids ? std::max<std::size_t>(limit, 100) : limit;
     Page page{.next = after};
     while (page.next && page.rows.size() < limit) {
         detail::StoredPage stored = queue().query(stop, [&](Statements& statements) {

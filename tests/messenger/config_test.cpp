@@ -172,6 +172,22 @@ TEST_CASE("values keep YAML's types, and placeholders are filled in") {
     }
 }
 
+TEST_CASE("DATABASE_URL comes from the given environment alone, with the kernel's parameters filled in") {
+    const TempDir folder;
+    const std::filesystem::path packages = folder.path() / "my?app/config/packages";
+    std::filesystem::create_directories(packages);
+    std::filesystem::copy(sample, packages);
+    const auto url = [&](const Variables& variables) {
+        return load(packages / "messenger.yaml", variables).database_url.value_or("the process's");
+    };
+    CHECK(url({}).empty());
+    CHECK(url({{"DATABASE_URL", "pgsql://u:%ab%cd%%@db/app"}}) == "pgsql://u:%ab%cd%%@db/app");
+    const std::string stock =
+        url({{"DATABASE_URL", "sqlite:///%kernel.project_dir%/var/data_%kernel.environment%.db"}});
+    CHECK(stock.starts_with("sqlite:////"));
+    CHECK(stock.ends_with("/my%3Fapp/var/data_prod.db"));
+}
+
 TEST_CASE("a file that cannot be read says where and why") {
     const auto refused = [](const std::string& text, const std::string& reason) {
         CHECK_THROWS_WITH(parse(text), ContainsSubstring("messenger.yaml") && ContainsSubstring(reason));
@@ -181,6 +197,8 @@ TEST_CASE("a file that cannot be read says where and why") {
     refused("# nothing\n", "empty");
     refused("messenger:\n  transports: {}\n", "no 'framework:'");
     refused("framework:\n  messenger: [\n", ":3: not valid YAML");
+    refused("framework:\n\tmessenger:\n\t\t# all\n\t\ttransports:\n\t\t\ta: x\n", "has tabs");
+    refused(with_transport("x\n    failure_transport:\xC2\xA0x\n    routing: {}"), "no-break space");
     refused(with_transport("x\n      a: y"), ":5: framework.messenger.transports.a: this key is given twice");
     refused(with_transport("x\n    failure_transprot: a"), "failure_transprot: unknown key");
     refused(with_transport("x\n    routing: {A: b}"), "routing.A: 'b' is not the name of a transport");

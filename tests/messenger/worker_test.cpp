@@ -174,6 +174,20 @@ TEST_CASE("a worker that cannot work is refused when it is made") {
     CHECK_THROWS_WITH(worker.on<Ping>(always_fail), ContainsSubstring("has a handler already"));
 }
 
+TEST_CASE("a worker refuses a next step that is its own queue under another name") {
+    const auto make = [](const std::string& dsn, bool forward) {
+        const Bus bus{{.transports = {{.name = "a", .dsn = "amqp://broker/%2f/jobs"}, {.name = "b", .dsn = dsn}},
+                       .failure_transport = forward ? "" : "b"}};
+        const Worker worker{bus, {.transports = {"a"}, .forward_unhandled_to = forward ? "b" : ""}};
+    };
+    const bool forward = GENERATE(false, true);
+    CHECK_THROWS_WITH(make("amqp://broker/%2f/jobs", forward), ContainsSubstring("round for ever"));
+    CHECK_THROWS_WITH(make("amqp://broker/%2f/jobs?exchange[name]=b", forward), ContainsSubstring("round for ever"));
+    CHECK_NOTHROW(make("amqp://broker/%2f/other", forward));
+    CHECK_NOTHROW(make("amqp://broker/other/jobs", forward));
+    CHECK_NOTHROW(make("amqp://other/%2f/jobs", forward));
+}
+
 TEST_CASE("a signal requests a stop while the helper lives, and not afterwards") {
     const int number = GENERATE(SIGTERM, SIGINT);
     const auto earlier = std::signal(number, SIG_IGN);

@@ -110,6 +110,7 @@ TEST_CASE("A transport's query goes over its YAML options, and those over DATABA
     CHECK(options.redeliver_timeout == 5s);
     CHECK(options.query_timeout == 3s);
     CHECK(options.database.password == "p@w");
+    CHECK_THROWS_WITH(resolved("doctrine://default", {}, ""), ContainsSubstring("DATABASE_URL, which is not set"));
     CHECK_THROWS_WITH(resolved("sqlite:///a.db", {{"queue_nam", "x"}}, ""), ContainsSubstring("'queue_nam'"));
 }
 

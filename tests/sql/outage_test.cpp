@@ -92,6 +92,21 @@ TEST_CASE("A stop token ends a wait for a connection, an answer or a message", "
     CHECK(getting.get().empty());
 }
 
+TEST_CASE("A statement that gives up on a locked table does not stay behind at the server", "[outage]") {
+    const TestTable table{"postgresql"};
+    sql::Transport{table.dsn()}.setup();
+    auto migration = table.connect();
+    migration->begin({});
+    migration->run("SET LOCAL idle_in_transaction_session_timeout = 0; LOCK TABLE " + table.name(), {}, {});
+    CHECK_THROWS_AS(sql::Transport{table.dsn("query_timeout=0.5")}.send(Envelope{}), Timeout);
+    CHECK(wait_until([&] {
+        return table.sql("SELECT 1 FROM pg_locks WHERE NOT granted AND relation = to_regclass($1)", {table.name()})
+            .empty();
+    }));
+    migration.reset();
+    CHECK(table.count() == 0);
+}
+
 TEST_CASE("A locked SQLite file is waited for, within the deadline", "[outage]") {
     const TestTable table{"sqlite"};
     table.fill(1, "{}");

@@ -147,5 +147,23 @@ TEST_CASE("A large table is worked through in pages") {
     CHECK(transport.count().total() == pages);
 }
 
+TEST_CASE("Pages miss no row of a long queue that is spread thinly among others, with gaps in its ids") {
+    ON_EACH_DATABASE(table);
+    table.fill(60'000, R"({"type":"A","n":1})", "other");
+    table.sql("UPDATE $T SET queue_name = 'default' WHERE id <= 700 OR (id > 40000 AND id % 7 = 0)");
+    table.sql("UPDATE $T SET id = id + 5000000000000 WHERE id > 59000");
+    Ids expected;
+    for (const std::string& id : table.sql("SELECT id FROM $T WHERE queue_name = 'default' ORDER BY id")) {
+        expected.push_back(std::stoll(id));
+    }
+    sql::Transport transport{table.dsn()};
+    for (const std::size_t limit : {50U, 10'000U}) {
+        CHECK((listed(transport, {}, limit) == expected));
+    }
+    CHECK(transport.count({.type = "A"}).total() == expected.size());
+    CHECK(transport.remove({.last_id = expected[999]}).removed == 1000);
+    CHECK(transport.purge() == expected.size() - 1000);
+}
+
 } // namespace
 } // namespace consoomer::testing

@@ -153,6 +153,20 @@ TEST_CASE("A worker that faces only types of others goes quiet", "[worker]") {
     }));
 }
 
+TEST_CASE("A failure transport that is the worked queue under another name is refused") {
+    const auto make = [](const std::string& failed) {
+        const messenger::Bus bus{{.transports = {{.name = "async", .dsn = "doctrine://default"},
+                                                 {.name = "failed", .dsn = "doctrine://default?" + failed}},
+                                  .failure_transport = "failed",
+                                  .database_url = "postgresql://db/app"},
+                                 sql::transports()};
+        const messenger::Worker worker{bus, {.transports = {"async"}}};
+    };
+    CHECK_THROWS_WITH(make("auto_setup=0&table_name=messenger_messages"), ContainsSubstring("are the same queue"));
+    CHECK_NOTHROW(make("queue_name=failed"));
+    CHECK_NOTHROW(make("table_name=failed"));
+}
+
 TEST_CASE("A row whose headers are not JSON is parked with all that it had", "[worker]") {
     ON_EACH_DATABASE(table);
     table.fill(1, "{\"type\":");

@@ -62,7 +62,7 @@ struct Config {
     Tracer tracer{};
 
     /// Reads a Symfony `messenger.yaml` of at most 1 MiB, with its `when@` section for `APP_ENV` (default `prod`).
-    /// `%env(...)%` is looked up in `environment`, or else in the process's.
+    /// `%env(...)%` and `DATABASE_URL` come from `environment` alone, or without one from the process's.
     ///
     /// Throws `InvalidArgument`, naming the file, line and key, if the file as a whole cannot be read. What is wrong
     /// with one transport is thrown when that transport is used.
