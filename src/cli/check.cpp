@@ -22,9 +22,12 @@ Array hosts_of(const sql::Database& database) {
     Array hosts;
     std::istringstream names{database.host};
     std::istringstream ports{database.port};
-    std::string port;
-    for (std::string name, next_port; std::getline(names, name, ',');) {
-        port = std::getline(ports, next_port, ',') ? next_port : port;
+    const bool shared = database.port.find(',') == std::string::npos;
+    for (std::string name; std::getline(names, name, ',');) {
+        std::string port = shared ? database.port : "";
+        if (!shared) {
+            std::getline(ports, port, ',');
+        }
         hosts.emplace_back(Table{{"host", name}, {"port", port.empty() ? Field{} : Field{std::stoi(port)}}});
     }
     return hosts;

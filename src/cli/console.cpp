@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <array>
@@ -27,18 +28,18 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view clear_line = "\r\x1b[K";
+constexpr std::size_t usual_width = 80;
 
 std::string last_error() {
     return std::generic_category().message(errno);
 }
 
 std::optional<std::size_t> width_of(int descriptor) {
-    constexpr std::size_t usual = 80;
     if (::isatty(descriptor) == 0) {
         return std::nullopt;
     }
     winsize size{};
-    return ::ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : usual;
+    return ::ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : usual_width;
 }
 
 bool ready_within_tick(int descriptor, short event) {
@@ -132,12 +133,17 @@ bool read_stdin(std::string& buffer, const std::stop_token& stop) {
     return count != 0;
 }
 
+bool can_ask() {
+    return stdin_is_terminal() && ::isatty(STDERR_FILENO) != 0;
+}
+
 void ask_leave_to(std::string_view action, const std::stop_token& stop) {
-    const auto width = width_of(STDERR_FILENO);
-    if (!stdin_is_terminal() || !width) {
+    if (!can_ask()) {
         throw UsageError{fmt::format("this would {}, and there is no terminal to ask on; add --yes to do it", action)};
     }
-    pass_to_stderr(hanging("", escaped(fmt::format("This will {}.", action)), *width - 1) + "Go ahead? [y/N] ");
+    ::tcflush(STDIN_FILENO, TCIFLUSH); // What was typed before the count was shown is no answer to it.
+    const std::size_t width = width_of(STDERR_FILENO).value_or(usual_width);
+    pass_to_stderr(hanging("", escaped(fmt::format("This will {}.", action)), width - 1) + "Go ahead? [y/N] ");
     std::string answer;
     while (answer.find('\n') == std::string::npos && read_stdin(answer, stop)) {
     }

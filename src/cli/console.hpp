@@ -42,9 +42,13 @@ void pass_to_stderr(std::string_view data);
 
 /// A logger for the library that writes warnings and errors as remarks.
 std::shared_ptr<spdlog::logger> make_logger();
+std::shared_ptr<spdlog::logger> silent_logger();
 
 /// Appends what stdin has within a `tick`, which may be nothing. False at its end. Throws `Failure`.
 bool read_stdin(std::string& buffer, const std::stop_token& stop);
+
+/// Whether a question would be seen, and could be answered.
+bool can_ask();
 
 /// Returns if the user agrees to `action`, such as "delete 3 messages". Throws `Failure` if not, and `UsageError` if
 /// there is no terminal to ask on.

@@ -55,10 +55,10 @@ public:
         } catch (const OutputClosed&) {
         } catch (const Cancelled&) {
         } catch (...) {
-            finish();
+            finish(stop);
             throw;
         }
-        finish();
+        finish(stop);
     }
 
 private:
@@ -135,9 +135,9 @@ private:
         return acked_ > before;
     }
 
-    void finish() {
+    void finish(const std::stop_token& stop) {
         source_->stop_consuming(Countdown{std::chrono::seconds{5}}.token());
-        pipe_.wait_for_reader();
+        pipe_.drain(stop);
         if (!pipe_.closed()) {
             bytes_read_ = bytes_written_; // A slow reader still finds them in the pipe.
         }
@@ -193,8 +193,7 @@ void consume(sql::Options options, const ConsumeArguments& arguments, const std:
 } // namespace
 
 ExitStatus run(const ConsumeArguments& arguments, const std::stop_token& stop) {
-    // The size guard would destroy a large message unseen, so here it holds only if TARGET asks for it.
-    const Target target = Resolver{arguments.target.config, {{"max_body_bytes", 0}}}.one(arguments.target.name);
+    const Target target = Resolver{arguments.target.config, no_size_guard()}.one(arguments.target.name);
     std::visit([&](const auto& options) { consume(options, arguments, stop); }, target.options);
     return ExitStatus::done;
 }

@@ -42,7 +42,7 @@ public:
     }
 
     void warn(const std::string& kind, const std::string& text) {
-        warnings_.emplace_back(text);
+        warnings_.emplace_back(Table{{"kind", kind}, {"detail", text}});
         show("warn", kind, text);
     }
 

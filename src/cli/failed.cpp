@@ -60,7 +60,7 @@ void explain_empty(sql::Transport& queue, const sql::Selection& selection, const
         note(fmt::format("{} has no message of type '{}'; give the whole class name, in single quotes", name,
                          *selection.type));
     } else if (!queue.table_exists(stop)) {
-        note(fmt::format("there is no table yet at {}", place_of(queue.options())));
+        note(no_table_at(queue.options()));
     } else if (const auto others = queue.queue_names(stop); !others.empty()) {
         note(fmt::format("{} is empty; the table has messages in {}", name,
                          cut_end(fmt::format("{}", fmt::join(others, ", ")), 200)));
@@ -117,7 +117,7 @@ bool retry(sql::Transport& queue, const sql::Selection& selection, std::size_t t
            const FailedArguments& arguments, const std::stop_token& stop) {
     constexpr std::size_t flood = 1000;
     constexpr std::size_t most_remarks = 10;
-    if (total > flood && !arguments.yes && stdin_is_terminal() && stdout_is_terminal()) {
+    if (total > flood && !arguments.yes && can_ask()) {
         ask_leave_to(fmt::format("send {} back from {}", counted(total, "message"), queue.options().queue_name), stop);
     }
     std::size_t sent = 0;
@@ -163,12 +163,13 @@ bool remove(sql::Transport& queue, const sql::Selection& selection, const sql::C
 } // namespace
 
 ExitStatus run(const FailedArguments& arguments, const std::stop_token& stop) {
-    Resolver resolver{arguments.target.config, unroutable_is_a_failure()};
+    Resolver resolver{arguments.target.config};
     Target target = resolver.one(arguments.target.name);
     if (target.sql() == nullptr) {
+        const bool has_next = !target.failure_transport.empty() && !target.keeps_failures;
         throw UsageError{"'failed' works on SQL queues, and TARGET is on RabbitMQ; " +
-                         (target.failure_transport.empty() ? "'consoomer consume --json' takes and shows its messages"
-                                                           : "its failures go to '" + target.failure_transport + "'")};
+                         (has_next ? "its failures go to '" + target.failure_transport + "'"
+                                   : "'consoomer consume --json' takes and shows its messages")};
     }
     sql::Selection selection = selection_of(arguments);
     const Resend resend = arguments.action == Action::retry ? resend_for(resolver, arguments, stop) : nullptr;

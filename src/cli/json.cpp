@@ -78,6 +78,11 @@ std::string to_text(const Field& value) {
     return text ? std::string{*text} : to_json(value);
 }
 
+bool is_json_container(const std::string& text) {
+    const std::size_t start = text.find_first_not_of(" \t\r\n");
+    return start != std::string::npos && (text[start] == '{' || text[start] == '[') && Json::accept(text);
+}
+
 void set_body(Table& object, const std::string& body) {
     if (is_utf8(body)) {
         object.set("body", body);

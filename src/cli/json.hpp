@@ -17,6 +17,9 @@ std::string to_json(const Field& value, JsonStyle style = JsonStyle::one_line);
 /// For people: text as it is, and anything else as JSON.
 std::string to_text(const Field& value);
 
+/// Whether it is a JSON object or array; PHP writes an empty object as `[]`.
+bool is_json_container(const std::string& text);
+
 /// Sets `body`, and `body_encoding` to `base64` if the body is not UTF-8.
 void set_body(Table& object, const std::string& body);
 

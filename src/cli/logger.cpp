@@ -23,4 +23,8 @@ std::shared_ptr<spdlog::logger> make_logger() {
     return logger;
 }
 
+std::shared_ptr<spdlog::logger> silent_logger() {
+    return std::make_shared<spdlog::logger>("consoomer");
+}
+
 } // namespace consoomer::cli

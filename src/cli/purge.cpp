@@ -1,5 +1,6 @@
 #include "commands.hpp"
 #include "console.hpp"
+#include "errors.hpp"
 #include "target.hpp"
 #include "text.hpp"
 
@@ -41,6 +42,9 @@ std::size_t purge(const sql::Options& options, bool yes, const std::stop_token& 
         note(fmt::format("leaving {} that a worker holds", counted(counts.claimed, "message")));
     }
     if (total == 0) {
+        if (!transport.table_exists(stop)) {
+            throw Failure{no_table_at(options)};
+        }
         return 0;
     }
     if (!yes) {

@@ -39,6 +39,17 @@ void ReaderPipe::keep_step() {
     }
 }
 
+void ReaderPipe::drain(const std::stop_token& stop) {
+    Clock::time_point last_read = Clock::now();
+    do {
+        const std::size_t before = unread_bytes();
+        wait_for_reader();
+        if (unread_bytes() < before) {
+            last_read = Clock::now();
+        }
+    } while (unread_bytes() > 0 && !closed() && !stop.stop_requested() && Clock::now() - last_read < 5s);
+}
+
 void ReaderPipe::wait_for_reader() {
     const Clock::time_point start = Clock::now();
     reader_lags_ = false;

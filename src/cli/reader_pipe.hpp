@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <stop_token>
 
 namespace consoomer::cli {
 
@@ -17,10 +18,13 @@ public:
     /// Waits until all is read or the pipe is closed, so that `head` cannot swallow more lines than it shows. A reader
     /// that takes over a second is not waited for again until it has caught up.
     void keep_step();
-    /// Waits in the same way, whatever the reader did before.
-    void wait_for_reader();
+    /// Waits until all is read or the pipe is closed, while the reader takes something every five seconds: one that
+    /// waits for our end first would never start. After `stop` it gets one second in all.
+    void drain(const std::stop_token& stop);
 
 private:
+    void wait_for_reader();
+
     bool is_pipe_;
     bool reader_lags_ = false;
 };

@@ -1,5 +1,6 @@
 #include "commands.hpp"
 #include "console.hpp"
+#include "json.hpp"
 #include "line_reader.hpp"
 #include "target.hpp"
 #include "text.hpp"
@@ -128,8 +129,12 @@ public:
     void add(std::size_t line, Envelope envelope, const std::stop_token& stop) override {
         constexpr std::size_t most_rows = 500;
         constexpr std::size_t most_bytes = std::size_t{4} << 20U;
-        if (batch_.size() >= most_rows || bytes_ >= most_bytes) {
+        constexpr std::chrono::milliseconds longest_wait{100};
+        if (batch_.size() >= most_rows || bytes_ >= most_bytes || Clock::now() - begun_ >= longest_wait) {
             settle(stop);
+        }
+        if (batch_.empty()) {
+            begun_ = Clock::now();
         }
         if (broken_) {
             throw Failure{"the database did not take the lines before"};
@@ -162,6 +167,7 @@ private:
     std::vector<std::size_t> lines_;
     std::vector<Envelope> batch_;
     std::size_t bytes_ = 0;
+    Clock::time_point begun_;
     bool broken_ = false;
 };
 
@@ -206,7 +212,7 @@ class Sending {
 public:
     Sending(Target& target, const SendArguments& arguments, std::stop_token stop)
         : tally_{arguments.lines}, outbox_{outbox_for(target, arguments, tally_)}, model_{model_of(arguments)},
-          stop_{std::move(stop)} {}
+          stop_{std::move(stop)}, watch_format_{!target.transport.empty()} {}
 
     void send_body(std::optional<std::string> body) {
         if (!body) {
@@ -220,7 +226,7 @@ public:
         if (body->size() > outbox_->body_limit()) {
             tally_.fail(1, too_long(outbox_->body_limit()));
         } else {
-            outbox_->add(1, model_.with_body(std::move(*body)), stop_);
+            add(1, std::move(*body));
         }
     }
 
@@ -266,6 +272,17 @@ public:
     }
 
 private:
+    void add(std::size_t line, std::string body) {
+        if (watch_format_ && !model_.headers().contains("type")) {
+            warn(R"(a Symfony worker deletes a message with no type header; add -H 'type=App\Message\Name')");
+            watch_format_ = false;
+        } else if (watch_format_ && !is_json_container(body)) {
+            warn(fmt::format("a Symfony worker deletes a body that is not a JSON object, as on line {}", line));
+            watch_format_ = false;
+        }
+        outbox_->add(line, model_.with_body(std::move(body)), stop_);
+    }
+
     void send_whole_lines(LineReader& reader) {
         while (std::optional<Line> line = reader.next()) {
             if (!line->text) {
@@ -274,7 +291,7 @@ private:
             } else if (line->text->empty()) {
                 ++empty_lines_;
             } else {
-                outbox_->add(line->number, model_.with_body(std::move(*line->text)), stop_);
+                add(line->number, std::move(*line->text));
             }
             lines_done_ = line->number;
         }
@@ -284,6 +301,8 @@ private:
     std::unique_ptr<Outbox> outbox_;
     Envelope model_;
     std::stop_token stop_;
+    /// For a config's transport, until the first warning.
+    bool watch_format_;
     std::size_t lines_done_ = 0;
     std::size_t empty_lines_ = 0;
     std::optional<std::string> cut_short_;
@@ -292,11 +311,8 @@ private:
 } // namespace
 
 ExitStatus run(const SendArguments& arguments, const std::stop_token& stop) {
-    Target target = Resolver{arguments.target.config, unroutable_is_a_failure()}.one(arguments.target.name);
+    Target target = Resolver{arguments.target.config}.one(arguments.target.name);
     Sending sending{target, arguments, stop};
-    if (!target.transport.empty() && !model_of(arguments).headers().contains("type")) {
-        warn(R"(a Symfony worker deletes a message with no type header; add -H 'type=App\Message\Name')");
-    }
     if (!arguments.body && stdin_is_terminal()) {
         note("reading from the terminal; end with Ctrl-D");
     }

@@ -36,11 +36,14 @@ struct Probe {
     std::string transport{};
     std::string queue{};
     std::function<Readings(const std::stop_token&)> read{};
+    /// Whether it is normal for the queue not to exist.
+    bool optional = false;
 };
 
 /// One for each queue, so that a missing one does not hide the others. They share their connection.
 void add_probes(const std::string& name, Options options, std::vector<Probe>& probes) {
     options.connection.persistent = true;
+    options.logger = silent_logger(); // It would call a lost connection a consumer's, and the readings say it anyway.
     for (const std::string& queue : queue_names(options)) {
         const auto transport = std::make_shared<BriefTransport>(with_only_queue(options, queue));
         probes.push_back({name, queue, [name, transport](const std::stop_token& stop) {
@@ -60,6 +63,9 @@ void add_probes(const std::string& name, const sql::Options& options, std::vecto
     const auto transport = std::make_shared<sql::Transport>(options);
     const auto read = [name, options, transport](const std::stop_token& stop) {
         const bool whole_table = name.empty() && options.queue_name == sql::Options{}.queue_name;
+        if (!transport->table_exists(stop)) {
+            throw Error{no_table_at(options)};
+        }
         Readings readings{count_rows(name, *transport, stop)};
         for (const std::string& queue : transport->queue_names(stop)) {
             const bool set_aside =
@@ -87,8 +93,10 @@ Readings read_all(const std::vector<Probe>& probes, const std::stop_token& stop)
         try {
             std::ranges::move(answers[i].get(), std::back_inserter(readings));
         } catch (const Error& error) {
-            readings.push_back(
-                {.transport = probes[i].transport, .queue = probes[i].queue, .error = with_next_step(error)});
+            if (!probes[i].optional || !is_not_found(error)) {
+                readings.push_back(
+                    {.transport = probes[i].transport, .queue = probes[i].queue, .error = with_next_step(error)});
+            }
         }
     }
     return readings;
@@ -115,9 +123,7 @@ Array as_objects(const Readings& readings, bool with_rates) {
         if (with_rates) {
             object.set("ready_per_second", or_null(reading.rate));
         }
-        if (!reading.error.empty()) {
-            object.set("error", reading.error);
-        }
+        object.set("error", or_null(reading.error));
         objects.emplace_back(std::move(object));
     }
     return objects;
@@ -197,6 +203,11 @@ ExitStatus run(const StatsArguments& arguments, const std::stop_token& stop) {
     std::vector<Probe> probes;
     for (const Target& target : targets.usable) {
         std::visit([&](const auto& options) { add_probes(target.transport, options, probes); }, target.options);
+        const auto* amqp = std::get_if<Options>(&target.options);
+        if (amqp != nullptr && target.keeps_failures && !queue_names(*amqp).empty()) {
+            add_probes(target.transport, queue_beside(*amqp, ".undecodable"), probes);
+            probes.back().optional = true;
+        }
     }
     if (probes.empty()) {
         required_queue_names(std::get<Options>(targets.usable.front().options));

@@ -21,8 +21,8 @@ bool is_amqp_dsn(std::string_view dsn) {
 }
 
 /// Such as `redis://` or `sync://`: nothing is wrong with it, but it has no queue that we could look at.
-bool has_other_scheme(const messenger::TransportConfig& transport) {
-    return transport.dsn.find("://") != std::string::npos && !is_amqp_dsn(transport.dsn) && !sql::is_dsn(transport.dsn);
+bool has_other_scheme(std::string_view dsn) {
+    return dsn.find("://") != std::string_view::npos && !is_amqp_dsn(dsn) && !sql::is_dsn(dsn);
 }
 
 sql::Options sql_options(std::string_view dsn) {
@@ -73,11 +73,15 @@ Target Resolver::one(const std::optional<std::string>& name) const {
     const std::size_t dot = std::min(name->rfind('.'), name->size());
     const std::string suffix = name->substr(dot);
     if ((suffix == ".undecodable" || suffix == ".suspect") && has_transport(name->substr(0, dot))) {
-        if (Target target = from_config(name->substr(0, dot)); target.sql() != nullptr) {
-            target.transport = *name;
+        Target target = from_config(name->substr(0, dot));
+        target.transport = *name;
+        target.keeps_failures = false;
+        if (target.sql() != nullptr) {
             target.sql()->queue_name += suffix;
-            return target;
+        } else {
+            target.options = queue_beside(*target.amqp(), suffix);
         }
+        return target;
     }
     require_transport(*name);
     return from_config(*name);
@@ -89,7 +93,7 @@ Targets Resolver::one_or_all(const std::optional<std::string>& name) const {
     }
     Targets targets;
     for (const messenger::TransportConfig& transport : config_.transports) {
-        if (has_other_scheme(transport)) {
+        if (has_other_scheme(transport.dsn)) {
             if (!transport.dsn.starts_with("sync:") && !transport.dsn.starts_with("in-memory:")) {
                 note(fmt::format("passing over '{}', which is neither RabbitMQ nor SQL", transport.name));
             }
@@ -127,24 +131,43 @@ Target Resolver::from_dsn(const std::string& dsn) const {
     if (sql::is_dsn(dsn)) {
         return {.options = sql_options(dsn)};
     }
+    // With anything but a plain word before the `://`, the parser says more: it knows quotes and `NAME=`.
+    if (has_other_scheme(dsn) && dsn.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == dsn.find("://")) {
+        throw UsageError{"TARGET is neither RabbitMQ, PostgreSQL nor SQLite; a DSN starts with amqp-consoomer://, "
+                         "amqp://, postgresql://, sqlite:/// or doctrine://"};
+    }
     return {.options = parse_symfony_dsn(dsn, {.logger = make_logger()}, amqp_defaults_)};
 }
 
 Target Resolver::from_config(const std::string& name) const {
     const messenger::TransportInfo info = bus_->describe(name);
+    const bool keeps_failures =
+        config_.failure_transport == name ||
+        std::ranges::any_of(config_.transports, [&name](const messenger::TransportConfig& other) {
+            return other.failure_transport == name;
+        });
     if (info.amqp) {
-        return {name, info.failure_transport, *info.amqp};
+        return {name, info.failure_transport, keeps_failures, *info.amqp};
     }
     if (info.kind == messenger::TransportKind::sql) {
-        return {name, info.failure_transport, sql_options(info.sql_dsn)};
+        return {name, info.failure_transport, keeps_failures, sql_options(info.sql_dsn)};
     }
     throw UsageError{fmt::format("'{}' lives inside the application's process, out of this program's reach; "
                                  "name a RabbitMQ or SQL transport",
                                  name)};
 }
 
-Table unroutable_is_a_failure() {
-    return {{"mandatory", true}};
+Table no_size_guard() {
+    return {{"max_body_bytes", 0}};
+}
+
+Options queue_beside(Options options, std::string_view suffix) {
+    const std::string queue = required_queue_names(options).front() + std::string{suffix};
+    // Passive, since its type and arguments are the worker's to choose.
+    options.topology = {.exchange = "amq.default", .queue_flags = {.passive = true}, .queue = queue};
+    options.publish.default_publish_routing_key = queue;
+    options.consume.stream_offset.reset();
+    return options;
 }
 
 std::vector<std::string> queue_names(const Options& options) {
@@ -188,15 +211,23 @@ std::string place_of(const sql::Options& options) {
     return fmt::format("{}, table {}", sql::to_string(options.database), options.table_name);
 }
 
-std::string with_next_step(const std::exception& error) {
+std::string no_table_at(const sql::Options& options) {
+    return fmt::format("there is no table yet at {}; check the DSN, or run 'consoomer setup'", place_of(options));
+}
+
+bool is_not_found(const std::exception& error) {
     constexpr int not_found = 404;
     const auto* refusal = dynamic_cast<const BrokerError*>(&error);
-    if (dynamic_cast<const Unroutable*>(&error) != nullptr ||
-        (refusal != nullptr && refusal->reply_code() == not_found)) {
+    return refusal != nullptr && refusal->reply_code() == not_found;
+}
+
+std::string with_next_step(const std::exception& error) {
+    if (dynamic_cast<const Unroutable*>(&error) != nullptr || is_not_found(error)) {
         return fmt::format("{} ('consoomer setup' creates the queues and bindings of TARGET)", error.what());
     }
     const auto* known = dynamic_cast<const Error*>(&error);
-    if (refusal != nullptr || dynamic_cast<const ConnectionError*>(&error) != nullptr ||
+    if (dynamic_cast<const BrokerError*>(&error) != nullptr ||
+        dynamic_cast<const ConnectionError*>(&error) != nullptr ||
         (known != nullptr && known->retryable() && dynamic_cast<const Nacked*>(&error) == nullptr)) {
         return fmt::format("{} ('consoomer doctor' checks TARGET step by step)", error.what());
     }

@@ -20,6 +20,8 @@ struct Target {
     std::string transport{};
     /// The next step on its failure road, if the config has one.
     std::string failure_transport{};
+    /// Whether it is the failure transport of another.
+    bool keeps_failures = false;
     std::variant<Options, sql::Options> options{};
 
     [[nodiscard]] Options* amqp() { return std::get_if<Options>(&options); }
@@ -38,7 +40,7 @@ public:
     /// `amqp_defaults` are DSN options that hold where neither the DSN nor the config gives them.
     explicit Resolver(const std::optional<std::string>& config_file, Table amqp_defaults = {});
 
-    /// A DSN, `-`, a transport's name, or an SQL transport's name plus `.undecodable` or `.suspect`.
+    /// A DSN, `-`, a transport's name, or such a name plus `.undecodable` or `.suspect`.
     [[nodiscard]] Target one(const std::optional<std::string>& name) const;
     /// With no name, every AMQP and SQL transport of the config.
     [[nodiscard]] Targets one_or_all(const std::optional<std::string>& name) const;
@@ -58,8 +60,11 @@ private:
     std::optional<messenger::Bus> bus_;
 };
 
-/// Makes a message that reaches no queue a failure, which under Symfony's DSN it is not.
-Table unroutable_is_a_failure();
+/// Turns off the size guard, which would destroy a large message unseen, unless TARGET asks for it.
+Table no_size_guard();
+
+/// The queue that a worker keeps beside the first of `options`, such as the one with the suffix `.undecodable`.
+Options queue_beside(Options options, std::string_view suffix);
 
 std::vector<std::string> queue_names(const Options& options);
 /// The same, but throws a `UsageError` if there are none.
@@ -70,6 +75,11 @@ Options with_only_queue(Options options, const std::string& queue);
 /// For people, with no secret: "rabbit:5672, vhost /", or "postgresql://app@db/shop, table messenger_messages".
 std::string place_of(const Options& options);
 std::string place_of(const sql::Options& options);
+/// A missing table counts as empty, so a mistyped path or name needs these words.
+std::string no_table_at(const sql::Options& options);
+
+/// Whether the broker lacks a queue or an exchange.
+bool is_not_found(const std::exception& error);
 
 /// The error's text, and the command that helps with its kind if there is one.
 std::string with_next_step(const std::exception& error);

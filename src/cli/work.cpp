@@ -91,14 +91,21 @@ void act_on(const ChildResult& result) {
     }
 }
 
+/// A shell passes on its child's death by a signal as 128 plus the signal.
+bool was_told_to_stop(const ChildResult& result) {
+    constexpr int shell_offset = 128;
+    const int signal = result.end == ChildResult::End::signalled ? result.code : result.code - shell_offset;
+    return signal == SIGTERM || signal == SIGINT;
+}
+
 /// The handler of every message.
 class CommandRunner {
 public:
-    CommandRunner(const WorkArguments& arguments, messenger::Worker& worker)
+    CommandRunner(const WorkArguments& arguments, messenger::Worker& worker, std::stop_token stop)
         : model_{.path = find_program(arguments.command.front()),
                  .arguments = arguments.command,
                  .timeout = arguments.command_timeout},
-          worker_{&worker} {}
+          worker_{&worker}, stop_{std::move(stop)} {}
 
     void handle(const messenger::Context& context) {
         ChildRequest request = model_;
@@ -110,6 +117,10 @@ public:
             if (result.code != EX_OK) {
                 throw Cancelled{"stdout was closed"};
             }
+        }
+        // systemd signals every process of a service by default, and the command may get its signal before we do.
+        if (was_told_to_stop(result) && !pause_for(std::chrono::milliseconds{250}, stop_)) {
+            throw Cancelled{"the command was stopped together with the worker"};
         }
         act_on(result);
     }
@@ -141,6 +152,7 @@ private:
 
     ChildRequest model_;
     messenger::Worker* worker_;
+    std::stop_token stop_;
     mutable std::mutex mutex_;
     std::optional<std::string> unusable_;
 };
@@ -204,7 +216,7 @@ ExitStatus run(const WorkArguments& arguments, const std::stop_token& stop) {
         throw UsageError{"work needs a transport, a config, and a command after --, as in: "
                          "consoomer work async --config messenger.yaml -- ./handle"};
     }
-    Resolver resolver{arguments.config};
+    Resolver resolver{arguments.config, no_size_guard()};
     for (const std::string& name : arguments.transports) {
         resolver.require_transport(name);
         if (resolver.one(name).failure_transport.empty()) {
@@ -215,7 +227,7 @@ ExitStatus run(const WorkArguments& arguments, const std::stop_token& stop) {
     static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
 
     messenger::Worker worker{*resolver.bus(), options_of(arguments)};
-    const auto runner = std::make_shared<CommandRunner>(arguments, worker);
+    const auto runner = std::make_shared<CommandRunner>(arguments, worker, stop);
     worker.on_any([runner](const messenger::Context& context) { runner->handle(context); });
 
     const std::string name = fmt::format("{}", fmt::join(arguments.transports, ","));

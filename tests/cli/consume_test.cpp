@@ -146,3 +146,23 @@ TEST_CASE("consume takes rows from an SQL queue and releases the rest", "[consum
     CHECK(json_at(cli_ok({"consume", dsn, "--json", "--idle-timeout", "1s"}), "/body") == "d");
     CHECK(cli_ok({"failed", "list", dsn, "--json"}) == "[]\n");
 }
+
+TEST_CASE("consume --count waits for a slow reader, and gives back what that leaves", "[consume]") {
+    BoundQueue queue;
+    queue.peer.publish_numbered(queue.name, "", 5);
+    // The pause outlasts both the second for which it keeps step and the next.
+    run_checked(in_shell(R"("$@" | { read -r _; sleep 3; read -r _; })", {"consume", queue.dsn(), "--count", "5"}));
+
+    CHECK(queue.comes_to(3));
+}
+
+TEST_CASE("consume ends although its reader waits for that before it reads", "[consume]") {
+    BoundQueue queue;
+    queue.peer.publish_numbered(queue.name, "", 1);
+    const TempDir folder;
+    const std::string script = R"({ "$@"; touch ended; } | { until [ -e ended ]; do sleep 0.02; done; cat; })";
+
+    CHECK(run_checked(in_shell(script, {"consume", queue.dsn(), "--count", "1"}), {.directory = folder.path()}, 30s) ==
+          "0\n");
+    CHECK(queue.comes_to(0));
+}

@@ -37,7 +37,8 @@ TEST_CASE("doctor passes a sound target and leaves its messages untouched") {
     CHECK(json_at(json, "/ok") == "true");
     CHECK(json_at(json, "/checks/6/stage") == "round trip");
     CHECK(json_size(json_at(json, "/warnings")) == 1);
-    CHECK_THAT(json_at(json, "/warnings/0"), ContainsSubstring("2 messages and no consumer"));
+    CHECK(json_at(json, "/warnings/0/kind") == "backlog");
+    CHECK_THAT(json_at(json, "/warnings/0/detail"), ContainsSubstring("2 messages and no consumer"));
     const auto messages = queue.peer.drain(queue.name);
     CHECK(messages.size() == 2);
     CHECK(std::ranges::none_of(messages, &PeerMessage::redelivered));

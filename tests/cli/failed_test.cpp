@@ -133,7 +133,8 @@ TEST_CASE("failed retry asks before a flood, and shows its progress", "[failed]"
                            "CREATE TRIGGER slow AFTER DELETE ON " +
                            application.table + " FOR EACH ROW WHEN (OLD.id = 1) EXECUTE FUNCTION slow_" +
                            application.table + "()");
-    OnTerminal terminal{application.with_config({"failed", "retry", "failed", "--all"})};
+    // It asks on stderr, so where stdout goes makes no difference.
+    OnTerminal terminal{application.with_config({"failed", "retry", "failed", "--all"}), R"(exec "$@" >/dev/null)"};
     REQUIRE(terminal.wait_for("send 1001 messages back"));
     terminal.type("y\n");
     const ProcessResult result = terminal.finish();

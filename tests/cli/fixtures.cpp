@@ -128,7 +128,8 @@ std::size_t Application::rows_in(const std::string& transport) const {
     return json_size(ok({"failed", "list", transport, "--json"}));
 }
 
-OnTerminal::OnTerminal(const Words& arguments) : master_{::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK)} {
+OnTerminal::OnTerminal(const Words& arguments, const std::string& script)
+    : master_{::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK)} {
     const winsize size{24, 80, 0, 0};
     if (master_ < 0 || ::unlockpt(master_) != 0 || ::ioctl(master_, TIOCSWINSZ, &size) != 0) {
         throw std::system_error{errno, std::generic_category(), "cannot open a terminal"};
@@ -136,7 +137,7 @@ OnTerminal::OnTerminal(const Words& arguments) : master_{::posix_openpt(O_RDWR |
     const std::string path = ::ptsname(master_);
     // Held open, so that what the program wrote can still be read after its end.
     slave_ = ::open(path.c_str(), O_RDWR | O_NOCTTY | O_CLOEXEC);
-    process_ = std::make_unique<Process>(in_shell(fmt::format(R"(exec "$@" <{0} >{0} 2>&1)", path), arguments));
+    process_ = std::make_unique<Process>(in_shell(fmt::format("exec <{0} >{0} 2>&1; {1}", path, script), arguments));
 }
 
 OnTerminal::~OnTerminal() {

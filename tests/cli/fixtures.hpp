@@ -76,7 +76,8 @@ struct Application {
 /// The program with all three streams on a terminal of 80 columns.
 class OnTerminal {
 public:
-    explicit OnTerminal(const Words& arguments);
+    /// `script` is as for `in_shell`.
+    explicit OnTerminal(const Words& arguments, const std::string& script = R"(exec "$@")");
     OnTerminal(const OnTerminal&) = delete;
     OnTerminal& operator=(const OnTerminal&) = delete;
     ~OnTerminal();

@@ -151,3 +151,29 @@ TEST_CASE("purge of an SQL queue deletes only the rows that it asked about") {
     CHECK(application.rows_in("failed") == 1);
     CHECK(application.rows_in("dead") == 1);
 }
+
+TEST_CASE("stats and purge do not pass off a missing table as an empty queue") {
+    const TempDir folder;
+    const std::string dsn = GENERATE(true, false) ? postgres_dsn() : "sqlite:///" + folder.file("typo.db");
+    const ProcessResult stats = cli({"stats", dsn, "--json"});
+
+    CHECK(stats.status == 1);
+    CHECK(json_at(stats.out, "/0/ready") == "null");
+    CHECK_THAT(json_at(stats.out, "/0/error"), ContainsSubstring("no table"));
+    CHECK(cli({"purge", dsn, "--yes"}).status == 1);
+    cli_ok({"setup", dsn});
+    CHECK(json_at(cli_ok({"stats", dsn, "--json"}), "/0/error") == "null");
+}
+
+TEST_CASE("purge takes nothing that was typed before its question as the answer") {
+    BoundQueue queue;
+    queue.peer.publish_numbered(queue.name, "", 3);
+    // Bash reads the first line, by when the second waits too.
+    OnTerminal terminal{{"purge", queue.dsn()}, R"(read -r _; exec "$@")"};
+    terminal.type("\ny\n");
+    REQUIRE(terminal.wait_for("[y/N]"));
+    terminal.type("n\n");
+
+    CHECK(terminal.finish().status == 1);
+    CHECK(queue.comes_to(3));
+}

@@ -159,3 +159,34 @@ TEST_CASE("send warns that Symfony deletes a message with no type") {
     CHECK_THAT(application.run({"send", "async", "{}"}).err, ContainsSubstring("no type header"));
     CHECK(application.run({"send", "async", "{}", "-H", "type=Ping"}).err.empty());
 }
+
+TEST_CASE("send warns once that Symfony deletes a body that is not a JSON object") {
+    const Application application;
+    const ProcessResult result =
+        application.run({"send", "async", "--lines", "-H", "type=Ping"}, {.input = "{}\n[]\n{id:1}\n7\n"});
+
+    CHECK(result.status == 0);
+    CHECK_THAT(result.err, ContainsSubstring("not a JSON object, as on line 3") && !ContainsSubstring("line 4"));
+}
+
+TEST_CASE("send may broadcast to nobody on a Symfony transport with no queues") {
+    Peer peer;
+    const TempDir folder;
+    const std::string config = folder.write(
+        "messenger.yaml", "framework:\n  messenger:\n    transports:\n      events:\n        dsn: '%env(EVENTS)%'\n"
+                          "        options: {queues: []}\n");
+    const std::string dsn =
+        "amqp://127.0.0.1:" + std::to_string(shared_broker().port()) + "/%2f/" + peer.temporary_name();
+    const Words words{"send", "events", "{}", "-c", config};
+
+    CHECK(cli(words, {.env = {{"EVENTS", dsn}}}).status == 0);
+    CHECK(cli(words, {.env = {{"EVENTS", dsn + "?mandatory=1"}}}).status == 1);
+}
+
+TEST_CASE("send --lines commits a steady trickle to SQL without waiting for a full batch") {
+    const std::string table = unique_table();
+    const std::string dsn = shared_postgres().url() + "?table_name=" + table;
+    run_checked(in_shell(R"(for i in {1..100}; do echo $i; sleep 0.01; done | "$@")", {"send", dsn, "--lines"}));
+
+    CHECK(shared_postgres().psql("SELECT count(*), count(DISTINCT xmin::text) > 1 FROM " + table) == "100|t\n");
+}

@@ -45,7 +45,7 @@ TEST_CASE("wrong usage exits with 2, says what to do, and shows no password") {
         {{"check", "async", "--config", "missing.yaml"}, "missing.yaml"},
         {{"check", dsn + "&hartbeat=1"}, "heartbeat"},
         {{"check", "app:s3cret@host/shop"}, "amqp"},
-        {{"check", "redis://app:s3cret@host"}, "amqp"},
+        {{"check", "mysql://app:s3cret@host"}, "amqp://, postgresql://"},
         {{"send", dsn, "x", "--delay", "30"}, "with a unit"},
         {{"send", dsn, "x", "--delay", "-5s"}, "--delay"},
         {{"send", dsn, "x", "--delay", "4000d"}, "ten years"},
@@ -114,6 +114,11 @@ TEST_CASE("check keeps the secrets of an SQL DSN") {
     CHECK(json_at(json, "/queue_name") == "failed");
     CHECK(json_at(json, "/check_delayed_interval") == "60000");
     CHECK_THAT(json, !ContainsSubstring("s3cret"));
+}
+
+TEST_CASE("check does not give one PostgreSQL host the port of another") {
+    CHECK(json_at(cli_ok({"check", "postgresql://a:5433,b/shop", "--json"}), "/hosts") ==
+          R"([{"host":"a","port":5433},{"host":"b","port":null}])");
 }
 
 TEST_CASE("check reads a transport from a config with a byte order mark and CRLF") {

@@ -181,3 +181,43 @@ TEST_CASE("work stops when its output is closed, instead of failing every messag
     CHECK_THAT(result.err, ContainsSubstring("stdout was closed"));
     CHECK(application.peer.get(application.queue).headers.size() == 1);
 }
+
+TEST_CASE("work hands the command a body above the library's size guard", "[work]") {
+    Application application;
+    const std::string body = R"({"text":")" + std::string(std::size_t{17} << 20U, 'x') + R"("})";
+    application.publish(body);
+
+    CHECK(application.ok({"work", "async", "--limit", "1", "--", "wc", "-c"}) == std::to_string(body.size()) + '\n');
+}
+
+TEST_CASE("work charges no retry for a command that is stopped together with it", "[work]") {
+    Application application;
+    application.publish("{}");
+    const std::string ending = GENERATE("kill -TERM $$", "exit 143");
+    const ProcessResult result = application.run({"work", "async", "--", "sh", "-c", "kill -TERM $PPID; " + ending});
+
+    CHECK(result.status == 0);
+    CHECK_THAT(result.err, ContainsSubstring("0 retried"));
+    CHECK(application.peer.get(application.queue).headers.size() == 1);
+}
+
+TEST_CASE("what work sets aside on RabbitMQ shows in stats, and consume can take it", "[work]") {
+    Application application;
+    const std::string failed = application.peer.temporary_name();
+    const std::string broker = "amqp://127.0.0.1:" + std::to_string(shared_broker().port()) + "/%2f/";
+    application.folder.write("messenger.yaml",
+                             "framework:\n  messenger:\n    failure_transport: failed\n"
+                             "    serializer: {default_serializer: messenger.transport.symfony_serializer}\n"
+                             "    transports: {async: '" +
+                                 broker + application.queue + "', failed: '" + broker + failed + "'}\n");
+    application.ok({"setup"});
+    CHECK(json_size(application.ok({"stats", "--json"})) == 2);
+    application.publish("junk");
+    application.ok({"work", "async", "--limit", "1", "--", "true"});
+
+    const std::string json = application.ok({"stats", "--json"});
+    CHECK(json_at(json, "/2/queue") == failed + ".undecodable");
+    CHECK(json_at(json, "/2/ready") == "1");
+    CHECK(application.ok({"consume", "failed.undecodable", "--count", "1"}) == "junk\n");
+    application.peer.delete_queue(failed + ".undecodable");
+}
