@@ -1,5 +1,6 @@
 #include "event_loop.hpp"
 
+#include "loop_turns.hpp"
 #include "waiting.hpp"
 
 #include <utility> // Asio 1.22 needs it first
@@ -19,7 +20,8 @@ struct EventLoop::Impl {
     asio::io_context context{1};
     std::mutex loop_mutex;
     std::vector<Task> deferred;
-    bool on_io_thread = false;
+    std::thread::id io_thread;
+    LoopTurns turns{[this] { interrupt(); }};
 
     std::mutex thread_mutex;
     std::thread thread;
@@ -34,15 +36,24 @@ struct EventLoop::Impl {
         if (!started) {
             thread = start_thread("consoomer-io", [this] {
                 const auto work = asio::make_work_guard(context);
-                context.run();
+                lock_and_perform([this] { io_thread = std::this_thread::get_id(); });
+                while (turns.await_turn()) {
+                    while (!turns.is_asked_to_yield() && context.run_one() > 0) {
+                    }
+                }
             });
             started = true;
         }
     }
 
+    void interrupt() {
+        if (!context.stopped()) {
+            asio::post(context, [] {});
+        }
+    }
+
     /// With the lock held.
-    void perform(const Task& task, bool io_thread) {
-        on_io_thread = io_thread;
+    void perform(const Task& task) {
         task();
         for (std::size_t i = 0; i < deferred.size(); ++i) { // NOLINT(modernize-loop-convert): it can grow meanwhile
             const Task next = std::move(deferred[i]);
@@ -51,9 +62,9 @@ struct EventLoop::Impl {
         deferred.clear();
     }
 
-    void lock_and_perform(const Task& task, bool io_thread) {
+    void lock_and_perform(const Task& task) {
         const std::lock_guard lock{loop_mutex};
-        perform(task, io_thread);
+        perform(task);
     }
 };
 
@@ -66,21 +77,51 @@ EventLoop::~EventLoop() {
 void EventLoop::post(Task task) {
     impl_->start();
     if (!impl_->context.stopped()) {
-        asio::post(impl_->context,
-                   [impl = impl_.get(), task = std::move(task)] { impl->lock_and_perform(task, true); });
+        asio::post(impl_->context, [impl = impl_.get(), task = std::move(task)] { impl->lock_and_perform(task); });
     }
 }
 
 void EventLoop::dispatch(Task task) {
     if (const std::unique_lock lock{impl_->loop_mutex, std::try_to_lock}) {
-        impl_->perform(task, false);
+        impl_->perform(task);
     } else {
         post(std::move(task));
     }
 }
 
 void EventLoop::run(const Task& task) {
-    impl_->lock_and_perform(task, false);
+    impl_->lock_and_perform(task);
+}
+
+EventLoop::Turn::Turn(EventLoop& loop) : loop_{&loop}, granted_{loop.impl_->turns.enter()} {}
+
+EventLoop::Turn::~Turn() {
+    loop_->impl_->turns.leave(granted_);
+}
+
+bool EventLoop::Turn::run_one(Clock::time_point deadline) const {
+    asio::io_context& context = loop_->impl_->context;
+    return (deadline == never ? context.run_one() : context.run_one_until(deadline)) > 0;
+}
+
+void EventLoop::lend_a_hand() {
+    constexpr int most_tasks = 8;
+    if (const Turn turn{*this}; turn.granted()) {
+        for (int done = 0; done < most_tasks && impl_->context.poll_one() > 0; ++done) {
+        }
+    }
+}
+
+void EventLoop::interrupt() {
+    impl_->interrupt();
+}
+
+void EventLoop::reserve_for_io_thread() {
+    impl_->turns.reserve();
+}
+
+void EventLoop::unreserve() {
+    impl_->turns.unreserve();
 }
 
 void EventLoop::defer(Task task) {
@@ -88,7 +129,7 @@ void EventLoop::defer(Task task) {
 }
 
 bool EventLoop::on_io_thread() const noexcept {
-    return impl_->on_io_thread;
+    return impl_->io_thread == std::this_thread::get_id();
 }
 
 void EventLoop::stop() {
@@ -98,6 +139,7 @@ void EventLoop::stop() {
         impl_->started = true;
         thread = std::move(impl_->thread);
     }
+    impl_->turns.end();
     impl_->context.stop();
     if (thread.joinable()) {
         thread.join();
@@ -123,15 +165,13 @@ void Timer::set(Clock::time_point when, Task task) {
         if (cancelled) {
             return;
         }
-        loop->lock_and_perform(
-            [&] {
-                // It may have been cancelled, and its owner destroyed, since it expired.
-                if (const auto wait = pending.lock()) {
-                    wait_.reset();
-                    wait->task();
-                }
-            },
-            true);
+        loop->lock_and_perform([&] {
+            // It may have been cancelled, and its owner destroyed, since it expired.
+            if (const auto wait = pending.lock()) {
+                wait_.reset();
+                wait->task();
+            }
+        });
     });
 }
 
@@ -162,14 +202,12 @@ struct SocketWatch::State {
             return;
         }
         state->descriptor.async_wait(type, [state, &side](const asio::error_code&) {
-            state->loop->lock_and_perform(
-                [&] {
-                    side.awaited = false;
-                    if (state->descriptor.is_open()) {
-                        side.ready();
-                    }
-                },
-                true);
+            state->loop->lock_and_perform([&] {
+                side.awaited = false;
+                if (state->descriptor.is_open()) {
+                    side.ready();
+                }
+            });
         });
     }
 

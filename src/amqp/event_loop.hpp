@@ -15,17 +15,43 @@ using Task = std::function<void()>;
 /// channels and timers; a calling thread can take it too, which saves waking the I/O thread.
 class EventLoop {
 public:
+    /// Held by a calling thread while it waits for the loop. See `LoopTurns`.
+    class Turn {
+    public:
+        explicit Turn(EventLoop& loop);
+        Turn(const Turn&) = delete;
+        Turn& operator=(const Turn&) = delete;
+        ~Turn();
+
+        /// If so, nothing happens unless this thread calls `run_one`.
+        [[nodiscard]] bool granted() const noexcept { return granted_; }
+        /// Waits for one task, callback or interrupt. False at the deadline, or if the loop has been stopped.
+        [[nodiscard]] bool run_one(Clock::time_point deadline) const;
+
+    private:
+        EventLoop* loop_;
+        bool granted_;
+    };
+
     EventLoop();
     EventLoop(const EventLoop&) = delete;
     EventLoop& operator=(const EventLoop&) = delete;
     ~EventLoop();
 
-    /// From any thread: runs `task` on the I/O thread, unless the loop has been stopped.
+    /// From any thread: runs `task` on the polling thread, unless the loop has been stopped.
     void post(Task task);
     /// From off the loop: runs `task` here if the loop is free, and else posts it. Never blocks.
     void dispatch(Task task);
     /// From off the loop: runs `task` here, once the loop is free.
     void run(const Task& task);
+    /// From off the loop: does here what is ready now, if this thread gets the turn.
+    void lend_a_hand();
+    /// From any thread: makes the polling thread return from its wait.
+    void interrupt();
+
+    /// From any thread: between these only the I/O thread polls. They nest.
+    void reserve_for_io_thread();
+    void unreserve();
 
     /// On the loop: runs `task` before the lock is released.
     void defer(Task task);

@@ -30,7 +30,7 @@ AmqpDelivery* amqp_delivery_of(const Envelope& envelope) noexcept {
 }
 
 Inbox::Inbox(Context& context, const std::vector<QueueOptions>& queues)
-    : context_{&context}, buffers_{queues.size()}, ledger_{queues.size()},
+    : context_{&context}, changed_{context.loop()}, buffers_{queues.size()}, ledger_{queues.size()},
       cursors_(queues.size(), StreamCursor{context.options().consume.stream_offset.value_or(StreamPosition::next)}) {
     for (std::size_t i = 0; i < queues.size(); ++i) {
         prefetch_.push_back(prefetch_share(context.options().consume.max_unacked_messages, queues.size(), i));
@@ -54,7 +54,7 @@ Inbox::Taken Inbox::take(std::vector<Envelope>& batch, std::size_t most, Visit& 
         if (!visit.deadline) {
             visit.begin_to_wait();
         }
-        wait_for(lock, changed_, *visit.deadline, stop, wait_is_over);
+        changed_.wait(lock, *visit.deadline, stop, wait_is_over);
     }
     if (is_interrupted(visit) || stop.stop_requested()) {
         return Taken::interrupted;
@@ -84,7 +84,7 @@ bool Inbox::await_consuming(const std::function<void()>& wake, const Visit& visi
         lock.lock();
     }
     // Each step of the attempt has its own deadline.
-    if (!wait_for(lock, changed_, never, stop, [&] { return attempts_ != attempts_before || is_interrupted(visit); }) ||
+    if (!changed_.wait(lock, never, stop, [&] { return attempts_ != attempts_before || is_interrupted(visit); }) ||
         is_interrupted(visit)) {
         return false;
     }
@@ -112,6 +112,12 @@ std::optional<Envelope> Inbox::poll(bool& wake, std::optional<Failure>& failure)
 
 void Inbox::watch(std::function<void()> ring) {
     const std::lock_guard lock{mutex_};
+    // A watcher waits where the loop cannot see it.
+    if (ring && !ring_) {
+        context_->loop().reserve_for_io_thread();
+    } else if (!ring && ring_) {
+        context_->loop().unreserve();
+    }
     ring_ = std::move(ring);
 }
 

@@ -2,6 +2,7 @@
 
 #include "context.hpp"
 #include "failure.hpp"
+#include "loop_condition.hpp"
 
 #include <consoomer/detail/ack_ledger.hpp>
 #include <consoomer/detail/pacing.hpp>
@@ -9,7 +10,6 @@
 #include <consoomer/detail/stream_cursor.hpp>
 #include <consoomer/envelope.hpp>
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -123,7 +123,7 @@ private:
     Context* context_;
     std::vector<std::size_t> prefetch_;
     mutable std::mutex mutex_;
-    std::condition_variable changed_;
+    LoopCondition changed_;
     std::function<void()> ring_;
 
     QueueRotation<Envelope> buffers_;

@@ -1,7 +1,5 @@
 #include "open_calls.hpp"
 
-#include "waiting.hpp"
-
 #include <algorithm>
 
 namespace consoomer::detail {
@@ -18,7 +16,7 @@ void OpenCalls::remove(const Call& call) {
 
 bool OpenCalls::await(Call& call, Clock::time_point until, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
-    return wait_for(lock, call.ended, until, stop, [&call] { return call.reply || call.failure; });
+    return call.ended.wait(lock, until, stop, [&call] { return call.reply || call.failure; });
 }
 
 bool OpenCalls::any_written() {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "frame_reader.hpp"
+#include "loop_condition.hpp"
 #include "publish.hpp"
 
-#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -18,13 +18,15 @@ inline constexpr std::string_view direct_reply_queue = "amq.rabbitmq.reply-to";
 
 /// One request, from its sending to its reply.
 struct Call {
+    explicit Call(EventLoop& loop) noexcept : ended{loop} {}
+
     std::string correlation_id;
     Duration timeout{0};
     Clock::time_point deadline;
     std::shared_ptr<Publish> request;
 
     // Under the lock of the open calls.
-    std::condition_variable ended;
+    LoopCondition ended;
     std::optional<Envelope> reply;
     std::optional<Failure> failure;
 };

@@ -8,6 +8,10 @@ namespace consoomer::detail {
 namespace {
 
 constexpr std::size_t window_bytes = std::size_t{64} << 20U;
+/// Enough to make a write cheap, and little enough to be still in the sending core's cache.
+constexpr std::size_t batch_bytes = std::size_t{64} << 10U;
+/// About what a message's frames add to its body and headers.
+constexpr std::size_t frame_bytes = 128;
 
 /// Threads that end without a flush leave their summary behind. Past this many, failures go to whoever flushes next.
 constexpr std::size_t most_summaries = 1024;
@@ -51,7 +55,8 @@ std::optional<Failure> Outbox::Summary::as_failure() const {
     return failure;
 }
 
-Outbox::Outbox(Context& context) : context_{&context}, message_ids_{random_message_ids()} {}
+Outbox::Outbox(Context& context)
+    : context_{&context}, message_ids_{random_message_ids()}, room_{context.loop()}, progress_{context.loop()} {}
 
 bool Outbox::has_room(std::size_t size) const {
     return !blocked_ && open_count_ < context_->options().publish.max_unconfirmed &&
@@ -75,7 +80,7 @@ Outbox::Added Outbox::add(const std::shared_ptr<Publish>& publish, Clock::time_p
     const auto may_go_on = [&] { return closed_ || has_room(size); };
     if (!may_go_on()) {
         deadline = std::min(deadline, deadline_or_never(context_->options().connection.write_timeout));
-        if (!wait_for(lock, room_, deadline, stop, may_go_on)) {
+        if (!room_.wait(lock, deadline, stop, may_go_on)) {
             (stop.stop_requested() ? Failure::cancelled() : no_room()).raise();
         }
     }
@@ -88,13 +93,16 @@ Outbox::Added Outbox::add(const std::shared_ptr<Publish>& publish, Clock::time_p
     open_bytes_ += size;
     open_.push_back(publish);
     fresh_.push_back(publish);
-    return {.wake = fresh_.size() == 1, .ready = ready_};
+    batched_bytes_ += size + frame_bytes;
+    const bool fills_batch = batched_bytes_ >= batch_bytes;
+    batched_bytes_ = fills_batch ? 0 : batched_bytes_;
+    return {.wake = fresh_.size() == 1, .ready = ready_, .fills_batch = fills_batch, .unconfirmed = open_count_};
 }
 
 bool Outbox::await_outcome(Publish& publish, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     const bool seen_before = std::exchange(publish.seen, true);
-    if (!wait_for(lock, progress_, never, stop, [&] { return publish.done; })) {
+    if (!progress_.wait(lock, never, stop, [&] { return publish.done; })) {
         publish.seen = seen_before;
         return false;
     }
@@ -105,7 +113,7 @@ bool Outbox::await_outcome(Publish& publish, const std::stop_token& stop) {
 bool Outbox::await_channel(Publish& publish, bool& failed, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     publish.seen = true;
-    const bool ended = wait_for(lock, progress_, never, stop, [&] { return publish.done || ready_; });
+    const bool ended = progress_.wait(lock, never, stop, [&] { return publish.done || ready_; });
     failed = publish.done && publish.failure;
     publish.seen = failed;
     watched_failures_.erase(publish.id);
@@ -155,13 +163,13 @@ void Outbox::report(const Publish& publish) const {
 bool Outbox::await_all(Clock::time_point deadline, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     const std::uint64_t end = next_id();
-    return wait_for(lock, progress_, deadline, stop, [&] { return open_.empty() || open_.front()->id >= end; });
+    return progress_.wait(lock, deadline, stop, [&] { return open_.empty() || open_.front()->id >= end; });
 }
 
 bool Outbox::await_own(std::uint64_t first_id, Clock::time_point deadline, const std::stop_token& stop) {
     const std::uint64_t thread = this_thread();
     std::unique_lock lock{mutex_};
-    return wait_for(lock, progress_, deadline, stop, [&] {
+    return progress_.wait(lock, deadline, stop, [&] {
         const auto first =
             std::partition_point(open_.begin(), open_.end(), [&](const auto& send) { return send->id < first_id; });
         return std::none_of(first, open_.end(),

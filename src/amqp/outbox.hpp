@@ -1,12 +1,12 @@
 #pragma once
 
 #include "context.hpp"
+#include "loop_condition.hpp"
 #include "publish.hpp"
 
 #include <consoomer/detail/message_ids.hpp>
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -26,6 +26,10 @@ public:
         bool wake = false;
         /// The channel was open.
         bool ready = false;
+        /// A good write's worth has been added since this was last so.
+        bool fills_batch = false;
+        /// This send included.
+        std::size_t unconfirmed = 0;
     };
 
     explicit Outbox(Context& context);
@@ -91,13 +95,14 @@ private:
     Context* context_;
     MessageIds message_ids_;
     mutable std::mutex mutex_;
-    std::condition_variable room_;
-    std::condition_variable progress_;
+    LoopCondition room_;
+    LoopCondition progress_;
     Publishes fresh_;
     /// In order of id; those that are done leave lazily.
     std::deque<std::shared_ptr<Publish>> open_;
     std::size_t open_count_ = 0;
     std::size_t open_bytes_ = 0;
+    std::size_t batched_bytes_ = 0;
     std::atomic<std::uint64_t> next_id_{1};
     bool ready_ = false;
     bool closed_ = false;

@@ -2,6 +2,14 @@
 
 namespace consoomer::detail {
 
+namespace {
+
+/// A send that follows a write this closely, or this many unconfirmed ones, is likely to be followed by more.
+constexpr Duration burst_gap = std::chrono::microseconds{30};
+constexpr std::size_t burst_unconfirmed = 4;
+
+} // namespace
+
 Sender::Sender(std::shared_ptr<Context> context)
     : context_{std::move(context)}, plan_{context_->options()}, outbox_{*context_},
       publisher_{*context_, outbox_, calls_, plan_.delays()} {}
@@ -20,18 +28,27 @@ bool Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits, 
         throw;
     }
     if (added.wake) {
-        Task pump = [alive = weak_from_this()] {
-            if (const auto self = alive.lock()) {
-                self->publisher_.pump();
-            }
-        };
-        if (caller_waits) {
-            context_->loop().dispatch(std::move(pump));
-        } else { // by the time the I/O thread wakes, there is more to go into the same write
-            context_->loop().post(std::move(pump));
-        }
+        wake_publisher(caller_waits || (added.unconfirmed < burst_unconfirmed &&
+                                        Clock::now() > last_own_write_.load(std::memory_order_relaxed) + burst_gap));
+    }
+    if (added.fills_batch && !caller_waits) {
+        context_->loop().lend_a_hand();
     }
     return added.ready;
+}
+
+void Sender::wake_publisher(bool at_once) {
+    Task pump = [alive = weak_from_this()] {
+        if (const auto self = alive.lock()) {
+            self->publisher_.pump();
+        }
+    };
+    if (at_once) {
+        context_->loop().dispatch(std::move(pump));
+        last_own_write_.store(Clock::now(), std::memory_order_relaxed);
+    } else { // by the time it runs, there is more to go into the same write
+        context_->loop().post(std::move(pump));
+    }
 }
 
 bool Sender::withdraw(Publish& publish) {
@@ -104,7 +121,7 @@ PendingReply Sender::request(Envelope envelope, Duration timeout, const std::sto
     if (timeout <= Duration::zero()) {
         throw InvalidArgument{"a request's timeout must be positive"};
     }
-    auto call = std::make_shared<Call>();
+    auto call = std::make_shared<Call>(context_->loop());
     // Counting down keeps these apart from the message ids.
     const MessageIds::Text id = outbox_.message_ids().of(0 - ++requests_);
     call->correlation_id.assign(id.begin(), id.end());

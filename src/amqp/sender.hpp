@@ -37,6 +37,7 @@ private:
 
     /// Whether the channel was open. A caller that will wait anyway may as well do the writing itself.
     bool submit(const std::shared_ptr<Publish>& publish, bool caller_waits, const std::stop_token& stop);
+    void wake_publisher(bool at_once);
     void send_planned(Outgoing message, const std::stop_token& stop);
     /// Returns once it is queued on an open channel.
     void start(const std::shared_ptr<Publish>& publish, const std::stop_token& stop);
@@ -50,6 +51,7 @@ private:
     OpenCalls calls_;
     Publisher publisher_;
     std::atomic<std::uint64_t> requests_{0};
+    std::atomic<Clock::time_point> last_own_write_{};
 };
 
 } // namespace consoomer::detail

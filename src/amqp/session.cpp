@@ -33,7 +33,11 @@ auto identity(const ConnectionOptions& options) {
 Session::Session(const Options& options)
     : options_{options.connection}, tls_{options.tls}, process_{getpid()},
       publishing_{loop_, Direction::publishing, options_, tls_},
-      consuming_{loop_, Direction::consuming, options_, tls_} {}
+      consuming_{loop_, Direction::consuming, options_, tls_} {
+    if (tls_.enabled) { // see `tls_stream`
+        loop_.reserve_for_io_thread();
+    }
+}
 
 std::shared_ptr<Session> Session::join(const Options& options) {
     if (!options.connection.persistent) {
