@@ -86,10 +86,14 @@ Options amqp_defaults(const messenger::Config& config, std::size_t threads) {
 /// An SQL DSN without the options that do not choose the table.
 std::string table_of(const std::string& dsn) {
     const std::size_t query = dsn.find('?');
-    const std::size_t option = dsn.find("table_name=", query);
-    return dsn.substr(0, query) + '?' +
-           (option == std::string::npos ? "table_name=messenger_messages"
-                                        : dsn.substr(option, dsn.find('&', option) - option));
+    const std::string with_default = dsn + (query == std::string::npos ? "?" : "&") + "table_name=messenger_messages";
+    std::string table = dsn.substr(0, query);
+    for (const char* name : {"table_name=", "dbname=", "host=", "hostaddr=", "port=", "service="}) {
+        if (const std::size_t at = with_default.find(name, std::min(query, dsn.size())); at != std::string::npos) {
+            table += '&' + with_default.substr(at, with_default.find('&', at) - at);
+        }
+    }
+    return table;
 }
 
 bool in_one_place(const messenger::TransportInfo& one, const messenger::TransportInfo& other) {

@@ -200,7 +200,8 @@ Groups Transport::group(const Selection& selection, const Progress& progress, co
             same.last_id = row.id;
         }
     });
-    std::ranges::stable_sort(result.groups, std::greater{}, &Group::count);
+    std::ranges::sort(result.groups, std::greater{},
+                      [](const Group& group) { return std::pair{group.count, -group.first_id}; });
     return result;
 }
 

@@ -257,17 +257,26 @@ TEST_CASE_METHOD(Queues, "a message that keeps crashing the process is parked, a
     for (const std::string& queue : {async, other, failed}) {
         peer.declare_queue(queue);
     }
+    publish(async, "Block", 0);
     publish(async, "Crash", -1);
-    for (int number = 0; number < 8; ++number) {
+    for (int number = 1; number < 8; ++number) {
         publish(async, "Fine", number);
     }
     // Alone in a queue of lower priority, it is fetched ahead of every crash.
-    publish(other, "Fine", 8);
+    publish(other, "Block", 8);
+    const std::vector<std::string> command{program("crashing_worker"), "3", symfony_dsn(failed), symfony_dsn(async),
+                                           symfony_dsn(other)};
+    { // The death that makes them all suspects. None is handled yet, so none can come twice for want of its ack.
+        Process first{command, {.env = {{"BLOCK", "1"}}}};
+        REQUIRE(wait_until([&] { return peer.message_count(async) + peer.message_count(other) == 0; }));
+        first.signal(SIGKILL);
+        first.wait();
+    }
 
     std::string handled;
     int deaths = 0;
     for (bool done = false; !done;) {
-        Process worker{{program("crashing_worker"), "3", symfony_dsn(failed), symfony_dsn(async), symfony_dsn(other)}};
+        Process worker{command};
         REQUIRE(wait_until([&] {
             done = peer.message_count(failed) > 0 && lines_of(handled + worker.out()).size() == 9;
             return done || !worker.running();
@@ -280,9 +289,9 @@ TEST_CASE_METHOD(Queues, "a message that keeps crashing the process is parked, a
         REQUIRE(result.status == (done ? 0 : 128 + SIGKILL));
         handled += result.out;
         deaths += done ? 0 : 1;
-        REQUIRE(deaths <= 4);
+        REQUIRE(deaths <= 3);
     }
-    CHECK(deaths == 4); // the first one only made it a suspect
+    CHECK(deaths == 3);
     const Envelope parked = take(failed);
     CHECK(parked.body() == "[-1]");
     CHECK(history_of(parked).original_queue == async);

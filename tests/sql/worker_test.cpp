@@ -165,6 +165,7 @@ TEST_CASE("A failure transport that is the worked queue under another name is re
     CHECK_THROWS_WITH(make("auto_setup=0&table_name=messenger_messages"), ContainsSubstring("are the same queue"));
     CHECK_NOTHROW(make("queue_name=failed"));
     CHECK_NOTHROW(make("table_name=failed"));
+    CHECK_NOTHROW(make("dbname=archive"));
 }
 
 TEST_CASE("A row whose headers are not JSON is parked with all that it had", "[worker]") {
