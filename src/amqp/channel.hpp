@@ -12,7 +12,7 @@
 
 namespace consoomer::detail {
 
-class Connection;
+class Connection; // NOLINT(*-virtual-class-destructor): it is final
 
 class ChannelListener {
 public:

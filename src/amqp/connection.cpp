@@ -127,7 +127,7 @@ void Connection::dial() {
     });
 }
 
-void Connection::on_host_failed(Failure failure) {
+void Connection::on_host_failed(const Failure& failure) {
     std::exchange(wire_, nullptr)->close();
     // The nodes of a cluster share their users and vhosts.
     const bool refused_everywhere = !failure.retryable && failure.stage >= ConnectStage::login;
@@ -230,7 +230,7 @@ void Connection::on_wire_failed(Failure failure) {
     if (failure.stage == ConnectStage::login) {
         failure.stage = handshake_->stage();
     }
-    on_host_failed(std::move(failure));
+    on_host_failed(failure);
 }
 
 std::shared_ptr<Channel> Connection::hearing(std::uint16_t number) {
@@ -246,7 +246,7 @@ std::shared_ptr<Channel> Connection::hearing(std::uint16_t number) {
 void Connection::on_method(std::uint16_t channel, Method method) {
     if (state_ == State::connecting) {
         if (auto failure = handshake_->advance(method, output())) {
-            on_host_failed(std::move(*failure));
+            on_host_failed(*failure);
         } else if (handshake_->stage() == ConnectStage::established) {
             on_logged_in();
         }

@@ -54,7 +54,7 @@ private:
     enum class State { closed, connecting, open, closing };
 
     void dial();
-    void on_host_failed(Failure failure);
+    void on_host_failed(const Failure& failure);
     void on_logged_in();
     void start_channel(const std::shared_ptr<Channel>& channel);
     void remove(const Channel& channel);

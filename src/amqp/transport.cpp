@@ -37,6 +37,7 @@ void dispose(std::shared_ptr<detail::TransportState> state) noexcept {
     }
     if (state->context->is_in_forked_child()) {
         // Kept for ever, where a leak checker still finds it: there is no thread to join here.
+        // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): a destructor has nobody to tell
         static auto* const left_by_the_parent = new std::vector<std::shared_ptr<detail::TransportState>>;
         left_by_the_parent->push_back(std::move(state));
         return;

@@ -134,7 +134,7 @@ struct detail::MetricSources : std::enable_shared_from_this<MetricSources> {
     /// The source stays until the result goes.
     template <class Snapshot>
     std::shared_ptr<void> add(const std::string& label, const std::string& name, const char* prefix,
-                              Snapshot snapshot) {
+                              const Snapshot& snapshot) {
         if (name.empty() || !is_utf8(name)) {
             throw InvalidArgument{"the " + label + " name " + in_quotes(name) + " must be UTF-8 text, and not empty"};
         }
