@@ -162,6 +162,9 @@ struct EnvelopeAccess {
     }
 
     static Delivery* delivery(const Envelope& envelope) noexcept { return envelope.delivery_.get(); }
+    static const std::shared_ptr<Delivery>& shared_delivery(const Envelope& envelope) noexcept {
+        return envelope.delivery_;
+    }
     static const std::shared_ptr<const Content>& content(const Envelope& envelope) noexcept {
         return envelope.content_;
     }

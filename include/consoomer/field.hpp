@@ -40,6 +40,8 @@ struct TableEntry;
 
 namespace detail {
 
+struct TableAccess;
+
 template <class T>
 concept TextLike = std::convertible_to<T, std::string_view> && !std::is_null_pointer_v<std::remove_cvref_t<T>>;
 
@@ -85,6 +87,8 @@ public:
     bool operator==(const Table& other) const;
 
 private:
+    friend struct detail::TableAccess;
+
     std::vector<TableEntry> entries_;
 };
 

@@ -20,6 +20,7 @@ struct EventLoop::Impl {
     asio::io_context context{1};
     std::mutex loop_mutex;
     std::vector<Task> deferred;
+    bool gathering = false;
     std::thread::id io_thread;
     LoopTurns turns{[this] { interrupt(); }};
 
@@ -53,7 +54,8 @@ struct EventLoop::Impl {
     }
 
     /// With the lock held.
-    void perform(const Task& task) {
+    void perform(const Task& task, bool gather = false) {
+        gathering = gather;
         task();
         for (std::size_t i = 0; i < deferred.size(); ++i) { // NOLINT(modernize-loop-convert): it can grow meanwhile
             const Task next = std::move(deferred[i]);
@@ -93,6 +95,12 @@ void EventLoop::run(const Task& task) {
     impl_->lock_and_perform(task);
 }
 
+void EventLoop::try_gathering(const Task& task) {
+    if (const std::unique_lock lock{impl_->loop_mutex, std::try_to_lock}) {
+        impl_->perform(task, true);
+    }
+}
+
 EventLoop::Turn::Turn(EventLoop& loop) : loop_{&loop}, granted_{loop.impl_->turns.enter()} {}
 
 EventLoop::Turn::~Turn() {
@@ -126,6 +134,10 @@ void EventLoop::unreserve() {
 
 void EventLoop::defer(Task task) {
     impl_->deferred.push_back(std::move(task));
+}
+
+bool EventLoop::is_gathering() const noexcept {
+    return impl_->gathering;
 }
 
 bool EventLoop::on_io_thread() const noexcept {

@@ -44,6 +44,8 @@ public:
     void dispatch(Task task);
     /// From off the loop: runs `task` here, once the loop is free.
     void run(const Task& task);
+    /// From off the loop: runs `task` here if the loop is free, and else not at all. What it writes is gathered.
+    void try_gathering(const Task& task);
     /// From off the loop: does here what is ready now, if this thread gets the turn.
     void lend_a_hand();
     /// From any thread: makes the polling thread return from its wait.
@@ -55,6 +57,8 @@ public:
 
     /// On the loop: runs `task` before the lock is released.
     void defer(Task task);
+    /// On the loop: whether writes are to be posted instead of made now, since more is about to follow.
+    [[nodiscard]] bool is_gathering() const noexcept;
     /// On the loop.
     [[nodiscard]] bool on_io_thread() const noexcept;
 

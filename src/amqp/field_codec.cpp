@@ -8,6 +8,10 @@
 
 namespace consoomer::detail {
 
+struct TableAccess {
+    static std::vector<TableEntry>& entries(Table& table) noexcept { return table.entries_; }
+};
+
 namespace {
 
 template <class T>
@@ -98,6 +102,22 @@ Field from_amqp(const amqp_field_value_t& field) {
     }
     default:
         return {};
+    }
+}
+
+/// Leaves alone the text that is there already, as most of a reused message's is.
+void overwrite(Table& table, const amqp_table_t& wire) {
+    std::vector<TableEntry>& entries = TableAccess::entries(table);
+    entries.resize(static_cast<std::size_t>(wire.num_entries));
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+        const auto& [name, value] = wire.entries[i];
+        if (entries[i].name != as_text(name)) {
+            entries[i].name = as_text(name);
+        }
+        const auto* text = entries[i].value.get_if<std::string>();
+        if (text == nullptr || value.kind != AMQP_FIELD_KIND_UTF8 || *text != as_text(value.value.bytes)) {
+            entries[i].value = from_amqp(value);
+        }
     }
 }
 
@@ -230,12 +250,9 @@ amqp_basic_properties_t to_amqp(const Headers& headers, const Properties& proper
 }
 
 Table from_amqp(const amqp_table_t& table) {
-    std::vector<TableEntry> entries;
-    entries.reserve(static_cast<std::size_t>(table.num_entries));
-    for (int i = 0; i < table.num_entries; ++i) {
-        entries.push_back({std::string{as_text(table.entries[i].key)}, from_amqp(table.entries[i].value)});
-    }
-    return Table{std::move(entries)};
+    Table result;
+    overwrite(result, table);
+    return result;
 }
 
 void from_amqp(const amqp_basic_properties_t& wire, Content& content) {
@@ -243,12 +260,16 @@ void from_amqp(const amqp_basic_properties_t& wire, Content& content) {
     Properties& properties = content.properties;
     for (const TextProperty& text : text_properties) {
         if (has(text.flag)) {
-            (properties.*text.ours).emplace(as_text(wire.*text.theirs));
+            properties.*text.ours = as_text(wire.*text.theirs);
+        } else {
+            (properties.*text.ours).reset();
         }
     }
-    if (has(AMQP_BASIC_HEADERS_FLAG)) {
-        content.headers = from_amqp(wire.headers);
-    }
+    overwrite(content.headers, has(AMQP_BASIC_HEADERS_FLAG) ? wire.headers : amqp_table_t{});
+    properties.delivery_mode.reset();
+    properties.priority.reset();
+    properties.timestamp.reset();
+    properties.expiration.reset();
     if (has(AMQP_BASIC_DELIVERY_MODE_FLAG)) {
         properties.delivery_mode = wire.delivery_mode == 2 ? DeliveryMode::persistent : DeliveryMode::transient;
     }

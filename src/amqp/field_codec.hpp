@@ -14,6 +14,7 @@ amqp_table_t to_amqp(const Table& table, Pool& pool);
 amqp_basic_properties_t to_amqp(const Headers& headers, const Properties& properties, Pool& pool);
 
 Table from_amqp(const amqp_table_t& table);
+/// Replaces the headers and all properties of `content`.
 void from_amqp(const amqp_basic_properties_t& wire, Content& content);
 
 /// Whether the headers among these encoded properties are too deep to decode. rabbitmq-c recurses once for each

@@ -128,8 +128,10 @@ void FrameReader::read_header(std::uint16_t channel, std::string_view payload, F
         throw ProtocolError{"the peer sent a malformed message header"};
     }
     Inbound& message = assembly.message;
-    message.content = std::make_shared<Content>();
+    message.content = message.spare ? std::move(message.spare) : std::make_shared<Content>();
+    message.content->body.clear();
     assembly.missing = read_big_endian<std::uint64_t>(payload.data() + 4);
+    message.size = payload.size() + assembly.missing;
     assembly.expect = Assembly::Expect::body;
 
     const std::string_view encoded = payload.substr(content_prefix_size);
@@ -137,6 +139,7 @@ void FrameReader::read_header(std::uint16_t channel, std::string_view payload, F
     if (nests_too_deep(encoded) ||
         amqp_decode_properties(AMQP_BASIC_CLASS, pool_.get(), as_bytes(encoded), &decoded) < 0) {
         message.poison = "its headers are malformed or nest more than " + std::to_string(deepest_nesting) + " deep";
+        *message.content = {};
     } else {
         from_amqp(*static_cast<const amqp_basic_properties_t*>(decoded), *message.content);
     }

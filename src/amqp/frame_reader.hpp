@@ -32,6 +32,10 @@ struct Inbound {
     std::shared_ptr<Content> content{};
     /// Why the message cannot be handed out; empty if it can. Its body is not kept.
     std::string poison{};
+    /// Of its headers and body, on the wire.
+    std::uint64_t size = 0;
+    /// What the sink leaves here is overwritten for the channel's next message.
+    std::shared_ptr<Content> spare{};
 };
 
 /// A decoded method, which lives until the call that got it returns.

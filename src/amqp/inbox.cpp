@@ -125,13 +125,22 @@ bool Inbox::is_open(const AmqpDelivery& delivery) const {
     return !delivery.settled && !closed_ && delivery.stamp.generation == generation_;
 }
 
-std::optional<Inbox::Flush> Inbox::settle(AmqpDelivery& delivery, Verdict verdict) {
+std::optional<Inbox::Flush> Inbox::settle(const Envelope& envelope, Verdict verdict) {
+    AmqpDelivery& delivery = delivery_of(envelope);
     const std::lock_guard lock{mutex_};
     if (!is_open(delivery)) {
         return std::nullopt;
     }
     apply(delivery, verdict);
+    keep_as_spare(envelope);
     return flush_for(delivery.queue);
+}
+
+void Inbox::keep_as_spare(const Envelope& envelope) {
+    if (delivery_of(envelope).reusable && envelope.body().capacity() <= SpareMessages::largest) {
+        spares_.contents.offer(std::const_pointer_cast<Content>(EnvelopeAccess::content(envelope)));
+        spares_.deliveries.offer(std::static_pointer_cast<AmqpDelivery>(EnvelopeAccess::shared_delivery(envelope)));
+    }
 }
 
 void Inbox::apply(AmqpDelivery& delivery, Verdict verdict) {
@@ -270,10 +279,11 @@ void Inbox::stop_consuming() {
 void Inbox::close() {
     const std::lock_guard lock{mutex_};
     closed_ = true;
+    spares_ = {};
     announce();
 }
 
-bool Inbox::deliver(std::vector<Arrival>& arrivals) {
+bool Inbox::deliver(std::vector<Arrival>& arrivals, SpareMessages& spares) {
     bool refused_some = false;
     std::size_t kept = 0;
     {
@@ -297,6 +307,8 @@ bool Inbox::deliver(std::vector<Arrival>& arrivals) {
             ledger_.decide(delivery.stamp.delivery_tag, offset ? Verdict::ack : *verdict);
             refused_some = true;
         }
+        spares.contents.take_over(spares_.contents);
+        spares.deliveries.take_over(spares_.deliveries);
         if (ring_ && kept > 0) {
             ring_();
         }

@@ -3,6 +3,7 @@
 #include "context.hpp"
 #include "failure.hpp"
 #include "loop_condition.hpp"
+#include "spares.hpp"
 
 #include <consoomer/detail/ack_ledger.hpp>
 #include <consoomer/detail/pacing.hpp>
@@ -32,6 +33,17 @@ struct AmqpDelivery final : Delivery {
     bool settled = false;
     /// A stream cannot take a message back, so we keep what it takes to hand it out again.
     std::shared_ptr<const Content> stream_content;
+    /// It is small enough for its memory to be kept.
+    bool reusable = false;
+};
+
+struct SpareMessages {
+    /// A reusable message's size on the wire, and the most that its body may have room for.
+    static constexpr std::size_t largest = std::size_t{8} << 10U;
+
+    Spares<Content> contents;
+    /// They hold their receiver, so they must be cleared when it closes.
+    Spares<AmqpDelivery> deliveries;
 };
 
 /// Null unless an AMQP transport made the envelope.
@@ -76,7 +88,7 @@ public:
     void watch(std::function<void()> ring);
 
     /// Nothing if the delivery can no longer be settled.
-    std::optional<Flush> settle(AmqpDelivery& delivery, Verdict verdict);
+    std::optional<Flush> settle(const Envelope& envelope, Verdict verdict);
     /// Requeues it at the time returned; nothing if it can no longer be settled.
     std::optional<Clock::time_point> hold(AmqpDelivery& delivery);
 
@@ -97,8 +109,8 @@ public:
     void stop_consuming();
     /// Nothing can be settled afterwards.
     void close();
-    /// Empties the list. Whether there is something to send.
-    bool deliver(std::vector<Arrival>& arrivals);
+    /// Empties the list, and adds what has been settled to `spares`. Whether there is something to send.
+    bool deliver(std::vector<Arrival>& arrivals, SpareMessages& spares);
     /// `timer_fired` ends the promise that `Flush::soon` was answered with.
     void take_settlements(std::vector<Settlement>& frames, bool timer_fired);
     /// Requeues the held messages that are due, and says when the next is.
@@ -117,6 +129,7 @@ private:
     [[nodiscard]] bool is_interrupted(const Visit& visit) const;
     void apply(AmqpDelivery& delivery, Verdict verdict);
     void give_back(const Envelope& envelope);
+    void keep_as_spare(const Envelope& envelope);
     [[nodiscard]] Flush flush_for(std::size_t queue);
     void announce();
 
@@ -131,6 +144,7 @@ private:
     std::vector<StreamCursor> cursors_;
     std::uint64_t generation_ = 1;
     std::deque<Held> held_;
+    SpareMessages spares_;
     RequeuePause pause_;
     bool flush_timer_set_ = false;
     bool flush_asked_ = false;

@@ -96,7 +96,7 @@ Outbox::Added Outbox::add(const std::shared_ptr<Publish>& publish, Clock::time_p
     batched_bytes_ += size + frame_bytes;
     const bool fills_batch = batched_bytes_ >= batch_bytes;
     batched_bytes_ = fills_batch ? 0 : batched_bytes_;
-    return {.wake = fresh_.size() == 1, .ready = ready_, .fills_batch = fills_batch, .unconfirmed = open_count_};
+    return {.untaken = fresh_.size(), .ready = ready_, .fills_batch = fills_batch, .unconfirmed = open_count_};
 }
 
 bool Outbox::await_outcome(Publish& publish, const std::stop_token& stop) {
@@ -270,8 +270,7 @@ void Outbox::finish(Publishes& finished) {
     room_.notify_all();
     for (const auto& publish : finished) {
         if (!publish->failure) { // a confirmation that is kept need not keep the message
-            publish->message.envelope = {};
-            publish->message.rewritten.reset();
+            publish->message.drop_content();
         }
     }
     finished.clear();

@@ -22,8 +22,8 @@ namespace consoomer::detail {
 class Outbox {
 public:
     struct Added {
-        /// The loop has to be told that there is something to take.
-        bool wake = false;
+        /// The sends that the loop has yet to take, this one included. The first has to wake it.
+        std::size_t untaken = 0;
         /// The channel was open.
         bool ready = false;
         /// A good write's worth has been added since this was last so.

@@ -113,8 +113,18 @@ void Publisher::write(std::shared_ptr<Publish> publish, Clock::time_point now) {
         publish->since = last_written_ = now;
         publish->returned = false;
         alone_in_flight_ = publish->alone;
+        if (!needs_content_again(*publish)) { // freeing it costs least while it is in the cache
+            publish->message.drop_content();
+        }
         window_.push(std::move(publish));
     }
+}
+
+/// To send it again, to tell its return from another's, or to report its failure.
+bool Publisher::needs_content_again(const Publish& publish) const {
+    const Options& options = context_->options();
+    return options.retry.enabled || options.events.send_failed || publish.message.delay || publish.reply_deadline ||
+           publish.message.properties().message_id;
 }
 
 bool Publisher::encode(const Publish& publish) {

@@ -37,6 +37,7 @@ private:
     [[nodiscard]] bool may_write(Publish& publish, Clock::time_point now);
     void write(std::shared_ptr<Publish> publish, Clock::time_point now);
     [[nodiscard]] bool encode(const Publish& publish);
+    [[nodiscard]] bool needs_content_again(const Publish& publish) const;
     void listen_for_replies();
     [[nodiscard]] bool is_echo_of(const Inbound& returned, const Publish& publish, bool compare_headers) const;
     void on_confirmed(std::shared_ptr<Publish> publish);

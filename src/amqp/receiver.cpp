@@ -93,11 +93,11 @@ std::optional<Envelope> Receiver::poll() {
 }
 
 bool Receiver::settle(const Envelope& envelope, Verdict verdict) {
-    AmqpDelivery* delivery = amqp_delivery_of(envelope);
+    const AmqpDelivery* delivery = amqp_delivery_of(envelope);
     if (delivery == nullptr || delivery->owner.get() != this) {
         throw InvalidArgument{"this transport did not deliver the envelope; settle it on the one that did"};
     }
-    const std::optional<Inbox::Flush> flush = inbox_.settle(*delivery, verdict);
+    const std::optional<Inbox::Flush> flush = inbox_.settle(envelope, verdict);
     if (flush == Inbox::Flush::now) {
         context_->loop().dispatch(on_subscriber([](Subscriber& subscriber) { subscriber.flush(); }));
     } else if (flush == Inbox::Flush::soon) {

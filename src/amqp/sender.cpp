@@ -7,6 +7,8 @@ namespace {
 /// A send that follows a write this closely, or this many unconfirmed ones, is likely to be followed by more.
 constexpr Duration burst_gap = std::chrono::microseconds{30};
 constexpr std::size_t burst_unconfirmed = 4;
+/// A burst is encoded this many at a time. Their memory then comes back from the allocator's fastest cache.
+constexpr std::size_t handful = 6;
 
 } // namespace
 
@@ -27,9 +29,11 @@ bool Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits, 
         context_->record(*ticket, CircuitBreaker::Outcome::ignored);
         throw;
     }
-    if (added.wake) {
+    if (added.untaken == 1) {
         wake_publisher(caller_waits || (added.unconfirmed < burst_unconfirmed &&
                                         Clock::now() > last_own_write_.load(std::memory_order_relaxed) + burst_gap));
+    } else if (added.untaken >= handful && !caller_waits) {
+        context_->loop().try_gathering([this] { publisher_.pump(); });
     }
     if (added.fills_batch && !caller_waits) {
         context_->loop().lend_a_hand();
@@ -38,16 +42,19 @@ bool Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits, 
 }
 
 void Sender::wake_publisher(bool at_once) {
-    Task pump = [alive = weak_from_this()] {
-        if (const auto self = alive.lock()) {
-            self->publisher_.pump();
-        }
+    const auto pump = [this] {
+        return [alive = weak_from_this()] {
+            if (const auto self = alive.lock()) {
+                self->pump_posted_.exchange(false); // unlike a store, it makes what was added meanwhile visible
+                self->publisher_.pump();
+            }
+        };
     };
     if (at_once) {
-        context_->loop().dispatch(std::move(pump));
+        context_->loop().dispatch(pump());
         last_own_write_.store(Clock::now(), std::memory_order_relaxed);
-    } else { // by the time it runs, there is more to go into the same write
-        context_->loop().post(std::move(pump));
+    } else if (!pump_posted_.exchange(true)) { // by the time it runs, there is more to go into the same write
+        context_->loop().post(pump());
     }
 }
 

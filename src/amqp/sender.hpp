@@ -51,6 +51,7 @@ private:
     OpenCalls calls_;
     Publisher publisher_;
     std::atomic<std::uint64_t> requests_{0};
+    std::atomic<bool> pump_posted_{false};
     std::atomic<Clock::time_point> last_own_write_{};
 };
 

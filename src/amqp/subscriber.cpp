@@ -216,6 +216,18 @@ void Subscriber::on_cancelled(std::string_view tag) {
     inbox_->lose_consumer(cause);
 }
 
+/// All but the stamp's text is as new.
+std::shared_ptr<AmqpDelivery> Subscriber::blank_delivery() {
+    std::shared_ptr<AmqpDelivery> delivery = spares_.deliveries.take();
+    if (!delivery) {
+        return std::make_shared<AmqpDelivery>();
+    }
+    delivery->owner.reset();
+    delivery->settled = false;
+    delivery->stamp.delivery_count = 0;
+    return delivery;
+}
+
 void Subscriber::on_message(Inbound& message) {
     const std::size_t index = queue_of(message.consumer_tag);
     if (message.returned || index >= consumers_.size()) {
@@ -223,7 +235,7 @@ void Subscriber::on_message(Inbound& message) {
     }
     Consumer& consumer = consumers_[index];
     Headers& headers = message.content->headers;
-    auto delivery = std::make_shared<AmqpDelivery>();
+    auto delivery = blank_delivery();
     delivery->queue = index;
     ReceivedStamp& stamp = delivery->stamp;
     stamp.queue = consumer.queue;
@@ -241,6 +253,7 @@ void Subscriber::on_message(Inbound& message) {
         consumer.stream = consumer.stream || stamp.stream_offset;
         delivery->stream_content = stamp.stream_offset ? message.content : nullptr;
     }
+    delivery->reusable = message.size <= SpareMessages::largest && !stamp.stream_offset;
 
     std::optional<Verdict> verdict;
     if (message.consumer_tag != consumer.tag) { // on its way while the consumer was being cancelled
@@ -251,12 +264,13 @@ void Subscriber::on_message(Inbound& message) {
                               " of queue " + in_quotes(consumer.queue) + " unread: " + message.poison);
     }
     arrivals_.push_back({EnvelopeAccess::received(std::move(message.content), std::move(delivery)), verdict});
+    message.spare = spares_.contents.take();
 }
 
 void Subscriber::hand_over() {
     if (!arrivals_.empty()) {
         context_->message_moved(Clock::now());
-        if (inbox_->deliver(arrivals_)) {
+        if (inbox_->deliver(arrivals_, spares_)) {
             flush();
         }
     }
@@ -339,6 +353,7 @@ void Subscriber::shut_down(Task done) {
     flush_timer_.cancel();
     held_timer_.cancel();
     inbox_->close();
+    spares_ = {};
     flush();
     inbox_->lose_channel(Failure::closed());
     channel_open_ = false;

@@ -49,6 +49,7 @@ private:
     void note_loss(Duration least_pause);
     void on_cancelled(std::string_view tag);
     void after_round_trip(Task then);
+    [[nodiscard]] std::shared_ptr<AmqpDelivery> blank_delivery();
     void hand_over();
     [[nodiscard]] Declarations needed_declarations() const;
 
@@ -86,6 +87,7 @@ private:
     std::vector<Task> stopped_;
 
     std::vector<Inbox::Arrival> arrivals_;
+    SpareMessages spares_;
     std::vector<Settlement> frames_;
     Timer attempt_timer_;
     Timer flush_timer_;

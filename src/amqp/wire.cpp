@@ -150,7 +150,7 @@ FrameWriter& Wire::output() {
                 self->write();
             }
         };
-        if (tls_->enabled && !loop_->on_io_thread()) {
+        if (loop_->is_gathering() || (tls_->enabled && !loop_->on_io_thread())) {
             loop_->post(std::move(task));
         } else {
             loop_->defer(std::move(task));

@@ -150,6 +150,32 @@ TEST_CASE_METHOD(Fixture, "a message is settled once, through any of its copies"
     CHECK(relay.count("channel.close", Direction::to_client) == 0);
 }
 
+TEST_CASE_METHOD(Fixture, "a settled envelope that is kept stays as it was, and a later one inherits nothing") {
+    Transport transport = ready();
+    std::vector<Envelope> kept;
+    for (int number = 0; number < 60; ++number) {
+        const std::string text = std::to_string(number);
+        const bool plain = number % 2 == 0;
+        transport.send(plain ? Envelope{text} : Envelope{text, {{"n", text}}, {.correlation_id = text}});
+        transport.requeue(take_one(transport));
+        const Envelope again = take_one(transport);
+        CHECK(again.headers().contains("n") == !plain);
+        CHECK(again.properties().correlation_id.has_value() == !plain);
+        CHECK(transport.ack(again));
+        if (number % 3 == 0) {
+            kept.push_back(again);
+        }
+    }
+    transport.send(Envelope{"fresh"});
+    const Envelope fresh = take_one(transport);
+    CHECK(received(fresh).delivery_count == 0);
+    for (std::size_t i = 0; i < kept.size(); ++i) {
+        CHECK(kept[i].body() == std::to_string(3 * i));
+        CHECK_FALSE(transport.ack(kept[i]));
+    }
+    CHECK(transport.ack(fresh));
+}
+
 TEST_CASE_METHOD(Fixture, "an envelope that the transport did not deliver cannot be settled by it") {
     Transport transport = ready();
     Transport stranger = ready();

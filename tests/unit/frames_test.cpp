@@ -103,7 +103,10 @@ struct Reading final : FrameSink {
     std::uint64_t limit = UINT64_MAX;
 
     void on_method(std::uint16_t, Method) override {}
-    void on_message(std::uint16_t, Inbound& message) override { messages.push_back(message); }
+    void on_message(std::uint16_t, Inbound& message) override {
+        messages.push_back(message);
+        message.spare = std::make_shared<Content>(*message.content); // nothing of it may show in the next
+    }
     [[nodiscard]] std::uint64_t body_limit(std::uint16_t) const override { return limit; }
 
     void feed(std::string_view bytes, std::size_t step = SIZE_MAX) {

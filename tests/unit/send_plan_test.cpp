@@ -63,7 +63,8 @@ TEST_CASE("a received envelope loses what the broker added or would act on twice
 
 TEST_CASE("a message for one queue arrives with the exchange and key that it was first sent with") {
     const Options options = orders();
-    const Outgoing out = SendPlan{options}.message(received({{"a", 1}}).with(AmqpStamp{.queue = "billing"}));
+    const SendPlan plan{options};
+    const Outgoing out = plan.message(received({{"a", 1}}).with(AmqpStamp{.queue = "billing"}));
     CHECK(out.exchange.empty());
     CHECK(out.routing_key == "billing");
 

@@ -19,8 +19,10 @@ namespace consoomer::detail {
 struct Outgoing {
     /// As the program gave it, less its delivery.
     Envelope envelope{};
-    std::string exchange{};
-    std::string routing_key{};
+    /// These view the plan's text, or this message's own.
+    std::string_view exchange{};
+    std::string_view routing_key{};
+    std::unique_ptr<const std::string> own_key{};
     bool mandatory = true;
     /// Headers and properties in place of the envelope's, if they differ. It has no body.
     std::unique_ptr<Content> rewritten{};
@@ -31,6 +33,16 @@ struct Outgoing {
     [[nodiscard]] const Headers& headers() const { return rewritten ? rewritten->headers : envelope.headers(); }
     [[nodiscard]] const Properties& properties() const {
         return rewritten ? rewritten->properties : envelope.properties();
+    }
+
+    void set_routing_key(std::string key) {
+        own_key = std::make_unique<const std::string>(std::move(key));
+        routing_key = *own_key;
+    }
+
+    void drop_content() noexcept {
+        envelope = {};
+        rewritten.reset();
     }
 
     Content& rewrite() {
@@ -44,7 +56,7 @@ struct Outgoing {
 /// Decides where messages go and what they carry. Immutable.
 class SendPlan {
 public:
-    /// `options` must outlive it.
+    /// `options` must outlive it, and it the messages that it plans.
     explicit SendPlan(const Options& options)
         : options_{&options}, delays_{options},
           exchange_{uses_default_exchange(options.topology) ? "" : options.topology.exchange} {}
@@ -57,7 +69,10 @@ public:
         const auto* amqp = out.envelope.stamp<AmqpStamp>();
         const auto* delay = out.envelope.stamp<DelayStamp>();
         out.exchange = exchange_;
-        out.routing_key = routing_key_of(out.envelope);
+        out.routing_key = options_->publish.default_publish_routing_key;
+        if (const std::string* key = own_key_of(out.envelope)) {
+            out.set_routing_key(*key);
+        }
         check_name("the routing key", out.routing_key);
         out.mandatory =
             amqp != nullptr ? amqp->mandatory.value_or(options_->publish.mandatory) : options_->publish.mandatory;
@@ -71,8 +86,8 @@ public:
         if (delay != nullptr && delay->delay.count() > 0) {
             add_delay(out, delay->delay, std::move(queue));
         } else if (!queue.empty()) {
-            out.exchange.clear();
-            out.routing_key = std::move(queue);
+            out.exchange = {};
+            out.set_routing_key(std::move(queue));
         }
         EnvelopeAccess::release_delivery(out.envelope);
         return out;
@@ -90,7 +105,7 @@ public:
             throw InvalidArgument{"a reply goes straight to its caller, so it takes no AmqpStamp or DelayStamp"};
         }
         Outgoing out = checked(std::move(response));
-        out.routing_key = *asked.reply_to;
+        out.set_routing_key(*asked.reply_to);
         out.mandatory = false; // the broker returns even a reply that it delivered
         Properties& properties = out.rewrite().properties;
         properties.correlation_id = asked.correlation_id ? asked.correlation_id : asked.message_id;
@@ -145,12 +160,12 @@ private:
                                                                                                      : nullptr;
     }
 
-    [[nodiscard]] const std::string& routing_key_of(const Envelope& envelope) const {
+    static const std::string* own_key_of(const Envelope& envelope) {
         if (const auto* amqp = envelope.stamp<AmqpStamp>(); amqp != nullptr && amqp->routing_key) {
-            return *amqp->routing_key;
+            return &*amqp->routing_key;
         }
         const ReceivedStamp* first = first_route_of(envelope);
-        return first != nullptr ? first->routing_key : options_->publish.default_publish_routing_key;
+        return first != nullptr ? &first->routing_key : nullptr;
     }
 
     static void check_queue(const std::string& queue) {
