@@ -4,30 +4,10 @@
 
 #include <consoomer/consoomer.hpp>
 
-#include <csignal>
 #include <cstdlib>
 #include <iostream>
-#include <stop_token>
-#include <thread>
 
 namespace {
-
-// Call it before other threads start, so that they block these signals too.
-std::stop_token stop_on_signal() {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-
-    std::stop_source source;
-    std::thread{[signals, source]() mutable {
-        int received = 0;
-        sigwait(&signals, &received);
-        source.request_stop();
-    }}.detach();
-    return source.get_token();
-}
 
 // Returning acks the message. Any exception but Reject has it delivered again.
 void handle(const consoomer::Envelope& order) {
@@ -45,9 +25,9 @@ int main() try {
         std::cerr << "set CONSOOMER_DSN\n";
         return 2;
     }
-    const std::stop_token stop = stop_on_signal();
+    const consoomer::StopOnSignal signals;
     consoomer::Transport transport{dsn};
-    transport.consume(handle, stop);
+    transport.consume(handle, signals.token());
     transport.close();
     std::cout << "stopped\n";
 } catch (const consoomer::Error& error) {

@@ -114,7 +114,7 @@ bool run() {
     bus.dispatch(Post{"post/1", {"https://a.example", "https://flaky.example", "https://down.example"}});
     bus.dispatch(Import{"post/0"}, DelayStamp{1s});
 
-    const messenger::StopOnSignal signals;
+    const consoomer::StopOnSignal signals;
     worker.run(signals.token());
     show_rows(bus.describe("dead").sql_dsn);
     return all_done(store);

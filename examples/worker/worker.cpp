@@ -38,7 +38,7 @@ int main(int count, char** words) try {
 
     messenger::Worker worker{bus, {.transports = {"mail"}, .threads = 4}};
     worker.on<SendWelcome>(send_welcome);
-    const messenger::StopOnSignal signals;
+    const consoomer::StopOnSignal signals;
     worker.run(signals.token());
     return 0;
 } catch (const std::exception& error) {

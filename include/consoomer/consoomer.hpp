@@ -14,5 +14,6 @@
 #include <consoomer/retry_policy.hpp>
 #include <consoomer/serializer.hpp>
 #include <consoomer/stamps.hpp>
+#include <consoomer/stop_on_signal.hpp>
 #include <consoomer/tracing.hpp>
 #include <consoomer/transport.hpp>

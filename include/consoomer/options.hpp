@@ -37,9 +37,9 @@ struct ConnectionOptions {
     std::string user = "guest";
     std::string password = "guest";
     std::string vhost = "/";
-    /// How long `get()` waits for a first message.
+    /// How long `get()` waits for a first message. Zero is no wait.
     Duration read_timeout = std::chrono::milliseconds{100};
-    /// One deadline per host over lookup, TCP, TLS and login.
+    /// One deadline per host over lookup, TCP, TLS and login. Zero is no limit, here and for the next two.
     Duration connect_timeout = std::chrono::seconds{10};
     /// The deadline of each declare, count or purge, and of `close()`.
     Duration rpc_timeout = std::chrono::seconds{30};

@@ -42,9 +42,6 @@ public:
         }
     }
 
-    /// Attempts, the first included.
-    [[nodiscard]] std::size_t attempts() const noexcept { return options_.count; }
-
     /// The pause after that many failed attempts, from 1. It never exceeds `max_delay`.
     [[nodiscard]] Duration delay_after(std::size_t failures) const {
         const auto cap = static_cast<double>(options_.max_delay.count());

@@ -84,7 +84,7 @@ public:
     /// Up to `batch_size` messages, the queues in turn; none if `timeout` passes first. It starts consuming if need be,
     /// and throws if it cannot: an outage never looks like an empty queue. Settle each envelope.
     [[nodiscard]] std::vector<Envelope> get(Duration timeout, const std::stop_token& stop = {});
-    /// Waits for the `timeout` of the options.
+    /// Waits for the `read_timeout` of the options.
     [[nodiscard]] std::vector<Envelope> get(const std::stop_token& stop = {});
 
     /// `get()`, with each message decoded. One that throws `DecodeError` is rejected and the batch goes on; if it

@@ -17,15 +17,19 @@ class ConsumeLoop {
 public:
     ConsumeLoop(TransportState& state, const std::function<void(const Envelope&)>& handler, std::stop_token stop)
         : state_{&state}, handler_{&handler}, stop_{std::move(stop)} {
+        const std::lock_guard lock{state_->consume_loops_mutex};
         ++state_->consume_loops;
     }
     ConsumeLoop(const ConsumeLoop&) = delete;
     ConsumeLoop& operator=(const ConsumeLoop&) = delete;
 
     ~ConsumeLoop() {
+        std::unique_lock lock{state_->consume_loops_mutex};
         if (--state_->consume_loops == 0) {
+            const std::shared_ptr<Latch> stopped = state_->receiver->stop_consuming();
+            lock.unlock();
             const Clock::time_point rpc_deadline = deadline_or_never(state_->context->options().connection.rpc_timeout);
-            state_->receiver->stop_consuming(std::min(rpc_deadline, deadline_after(parting_grace)), {});
+            stopped->wait(std::min(rpc_deadline, deadline_after(parting_grace)), {});
         }
     }
 
@@ -63,13 +67,13 @@ private:
     void handle(const Envelope& envelope) {
         const std::uint64_t first_send = state_->sender->outbox().next_id();
         try {
-            call_handler(envelope);
+            const std::optional<Error> refusal = ask_handler(envelope);
             await_sends(first_send);
-            state_->receiver->settle(envelope, Verdict::ack);
-        } catch (const Reject& reason) {
-            reject_because(*state_, envelope, reason);
-        } catch (const DecodeError& reason) {
-            reject_because(*state_, envelope, reason);
+            if (refusal) {
+                reject_because(*state_, envelope, *refusal);
+            } else {
+                state_->receiver->settle(envelope, Verdict::ack);
+            }
         } catch (const std::exception& error) {
             keep(envelope, error.what());
 #ifdef __GLIBCXX__
@@ -78,6 +82,18 @@ private:
 #endif
         } catch (...) {
             keep(envelope, "the handler threw something that is no std::exception");
+        }
+    }
+
+    /// Why the handler rejects the message, if it does.
+    std::optional<Error> ask_handler(const Envelope& envelope) {
+        try {
+            call_handler(envelope);
+            return std::nullopt;
+        } catch (const Reject& reason) {
+            return Error{reason.what()};
+        } catch (const DecodeError& reason) {
+            return Error{reason.what()};
         }
     }
 

@@ -137,8 +137,11 @@ std::optional<Inbox::Flush> Inbox::settle(const Envelope& envelope, Verdict verd
 }
 
 void Inbox::keep_as_spare(const Envelope& envelope) {
-    if (delivery_of(envelope).reusable && envelope.body().capacity() <= SpareMessages::largest) {
-        spares_.contents.offer(std::const_pointer_cast<Content>(EnvelopeAccess::content(envelope)));
+    // A changed copy has other content, of any size.
+    const auto& content = EnvelopeAccess::content(envelope);
+    if (content && content.get() == delivery_of(envelope).reusable &&
+        envelope.body().capacity() <= SpareMessages::largest) {
+        spares_.contents.offer(std::const_pointer_cast<Content>(content));
         spares_.deliveries.offer(std::static_pointer_cast<AmqpDelivery>(EnvelopeAccess::shared_delivery(envelope)));
     }
 }

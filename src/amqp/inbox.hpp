@@ -33,8 +33,8 @@ struct AmqpDelivery final : Delivery {
     bool settled = false;
     /// A stream cannot take a message back, so we keep what it takes to hand it out again.
     std::shared_ptr<const Content> stream_content;
-    /// It is small enough for its memory to be kept.
-    bool reusable = false;
+    /// The content that it came with, if that is small enough for its memory to be kept. Only for comparing.
+    const Content* reusable = nullptr;
 };
 
 struct SpareMessages {

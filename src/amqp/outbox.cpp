@@ -96,7 +96,11 @@ Outbox::Added Outbox::add(const std::shared_ptr<Publish>& publish, Clock::time_p
     batched_bytes_ += size + frame_bytes;
     const bool fills_batch = batched_bytes_ >= batch_bytes;
     batched_bytes_ = fills_batch ? 0 : batched_bytes_;
-    return {.untaken = fresh_.size(), .ready = ready_, .fills_batch = fills_batch, .unconfirmed = open_count_};
+    return {.untaken = fresh_.size(),
+            .ready = ready_,
+            .openings = openings_,
+            .fills_batch = fills_batch,
+            .unconfirmed = open_count_};
 }
 
 bool Outbox::await_outcome(Publish& publish, const std::stop_token& stop) {
@@ -110,13 +114,16 @@ bool Outbox::await_outcome(Publish& publish, const std::stop_token& stop) {
     return true;
 }
 
-bool Outbox::await_channel(Publish& publish, bool& failed, const std::stop_token& stop) {
+bool Outbox::await_channel(Publish& publish, const Added& added, bool& failed, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
-    publish.seen = true;
-    const bool ended = progress_.wait(lock, never, stop, [&] { return publish.done || ready_; });
-    failed = publish.done && publish.failure;
-    publish.seen = failed;
-    watched_failures_.erase(publish.id);
+    const auto opened = [&] { return openings_ != added.openings; };
+    const bool ended = progress_.wait(lock, never, stop, [&] { return publish.done || opened(); });
+    // What the broker then said is for `flush()` or the confirmation, however late this thread woke.
+    failed = publish.done && publish.failure && !opened();
+    if (failed) {
+        publish.seen = true;
+        watched_failures_.erase(publish.id);
+    }
     return ended;
 }
 
@@ -279,6 +286,7 @@ void Outbox::finish(Publishes& finished) {
 void Outbox::set_ready(bool ready) {
     const std::lock_guard lock{mutex_};
     ready_ = ready;
+    openings_ += ready ? 1U : 0U;
     progress_.notify_all();
 }
 

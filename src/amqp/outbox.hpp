@@ -26,6 +26,8 @@ public:
         std::size_t untaken = 0;
         /// The channel was open.
         bool ready = false;
+        /// How often one had been opened.
+        std::uint64_t openings = 0;
         /// A good write's worth has been added since this was last so.
         bool fills_batch = false;
         /// This send included.
@@ -40,8 +42,8 @@ public:
     /// These return false on `stop`. They need no deadline: the loop ends every publish by one.
     /// A failure that they find counts as seen.
     bool await_outcome(Publish& publish, const std::stop_token& stop);
-    /// Until the channel is open, or else the outcome; `failed` says which.
-    bool await_channel(Publish& publish, bool& failed, const std::stop_token& stop);
+    /// Until a channel opens after it was `added`, or it has `failed` without one.
+    bool await_channel(Publish& publish, const Added& added, bool& failed, const std::stop_token& stop);
 
     [[nodiscard]] bool is_done(const Publish& publish) const;
     /// Nobody will ask for its outcome any more. A failure, now or later, is reported unless it was `seen`.
@@ -105,6 +107,7 @@ private:
     std::size_t batched_bytes_ = 0;
     std::atomic<std::uint64_t> next_id_{1};
     bool ready_ = false;
+    std::uint64_t openings_ = 0;
     bool closed_ = false;
     std::optional<std::string> blocked_;
     /// Failed, and held by a `Confirmation` that nobody has waited on. By id.

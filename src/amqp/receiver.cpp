@@ -132,10 +132,10 @@ void Receiver::dropped(AmqpDelivery& delivery) noexcept {
     }
 }
 
-void Receiver::stop_consuming(Clock::time_point deadline, const std::stop_token& stop) {
-    const auto done = std::make_shared<Latch>();
+std::shared_ptr<Latch> Receiver::stop_consuming() {
+    auto done = std::make_shared<Latch>();
     context_->loop().run([&] { subscriber_.stop([done] { done->open(); }); });
-    done->wait(deadline, stop);
+    return done;
 }
 
 std::shared_ptr<Latch> Receiver::close() {

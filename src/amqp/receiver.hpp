@@ -28,7 +28,8 @@ public:
     /// For a delivery whose last envelope has gone.
     void dropped(AmqpDelivery& delivery) noexcept;
 
-    void stop_consuming(Clock::time_point deadline, const std::stop_token& stop);
+    /// The latch opens when the broker has what was given back.
+    std::shared_ptr<Latch> stop_consuming();
     /// The latch opens when the broker has the last acks.
     std::shared_ptr<Latch> close();
 

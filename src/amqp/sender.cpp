@@ -16,7 +16,7 @@ Sender::Sender(std::shared_ptr<Context> context)
     : context_{std::move(context)}, plan_{context_->options()}, outbox_{*context_},
       publisher_{*context_, outbox_, calls_, plan_.delays()} {}
 
-bool Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits, const std::stop_token& stop) {
+Outbox::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits, const std::stop_token& stop) {
     const auto ticket = context_->admit();
     if (!ticket) {
         Failure::circuit_open().raise();
@@ -38,7 +38,7 @@ bool Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits, 
     if (added.fills_batch && !caller_waits) {
         context_->loop().lend_a_hand();
     }
-    return added.ready;
+    return added;
 }
 
 void Sender::wake_publisher(bool at_once) {
@@ -72,11 +72,12 @@ bool Sender::withdraw(Publish& publish) {
 }
 
 void Sender::start(const std::shared_ptr<Publish>& publish, const std::stop_token& stop) {
-    if (submit(publish, false, stop)) {
+    const Outbox::Added added = submit(publish, false, stop);
+    if (added.ready) {
         return;
     }
     bool failed = false;
-    if (!outbox_.await_channel(*publish, failed, stop)) {
+    if (!outbox_.await_channel(*publish, added, failed, stop)) {
         Failure::cancelled().for_send(withdraw(*publish)).raise();
     }
     if (failed) {

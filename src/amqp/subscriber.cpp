@@ -38,7 +38,7 @@ Subscriber::Subscriber(Context& context, Inbox& inbox, const std::vector<QueueOp
         const QueueFlags flags = queue.flags.value_or(QueueFlags{});
         const bool typed = queue.arguments.contains("x-queue-type");
         consumers_.push_back({.queue = queue.name,
-                              .stream = typed ? is_stream(queue) : options.consume.stream_offset.has_value(),
+                              .stream = is_stream(queue),
                               .type_unknown = !typed && (flags.passive || !options.topology.auto_setup)});
         owns_exclusive_queue_ = owns_exclusive_queue_ || flags.exclusive;
     }
@@ -127,8 +127,15 @@ void Subscriber::consume_next() {
     Pool pool;
     amqp_basic_consume_t consume{0, as_bytes(consumer->queue), as_bytes(consumer->tag), 0, 0, 0,
                                  0, to_amqp(arguments, pool)};
-    channel_->call(AMQP_BASIC_CONSUME_METHOD, &consume, [this, index, attempt = attempts_](Method) {
+    const auto once_started = consumer->once_started = std::make_shared<Task>();
+    channel_->call(AMQP_BASIC_CONSUME_METHOD, &consume, [this, index, attempt = attempts_, once_started](Method) {
         inbox_->stream_subscribed(index);
+        if (consumers_[index].once_started == once_started) {
+            consumers_[index].once_started.reset();
+        }
+        if (*once_started) {
+            (*once_started)();
+        }
         if (ticket_ && attempt == attempts_) {
             starting_.clear();
             consume_next();
@@ -248,12 +255,14 @@ void Subscriber::on_message(Inbound& message) {
         stamp.delivery_count = count_in(headers, "x-delivery-count").value_or(1);
     }
     route_header::absorb(headers, stamp);
-    if (consumer.stream || consumer.type_unknown) {
+    if (consumer.stream) {
         stamp.stream_offset = count_in(headers, "x-stream-offset");
-        consumer.stream = consumer.stream || stamp.stream_offset;
         delivery->stream_content = stamp.stream_offset ? message.content : nullptr;
+    } else if (consumer.type_unknown) {
+        warn_if_stream(consumer, headers);
     }
-    delivery->reusable = message.size <= SpareMessages::largest && !stamp.stream_offset;
+    delivery->reusable =
+        message.size <= SpareMessages::largest && !stamp.stream_offset ? message.content.get() : nullptr;
 
     std::optional<Verdict> verdict;
     if (message.consumer_tag != consumer.tag) { // on its way while the consumer was being cancelled
@@ -265,6 +274,15 @@ void Subscriber::on_message(Inbound& message) {
     }
     arrivals_.push_back({EnvelopeAccess::received(std::move(message.content), std::move(delivery)), verdict});
     message.spare = spares_.contents.take();
+}
+
+/// The header proves nothing, since any publisher can set it, and settling a queue as a stream would lose messages.
+void Subscriber::warn_if_stream(Consumer& consumer, const Headers& headers) {
+    if (headers.contains("x-stream-offset")) {
+        consumer.type_unknown = false;
+        context_->log().warn("a message of queue " + in_quotes(consumer.queue) +
+                             " has an x-stream-offset; if the queue is a stream, set queue_type=stream");
+    }
 }
 
 void Subscriber::hand_over() {
@@ -313,6 +331,18 @@ void Subscriber::after_round_trip(Task then) {
     channel_->call(AMQP_BASIC_QOS_METHOD, &unchanged, [then = std::move(then)](Method) { then(); });
 }
 
+void Subscriber::cancel(Consumer& consumer, const Task& then) {
+    Task send = [this, tag = std::exchange(consumer.tag, {}), then] {
+        amqp_basic_cancel_t fields{as_bytes(tag), 0};
+        channel_->call(AMQP_BASIC_CANCEL_METHOD, &fields, [then](Method) { then(); });
+    };
+    if (consumer.once_started) { // a cancel that overtakes consume-ok crashes RabbitMQ 3's channel
+        *std::exchange(consumer.once_started, nullptr) = std::move(send);
+    } else {
+        send();
+    }
+}
+
 void Subscriber::stop(Task done) {
     abort_attempt();
     inbox_->stop_consuming();
@@ -337,10 +367,9 @@ void Subscriber::stop(Task done) {
     };
     stopped_.push_back(std::move(done));
     for (Consumer& consumer : consumers_) {
-        if (const std::string tag = std::exchange(consumer.tag, {}); !tag.empty()) {
+        if (!consumer.tag.empty()) {
             ++*awaited;
-            amqp_basic_cancel_t cancel{as_bytes(tag), 0};
-            channel_->call(AMQP_BASIC_CANCEL_METHOD, &cancel, [count_down](Method) { count_down(); });
+            cancel(consumer, count_down);
         }
     }
     flush();

@@ -39,6 +39,8 @@ private:
         bool stream = false;
         /// Nothing that we declare says what type of queue it is.
         bool type_unknown = false;
+        /// Set until the broker answers `basic.consume`; it holds what to do then.
+        std::shared_ptr<Task> once_started{};
     };
 
     void attempt();
@@ -48,6 +50,8 @@ private:
     void abort_attempt();
     void note_loss(Duration least_pause);
     void on_cancelled(std::string_view tag);
+    void cancel(Consumer& consumer, const Task& then);
+    void warn_if_stream(Consumer& consumer, const Headers& headers);
     void after_round_trip(Task then);
     [[nodiscard]] std::shared_ptr<AmqpDelivery> blank_delivery();
     void hand_over();

@@ -127,7 +127,8 @@ void Transport::consume_with(const std::function<void(const Envelope&)>& handler
 }
 
 void Transport::stop_consuming(const std::stop_token& stop) {
-    state().receiver->stop_consuming(detail::deadline_or_never(options().connection.rpc_timeout), stop);
+    const auto deadline = detail::deadline_or_never(options().connection.rpc_timeout);
+    state().receiver->stop_consuming()->wait(deadline, stop);
 }
 
 Envelope Transport::request(Envelope envelope, Duration timeout, const std::stop_token& stop) {

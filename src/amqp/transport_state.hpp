@@ -4,9 +4,9 @@
 #include "receiver.hpp"
 #include "sender.hpp"
 
-#include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <stop_token>
 
 namespace consoomer::detail {
@@ -19,8 +19,10 @@ struct TransportState {
     std::shared_ptr<Context> context;
     std::shared_ptr<Sender> sender;
     std::shared_ptr<Receiver> receiver;
-    /// Running `consume()` calls.
-    std::atomic<std::size_t> consume_loops{0};
+    /// Running `consume()` calls. The last to end stops the consumers under the lock, so that no new one is hit by
+    /// that.
+    std::size_t consume_loops = 0;
+    std::mutex consume_loops_mutex;
 };
 
 /// `Transport::consume`.

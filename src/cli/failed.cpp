@@ -97,8 +97,8 @@ Resend resend_for(Resolver& resolver, const FailedArguments& arguments, const st
 
 /// Runs a `remove` or `send_back`, says what it did, and returns whether it left no row.
 bool change_rows(const std::string& verb, std::size_t total, const FailedArguments& arguments,
-                 const std::function<sql::Outcome(const sql::BulkOptions&)>& change) {
-    sql::Outcome outcome;
+                 const std::function<sql::BulkResult(const sql::BulkOptions&)>& change) {
+    sql::BulkResult outcome;
     {
         Progress progress{verb, total};
         outcome = change({arguments.claimed, [&progress](std::size_t rows) { progress.update(rows); }});

@@ -2,7 +2,7 @@
 #include "console.hpp"
 #include "target.hpp"
 
-#include <consoomer/messenger/stop_on_signal.hpp>
+#include <consoomer/stop_on_signal.hpp>
 
 namespace consoomer::cli {
 namespace {
@@ -15,7 +15,7 @@ ExitStatus run(const HelpArguments& arguments, const std::stop_token& stop) {
 ExitStatus run_program(std::vector<std::string> words) {
     try {
         prepare_streams();
-        const messenger::StopOnSignal signals;
+        const StopOnSignal signals;
         return std::visit([&signals](const auto& arguments) { return run(arguments, signals.token()); },
                           parse_command_line(std::move(words)));
     } catch (const OutputClosed&) {

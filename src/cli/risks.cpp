@@ -31,12 +31,14 @@ void add_connection_risks(const Options& options, Risks& risks) {
     }
 }
 
-void add_publishing_risks(const Options& options, Risks& risks) {
+void add_publishing_risks(const Options& options, bool on_bus, Risks& risks) {
     if (options.publish.confirm_timeout == Duration::zero()) {
         risks.emplace_back("With confirm_timeout=0 a send can wait for ever. Give it a number of seconds.");
     } else if (describe(options).at("publisher_confirms") == Field{false}) {
-        risks.emplace_back("A send returns before the broker has the message, so a crash can lose it. "
-                           "Add confirm_timeout=5.");
+        // The bus always waits for confirms.
+        risks.push_back(fmt::format("A send{} returns before the broker has the message, so a crash can lose it. "
+                                    "Add confirm_timeout=5.",
+                                    on_bus ? " from PHP" : ""));
     }
     if (!options.publish.mandatory) {
         risks.emplace_back("With mandatory off, a message that reaches no queue is dropped silently. "
@@ -80,9 +82,9 @@ void add_queue_risks(const TopologyOptions& topology, const QueueOptions& queue,
     }
 }
 
-void add_risks(const Options& options, Risks& risks) {
+void add_amqp_risks(const Options& options, bool on_bus, Risks& risks) {
     add_connection_risks(options, risks);
-    add_publishing_risks(options, risks);
+    add_publishing_risks(options, on_bus, risks);
     for (const QueueOptions& queue : options.topology.queues) {
         add_queue_risks(options.topology, queue, risks);
     }
@@ -91,7 +93,7 @@ void add_risks(const Options& options, Risks& risks) {
     }
 }
 
-void add_risks(const sql::Options& options, Risks& risks) {
+void add_sql_risks(const sql::Options& options, Risks& risks) {
     const auto mode = options.database.parameters.find("sslmode");
     const bool insists_on_tls =
         mode != options.database.parameters.end() && (mode->second == "require" || mode->second.starts_with("verify"));
@@ -108,9 +110,13 @@ void add_risks(const sql::Options& options, Risks& risks) {
 
 std::vector<std::string> risks_of(const Target& target) {
     Risks risks;
-    std::visit([&risks](const auto& options) { add_risks(options, risks); }, target.options);
-    if (!target.transport.empty() && target.failure_transport.empty() &&
-        std::holds_alternative<Options>(target.options)) {
+    if (const auto* database = std::get_if<sql::Options>(&target.options)) {
+        add_sql_risks(*database, risks);
+        return risks;
+    }
+    const bool on_bus = !target.transport.empty();
+    add_amqp_risks(std::get<Options>(target.options), on_bus, risks);
+    if (on_bus && target.failure_transport.empty()) {
         risks.emplace_back("A message is dropped when its retries end. Give the transport a failure_transport.");
     }
     return risks;

@@ -110,7 +110,7 @@ bool in_one_place(const messenger::TransportInfo& one, const messenger::Transpor
 } // namespace
 
 TransportRegistry::TransportRegistry(messenger::Config config, messenger::TransportFactory sql)
-    : config_{std::move(config)}, sql_{std::move(sql)}, memory_{make_memory_broker()} {
+    : config_{std::move(config)}, sql_{std::move(sql.schemes_)}, memory_{make_memory_broker()} {
     check_names();
     check_failure_roads();
     std::ranges::for_each(config_.transports, check_retry_strategy);
@@ -201,7 +201,7 @@ std::optional<TransportKind> TransportRegistry::kind_of(const TransportConfig& t
     if (scheme == "sync") {
         return TransportKind::sync;
     }
-    if (std::ranges::find(sql_.schemes, scheme) != sql_.schemes.end()) {
+    if (std::ranges::find(sql_.names, scheme) != sql_.names.end()) {
         return TransportKind::sql;
     }
     return std::nullopt;

@@ -52,7 +52,7 @@ private:
     void check_failure_roads();
 
     messenger::Config config_;
-    messenger::TransportFactory sql_;
+    SqlSchemes sql_;
     std::shared_ptr<MemoryBroker> memory_;
     mutable std::mutex mutex_;
     std::map<std::string, std::unique_ptr<Backend>, std::less<>> senders_;

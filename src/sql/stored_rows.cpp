@@ -112,7 +112,7 @@ public:
         adopt();
     }
 
-    void send_each(const std::function<bool(const Row&)>& send, Outcome& outcome) {
+    void send_each(const std::function<bool(const Row&)>& send, BulkResult& outcome) {
         for (std::size_t i = 0; i < rows_.size(); ++i) {
             detail::throw_if_stopped(queue_.options(), stop_);
             if (keeper_.holds(tickets_[i])) {
@@ -211,9 +211,9 @@ std::vector<std::string> Transport::queue_names(const std::stop_token& stop) {
     return names;
 }
 
-Outcome Transport::send_back(const Selection& selection, const std::function<bool(const Row&)>& send,
-                             const BulkOptions& bulk, const std::stop_token& stop) {
-    Outcome outcome;
+BulkResult Transport::send_back(const Selection& selection, const std::function<bool(const Row&)>& send,
+                                const BulkOptions& bulk, const std::stop_token& stop) {
+    BulkResult outcome;
     std::size_t selected = 0;
     walk(queue(), selection, Reading::times, claims_at_once, bulk.progress, stop,
          [&](const std::vector<StoredRow>& rows) {
@@ -226,8 +226,8 @@ Outcome Transport::send_back(const Selection& selection, const std::function<boo
     return outcome;
 }
 
-Outcome Transport::remove(const Selection& selection, const BulkOptions& bulk, const std::stop_token& stop) {
-    Outcome outcome;
+BulkResult Transport::remove(const Selection& selection, const BulkOptions& bulk, const std::stop_token& stop) {
+    BulkResult outcome;
     walk(queue(), selection, Reading::times, page_size, bulk.progress, stop, [&](const std::vector<StoredRow>& rows) {
         const std::size_t removed = queue().query(
             stop, [&](Statements& statements) { return statements.remove(detail::ids_of(rows), bulk.take_claimed); });

@@ -27,7 +27,7 @@ Transport::~Transport() = default;
 
 detail::Queue& Transport::queue() const {
     if (!queue_) {
-        throw Closed{"this SQL transport has been moved from"};
+        throw InvalidArgument{"this SQL transport has been moved from; use the one that it was moved to"};
     }
     return *queue_;
 }
@@ -85,6 +85,10 @@ void Transport::stop_consuming(const std::stop_token& stop) {
 
 Metrics Transport::metrics() const {
     return queue().metrics();
+}
+
+Health Transport::health() const {
+    return metrics().health;
 }
 
 const Options& Transport::options() const {

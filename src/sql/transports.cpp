@@ -21,7 +21,8 @@ std::unique_ptr<consoomer::detail::Backend> open_queue(const messenger::Transpor
 } // namespace
 
 messenger::TransportFactory transports() {
-    return {.schemes = detail::schemes(), .resolve = whole_dsn, .open = open_queue};
+    return messenger::TransportFactory{
+        consoomer::detail::messaging::SqlSchemes{.names = detail::schemes(), .resolve = whole_dsn, .open = open_queue}};
 }
 
 } // namespace consoomer::sql

@@ -106,6 +106,12 @@ TEST_CASE("doctor warns of risky settings, in lines that fit the terminal") {
     }
 }
 
+TEST_CASE("for a config's transport, doctor says that only PHP sends without confirms") {
+    const Application application{Application::Database::sqlite};
+    application.ok({"setup"});
+    CHECK_THAT(application.ok({"doctor", "async", "--json"}), ContainsSubstring("A send from PHP returns before"));
+}
+
 TEST_CASE("a signal ends the wait for a server that says nothing") {
     Relay relay{shared_broker().port()};
     relay.go_silent();

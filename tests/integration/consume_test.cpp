@@ -107,6 +107,53 @@ TEST_CASE_METHOD(Fixture, "a message is kept if what its handler sent is unrouta
     CHECK(transport.metrics().acked == 1);
 }
 
+TEST_CASE_METHOD(Fixture, "a message is not rejected either while what its handler sent has failed") {
+    Transport transport = ready("publisher_confirms=0&" + dead_letter_option());
+    fill(1);
+    const Background consumer = consuming(transport, [&](const Envelope& envelope) {
+        if (!received(envelope).redelivered) {
+            transport.send(keyed("nowhere"));
+        }
+        throw Reject{};
+    });
+    CHECK(peer.get(dead_letters).body == "0");
+    CHECK(transport.metrics().requeued == 1);
+}
+
+TEST_CASE_METHOD(Fixture, "a consumer that is stopped as it starts is cancelled only after the broker has answered") {
+    Transport transport = ready();
+    constexpr std::size_t rounds = 30;
+    for (std::size_t round = 0; round < rounds; ++round) {
+        Background consumer = consuming(transport, [](const Envelope&) {});
+        const auto deadline = Clock::now() + 30s;
+        while (relay.count("basic.consume") == round && Clock::now() < deadline) {
+        }
+        consumer.stop_and_join();
+    }
+    REQUIRE(wait_until([&] { return relay.count("basic.cancel-ok") == rounds; }));
+    int cancellable = 0;
+    for (const RelayedMethod& method : relay.methods()) {
+        cancellable += method.name == "basic.consume-ok" ? 1 : 0;
+        cancellable -= method.name == "basic.cancel" ? 1 : 0;
+        REQUIRE(cancellable >= 0);
+    }
+}
+
+TEST_CASE_METHOD(Fixture, "a consume() that begins as the last one ends goes on") {
+    Transport transport = ready();
+    for (std::size_t round = 0; round < 30; ++round) {
+        Journal handled;
+        const auto handler = [&](const Envelope& envelope) { handled.add(envelope.body()); };
+        Background leaves = consuming(transport, handler);
+        REQUIRE(wait_until([&] { return peer.consumer_count(name) == 1; }));
+        const Background stays = consuming(transport, handler);
+        leaves.stop_and_join();
+        fill(1);
+        REQUIRE(wait_until([&] { return !handled.entries().empty() || !stays.running(); }));
+        REQUIRE(stays.running());
+    }
+}
+
 TEST_CASE_METHOD(Fixture, "a handler may call the transport: to count, to settle, to stop or to close") {
     Transport transport = ready(dead_letter_option());
     fill(1);

@@ -93,6 +93,20 @@ TEST_CASE_METHOD(Fixture, "by default a stream gives only what comes after the c
     CHECK(ack_bodies(transport, 1) == Strings{"new"});
 }
 
+TEST_CASE_METHOD(Fixture, "a publisher's x-stream-offset does not make a queue a stream", "[queue_types]") {
+    Transport owner = ready();
+    for (const std::string& body : numbers(3)) {
+        owner.send(Envelope{body}.with_header("x-stream-offset", 7));
+    }
+    Transport reader{usual("auto_setup=0")};
+    const Envelope first = take_one(reader);
+    CHECK_FALSE(received(first).stream_offset);
+    reader.requeue(first);
+    reader.stop_consuming();
+    CHECK(comes_to_hold(3));
+    CHECK(log.contains("set queue_type=stream"));
+}
+
 TEST_CASE_METHOD(Fixture, "acks move a stream on past the prefetch, and leave its messages for others",
                  "[queue_types]") {
     Transport first = ready(stream + "stream_offset=first&max_unacked_messages=10");

@@ -38,6 +38,13 @@ TEST_CASE("a dispatch has Symfony's shape, and its stamps") {
     CHECK(rig.bus.metrics().at("async").confirmed == 1);
 }
 
+TEST_CASE("a bus that was moved from is still the same bus") {
+    Rig rig;
+    const Bus moved{std::move(rig.bus)}; // NOLINT(*-move-const-arg)
+    rig.bus.dispatch(Ping{1});           // NOLINT(*-use-after-move)
+    CHECK(moved.in_memory("async").sent().size() == 1);
+}
+
 TEST_CASE("the test clock releases a delayed message when it is due, and higher priorities come first") {
     Rig rig;
     std::vector<int> seen;

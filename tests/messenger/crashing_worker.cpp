@@ -1,8 +1,8 @@
 // A worker for tests to kill: crashing_worker CRASH_LIMIT FAILURE_DSN DSN...
 // It prints each body that it handles. It dies on a type of "Crash", and blocks on "Block" if BLOCK is set.
 
-#include <consoomer/messenger/stop_on_signal.hpp>
 #include <consoomer/messenger/worker.hpp>
+#include <consoomer/stop_on_signal.hpp>
 
 #include <unistd.h>
 
@@ -31,6 +31,6 @@ int main(int count, char** words) {
         }
         std::cout << context.envelope.body() << '\n' << std::flush;
     });
-    const StopOnSignal signals;
+    const consoomer::StopOnSignal signals;
     worker.run(signals.token());
 }

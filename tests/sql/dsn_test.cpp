@@ -1,3 +1,4 @@
+#include "sql/dsn.hpp"
 #include "table.hpp"
 
 #include <cstdlib>
@@ -12,7 +13,7 @@ std::string refusal_of(const std::string& dsn) {
 }
 
 sql::Options resolved(const std::string& dsn, const Table& options, const std::string& database_url) {
-    return parse_dsn(sql::transports().resolve({.dsn = dsn, .options = options}, {.database_url = database_url}));
+    return parse_dsn(sql::detail::resolve_dsn(dsn, options, database_url));
 }
 
 TEST_CASE("An SQL DSN gives the database and every option") {

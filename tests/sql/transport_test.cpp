@@ -39,7 +39,7 @@ TEST_CASE("Messages come out of the table as they went in, in order") {
     const Metrics metrics = transport.metrics();
     CHECK(std::vector{metrics.confirmed, metrics.received, metrics.acked, metrics.rejected} ==
           std::vector<std::uint64_t>{5, 5, 4, 1});
-    CHECK(metrics.health.connected);
+    CHECK(transport.health().connected);
 }
 
 TEST_CASE("Names of tables and queues stay text") {

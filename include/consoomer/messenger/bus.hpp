@@ -72,6 +72,10 @@ public:
     /// No I/O. Throws `InvalidArgument` for a repeated name, a wrong retry strategy, a route or failure transport that
     /// names no transport, and a failure road that runs in a circle.
     explicit Bus(Config config, TransportFactory sql = {});
+    /// A move is a copy, so no bus is ever empty.
+    Bus(const Bus&) = default;
+    Bus& operator=(const Bus&) = default;
+    ~Bus() = default;
 
     /// Gives a C++ type its PHP class name. `interfaces` are the PHP interfaces and parent classes that the routing may
     /// name. The type needs nlohmann-json's `to_json` to be dispatched and `from_json` to be handled.

@@ -13,9 +13,9 @@
 #include <string>
 #include <vector>
 
-namespace consoomer::messenger {
+namespace consoomer::detail::messaging {
 
-/// What `Config::from_yaml` notes about a transport, so that it fails only when it is used. Code leaves it empty.
+/// What `Config::from_yaml` notes about a transport, so that it fails only when it is used.
 struct TransportSource {
     /// The file, line and key, for error messages.
     std::string location{};
@@ -27,6 +27,10 @@ struct TransportSource {
     std::string unworkable{};
 };
 
+} // namespace consoomer::detail::messaging
+
+namespace consoomer::messenger {
+
 struct TransportConfig {
     std::string name{};
     /// Symfony's `amqp://` or `amqps://`; `amqp-consoomer://` or `amqps-consoomer://`; `sync://`; `in-memory://`; or a
@@ -37,7 +41,8 @@ struct TransportConfig {
     RetryStrategy retry_strategy{};
     /// Where a message goes when its retries end. If empty, the config's.
     std::string failure_transport{};
-    TransportSource source{};
+    /// Internal: leave it as it is.
+    detail::messaging::TransportSource source{};
 };
 
 /// Gives a variable's value, or nothing if it is not set.
@@ -55,6 +60,8 @@ struct Config {
     /// What `doctrine://default` means. If not given, the `DATABASE_URL` variable.
     std::optional<std::string> database_url{};
     /// What each AMQP transport's options and DSN are laid over: the place for `events` and `allow_insecure_verify`.
+    /// The bus chooses `persistent`, `declare_queues_on_send` and `redeclare_on_reconnect`, and `max_unacked_messages`
+    /// if that has its default; change those in a transport's own DSN or options.
     Options amqp{};
     /// For the bus, its workers and its transports. If null, warnings and errors go to stderr.
     std::shared_ptr<spdlog::logger> logger{};

@@ -9,8 +9,8 @@
 #include <consoomer/messenger/metrics.hpp>
 #include <consoomer/messenger/retry_strategy.hpp>
 #include <consoomer/messenger/stamps.hpp>
-#include <consoomer/messenger/stop_on_signal.hpp>
 #include <consoomer/messenger/transport_factory.hpp>
 #include <consoomer/messenger/worker.hpp>
+#include <consoomer/stop_on_signal.hpp>
 
 #include <nlohmann/json.hpp>

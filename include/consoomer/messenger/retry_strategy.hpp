@@ -11,8 +11,6 @@ namespace consoomer::messenger {
 struct RetryStrategy {
     /// The longest that a broker holds a message back: ten years.
     static constexpr std::chrono::milliseconds longest_delay{315'360'000'000};
-    /// How many different delays jitter makes of one. Each is a queue at an AMQP broker.
-    static constexpr int jitter_levels = 4;
 
     std::size_t max_retries = 3;
     /// Before the first retry.
@@ -25,12 +23,13 @@ struct RetryStrategy {
     double jitter = 0.1;
 
     /// The delay for a message that has been retried `retry_count` times. `random` is uniform in [0, 1); the shift that
-    /// it picks is rounded up to one of the `jitter_levels`.
+    /// it picks is rounded up to one of a few levels, since each delay is a queue at an AMQP broker.
     [[nodiscard]] std::chrono::milliseconds delay_after(std::size_t retry_count, double random) const {
         if (delay.count() <= 0) {
             return {};
         }
         const auto cap = max_delay.count() > 0 ? std::min(max_delay, longest_delay) : longest_delay;
+        constexpr int jitter_levels = 4;
         const double level = std::floor(random * jitter_levels) + 1;
         const double shift = jitter * ((2 * level / jitter_levels) - 1);
         const double wait =

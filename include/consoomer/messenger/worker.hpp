@@ -84,6 +84,7 @@ public:
 
     /// No I/O. Throws `InvalidArgument` if an option is wrong, or if a transport or its failure transport cannot work.
     Worker(const Bus& bus, WorkerOptions options);
+    /// A worker that was moved from can only be assigned to or destroyed.
     Worker(Worker&& other) noexcept;
     Worker& operator=(Worker&& other) noexcept;
     /// Waits for the handlers that `RunResult::still_running` counted, since they use your objects. A program that
@@ -105,8 +106,8 @@ public:
     /// The first one added is the outermost.
     Worker& use(Middleware middleware);
 
-    /// Each is called on one of the worker's threads, after the step is confirmed. `on_failed` is for a message that
-    /// was parked or rejected. An exception from one is logged.
+    /// Each adds a callback, which is called on one of the worker's threads after the step is confirmed. `on_failed` is
+    /// for a message that was parked or rejected. An exception from one is logged.
     Worker& on_handled(Callback callback);
     Worker& on_retried(Callback callback);
     Worker& on_failed(Callback callback);

@@ -78,7 +78,7 @@ struct Groups {
 };
 
 /// What `remove` or `send_back` did with the selected rows.
-struct Outcome {
+struct BulkResult {
     std::size_t removed = 0;
     /// Left because a worker holds them.
     std::size_t claimed = 0;

@@ -91,15 +91,16 @@ public:
     /// Claims each selected row that existed when the call began, delayed ones too, and calls `send` with it. The row
     /// is removed only after `send` has returned true, which it should once its copy is confirmed. False leaves the
     /// row. An exception leaves it and all later rows, and passes through.
-    Outcome send_back(const Selection& selection, const std::function<bool(const Row&)>& send,
-                      const BulkOptions& bulk = {}, const std::stop_token& stop = {});
+    BulkResult send_back(const Selection& selection, const std::function<bool(const Row&)>& send,
+                         const BulkOptions& bulk = {}, const std::stop_token& stop = {});
     /// Deletes the selected rows that existed when the call began, a page at a time.
-    Outcome remove(const Selection& selection, const BulkOptions& bulk = {}, const std::stop_token& stop = {});
+    BulkResult remove(const Selection& selection, const BulkOptions& bulk = {}, const std::stop_token& stop = {});
     /// Deletes the queue's ready and delayed rows, and says how many.
     std::size_t purge(const std::stop_token& stop = {});
 
     /// These never block on the database or connect.
     [[nodiscard]] Metrics metrics() const;
+    [[nodiscard]] Health health() const;
     [[nodiscard]] const Options& options() const;
 
 private:

@@ -3,7 +3,7 @@
 #include <memory>
 #include <stop_token>
 
-namespace consoomer::messenger {
+namespace consoomer {
 
 /// While it lives, the first SIGTERM or SIGINT requests a stop on its token, and a second one ends the process in the
 /// usual way. Its destructor puts the earlier signal handlers back.
@@ -22,4 +22,4 @@ private:
     std::unique_ptr<State> state_;
 };
 
-} // namespace consoomer::messenger
+} // namespace consoomer

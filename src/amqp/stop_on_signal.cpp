@@ -1,5 +1,5 @@
 #include <consoomer/errors.hpp>
-#include <consoomer/messenger/stop_on_signal.hpp>
+#include <consoomer/stop_on_signal.hpp>
 
 #include <semaphore.h>
 
@@ -9,16 +9,16 @@
 #include <csignal>
 #include <thread>
 
-namespace consoomer::messenger {
+namespace consoomer {
 
 namespace {
 
-constexpr std::array signals{SIGTERM, SIGINT};
+constexpr std::array stop_signals{SIGTERM, SIGINT};
 
 // A signal handler can reach nothing but globals, and may post a semaphore but not request a stop.
 std::atomic<bool> installed{false};
 std::atomic<bool> signalled{false};
-sem_t wake;
+sem_t signal_semaphore;
 
 void on_signal(int number) {
     const int saved_errno = errno;
@@ -26,7 +26,7 @@ void on_signal(int number) {
         static_cast<void>(std::signal(number, SIG_DFL));
         static_cast<void>(std::raise(number));
     }
-    sem_post(&wake);
+    sem_post(&signal_semaphore);
     errno = saved_errno;
 }
 
@@ -34,7 +34,7 @@ void on_signal(int number) {
 
 struct StopOnSignal::State {
     std::stop_source source;
-    std::array<struct sigaction, signals.size()> earlier{};
+    std::array<struct sigaction, stop_signals.size()> earlier{};
     std::thread waiter;
 };
 
@@ -43,9 +43,9 @@ StopOnSignal::StopOnSignal() : state_{std::make_unique<State>()} {
         throw InvalidArgument{"there is a StopOnSignal already; share its token"};
     }
     signalled = false;
-    sem_init(&wake, 0, 0);
+    sem_init(&signal_semaphore, 0, 0);
     state_->waiter = std::thread{[source = state_->source]() mutable {
-        while (sem_wait(&wake) != 0 && errno == EINTR) {
+        while (sem_wait(&signal_semaphore) != 0 && errno == EINTR) {
         }
         if (signalled) {
             source.request_stop();
@@ -55,16 +55,16 @@ StopOnSignal::StopOnSignal() : state_{std::make_unique<State>()} {
     action.sa_handler = on_signal;
     action.sa_flags = SA_RESTART;
     sigemptyset(&action.sa_mask);
-    for (std::size_t i = 0; i < signals.size(); ++i) {
-        sigaction(signals.at(i), &action, &state_->earlier.at(i));
+    for (std::size_t i = 0; i < stop_signals.size(); ++i) {
+        sigaction(stop_signals.at(i), &action, &state_->earlier.at(i));
     }
 }
 
 StopOnSignal::~StopOnSignal() {
-    for (std::size_t i = 0; i < signals.size(); ++i) {
-        sigaction(signals[i], &state_->earlier[i], nullptr);
+    for (std::size_t i = 0; i < stop_signals.size(); ++i) {
+        sigaction(stop_signals[i], &state_->earlier[i], nullptr);
     }
-    sem_post(&wake);
+    sem_post(&signal_semaphore);
     state_->waiter.join();
     installed = false;
 }
@@ -73,4 +73,4 @@ std::stop_token StopOnSignal::token() const noexcept {
     return state_->source.get_token();
 }
 
-} // namespace consoomer::messenger
+} // namespace consoomer
