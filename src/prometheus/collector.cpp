@@ -134,13 +134,15 @@ struct detail::MetricSources : std::enable_shared_from_this<MetricSources> {
     /// The source stays until the result goes.
     template <class Snapshot>
     std::shared_ptr<void> add(const std::string& label, const std::string& name, const char* prefix,
-                              const Snapshot& snapshot) {
+                              Snapshot snapshot) {
         if (name.empty() || !is_utf8(name)) {
             throw InvalidArgument{"the " + label + " name " + in_quotes(name) + " must be UTF-8 text, and not empty"};
         }
         const std::pair key{label, name};
-        const auto source = [=](Families& families) { report(Samples{families, prefix, {{label, name}}}, snapshot()); };
-        if (const std::lock_guard lock{mutex}; !sources.emplace(key, source).second) {
+        auto source = [=, snapshot = std::move(snapshot)](Families& families) {
+            report(Samples{families, prefix, {{label, name}}}, snapshot());
+        };
+        if (const std::lock_guard lock{mutex}; !sources.emplace(key, std::move(source)).second) {
             throw InvalidArgument{"the collector has a " + label + " named " + in_quotes(name) +
                                   "; choose another name"};
         }

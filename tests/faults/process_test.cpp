@@ -17,9 +17,16 @@ std::vector<std::string> actor(const std::string& scenario, const std::string& d
     return {program("fault_actor"), scenario, dsn};
 }
 
+#ifdef __SANITIZE_THREAD__
+// ThreadSanitizer keeps 768 KiB of its own on each thread's stack.
+constexpr int small_stack_kib = 768 + 512;
+#else
+constexpr int small_stack_kib = 512;
+#endif
+
 /// The limit also sets the size of new threads' stacks.
 std::string consume_on_a_small_stack(const Scene& scene) {
-    const std::string script = R"(ulimit -s 512 && exec "$@")";
+    const std::string script = fmt::format(R"(ulimit -s {} && exec "$@")", small_stack_kib);
     return run_checked({"sh", "-c", script, "sh", program("fault_actor"), "consume-to-last", scene.dsn()}, {}, 120s);
 }
 
