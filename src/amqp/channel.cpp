@@ -67,6 +67,17 @@ void Channel::close(Task closed) {
     }
 }
 
+void Channel::close_at(Clock::time_point time, Task closed) {
+    if (state_ != State::open || time <= Clock::now()) {
+        close(std::move(closed));
+        return;
+    }
+    listener_ = nullptr;
+    on_closed_ = std::move(closed);
+    calls_.clear();
+    deadline_.set(time, [this] { shared_from_this()->close(std::exchange(on_closed_, {})); });
+}
+
 bool Channel::drop_connection_if_silent_since(Clock::time_point time, const Failure& failure) {
     const auto self = shared_from_this();
     const bool silent = connection_->is_silent_since(time);

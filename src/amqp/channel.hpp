@@ -60,6 +60,8 @@ public:
     /// In any state. The listener and the replies hear no more. `closed` runs, perhaps at once, when the broker has
     /// dealt with everything sent before, or cannot be expected to.
     void close(Task closed = {});
+    /// The same, but the broker is not asked before `time`.
+    void close_at(Clock::time_point time, Task closed);
 
     /// For an overdue answer on an open channel. If nothing at all has come since `time`, the connection is taken for
     /// dead without waiting for the heartbeats to say so, and its channels are lost with `failure`.

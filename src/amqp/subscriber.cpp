@@ -14,6 +14,9 @@ namespace {
 constexpr Duration longest_ack_wait = std::chrono::milliseconds{3};
 /// Whoever deletes a queue is often about to declare it again.
 constexpr Duration redeclare_grace = std::chrono::milliseconds{500};
+/// A channel holds settlements back while a quorum queue has this many to commit, and drops them when it closes.
+constexpr std::size_t quorum_command_window = 32;
+constexpr Duration quorum_commit_grace = std::chrono::milliseconds{250};
 
 /// A tag ends in the index of its queue.
 std::size_t queue_of(std::string_view tag) {
@@ -184,6 +187,8 @@ void Subscriber::on_channel_lost(const Failure& failure) {
     channel_.reset();
     channel_open_ = false;
     arrivals_.clear();
+    frames_since_cancel_ = 0;
+    held_back_since_.reset();
     for (Consumer& consumer : consumers_) {
         consumer.tag.clear();
     }
@@ -300,6 +305,9 @@ void Subscriber::flush(bool timer_fired) {
         if (!channel_open_) {
             break;
         }
+        if (++frames_since_cancel_ > quorum_command_window && frame.verdict != Verdict::requeue) {
+            held_back_since_ = Clock::now();
+        }
         if (frame.verdict == Verdict::ack) {
             amqp_basic_ack_t ack{frame.tag, frame.multiple ? 1 : 0};
             channel_->cast(AMQP_BASIC_ACK_METHOD, &ack);
@@ -332,6 +340,8 @@ void Subscriber::after_round_trip(Task then) {
 }
 
 void Subscriber::cancel(Consumer& consumer, const Task& then) {
+    frames_since_cancel_ = 0;
+    held_back_since_.reset();
     Task send = [this, tag = std::exchange(consumer.tag, {}), then] {
         amqp_basic_cancel_t fields{as_bytes(tag), 0};
         channel_->call(AMQP_BASIC_CANCEL_METHOD, &fields, [then](Method) { then(); });
@@ -376,6 +386,23 @@ void Subscriber::stop(Task done) {
     count_down();
 }
 
+/// A cancel waits for the queue's commits. Where no consumer is left, only time helps. Returns when to close.
+Clock::time_point Subscriber::push_out_settlements() {
+    Clock::time_point close_at;
+    for (const Consumer& consumer : consumers_) {
+        if (!held_back_since_ || consumer.stream) {
+            continue;
+        }
+        if (consumer.tag.empty() || consumer.once_started) {
+            close_at = *held_back_since_ + quorum_commit_grace;
+        } else {
+            amqp_basic_cancel_t without_reply{as_bytes(consumer.tag), 1};
+            channel_->cast(AMQP_BASIC_CANCEL_METHOD, &without_reply);
+        }
+    }
+    return close_at;
+}
+
 void Subscriber::shut_down(Task done) {
     shut_down_ = true;
     abort_attempt();
@@ -390,7 +417,8 @@ void Subscriber::shut_down(Task done) {
         stopped();
     }
     if (channel_) {
-        std::exchange(channel_, nullptr)->close(std::move(done));
+        const Clock::time_point time = push_out_settlements();
+        std::exchange(channel_, nullptr)->close_at(time, std::move(done));
     } else {
         done();
     }

@@ -51,6 +51,7 @@ private:
     void note_loss(Duration least_pause);
     void on_cancelled(std::string_view tag);
     void cancel(Consumer& consumer, const Task& then);
+    [[nodiscard]] Clock::time_point push_out_settlements();
     void warn_if_stream(Consumer& consumer, const Headers& headers);
     void after_round_trip(Task then);
     [[nodiscard]] std::shared_ptr<AmqpDelivery> blank_delivery();
@@ -93,6 +94,9 @@ private:
     std::vector<Inbox::Arrival> arrivals_;
     SpareMessages spares_;
     std::vector<Settlement> frames_;
+    std::size_t frames_since_cancel_ = 0;
+    /// When the last ack or reject left that a quorum queue's channel may be holding back.
+    std::optional<Clock::time_point> held_back_since_;
     Timer attempt_timer_;
     Timer flush_timer_;
     Timer held_timer_;

@@ -16,6 +16,7 @@ namespace bench {
 namespace {
 
 constexpr amqp_channel_t channel = PlainConnection::channel;
+constexpr const char* consumer_tag = "bench";
 
 /// Keeps up to `job.window` persistent messages unconfirmed. A window of one is publish and wait.
 class Publisher {
@@ -81,8 +82,8 @@ void subscribe(const PlainConnection& connection, const Job& job, bool acks) {
     if (acks) {
         connection.answer(amqp_basic_qos(connection.get(), channel, 0, static_cast<std::uint16_t>(job.prefetch), 0));
     }
-    connection.answer(amqp_basic_consume(connection.get(), channel, bytes(job.queue(0)), amqp_empty_bytes, 0,
-                                         acks ? 0 : 1, 0, amqp_empty_table));
+    connection.answer(amqp_basic_consume(connection.get(), channel, bytes(job.queue(0)),
+                                         amqp_cstring_bytes(consumer_tag), 0, acks ? 0 : 1, 0, amqp_empty_table));
 }
 
 std::uint64_t receive(const PlainConnection& connection, Tally& tally) {
@@ -105,6 +106,9 @@ Figures consume(const Job& job, bool acks) {
         if (acks) {
             checked(amqp_basic_ack(connection.get(), channel, tag, 0));
         }
+    }
+    if (job.quorum) { // a close alone drops the acks that the channel still holds back
+        connection.answer(amqp_basic_cancel(connection.get(), channel, amqp_cstring_bytes(consumer_tag)));
     }
     connection.close();
     return tally.report(meter.stop());
