@@ -35,7 +35,7 @@ private:
     friend class consoomer::Confirmation;
     friend class consoomer::PendingReply;
 
-    /// Whether the channel was open. A caller that will wait anyway may as well do the writing itself.
+    /// A caller that will wait anyway may as well do the writing itself.
     Outbox::Added submit(const std::shared_ptr<Publish>& publish, bool caller_waits, const std::stop_token& stop);
     void wake_publisher(bool at_once);
     void send_planned(Outgoing message, const std::stop_token& stop);

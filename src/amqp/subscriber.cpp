@@ -301,12 +301,13 @@ void Subscriber::hand_over() {
 
 void Subscriber::flush(bool timer_fired) {
     inbox_->take_settlements(frames_, timer_fired);
+    bool held_back = false;
     for (const Settlement& frame : frames_) {
         if (!channel_open_) {
             break;
         }
         if (++frames_since_cancel_ > quorum_command_window && frame.verdict != Verdict::requeue) {
-            held_back_since_ = Clock::now();
+            held_back = true;
         }
         if (frame.verdict == Verdict::ack) {
             amqp_basic_ack_t ack{frame.tag, frame.multiple ? 1 : 0};
@@ -317,6 +318,9 @@ void Subscriber::flush(bool timer_fired) {
         }
     }
     frames_.clear();
+    if (held_back) {
+        held_back_since_ = Clock::now();
+    }
 }
 
 void Subscriber::flush_soon() {
@@ -388,9 +392,12 @@ void Subscriber::stop(Task done) {
 
 /// A cancel waits for the queue's commits. Where no consumer is left, only time helps. Returns when to close.
 Clock::time_point Subscriber::push_out_settlements() {
+    if (!held_back_since_) {
+        return {};
+    }
     Clock::time_point close_at;
     for (const Consumer& consumer : consumers_) {
-        if (!held_back_since_ || consumer.stream) {
+        if (consumer.stream) {
             continue;
         }
         if (consumer.tag.empty() || consumer.once_started) {

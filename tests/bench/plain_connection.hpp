@@ -34,7 +34,7 @@ public:
         return *result;
     }
 
-    /// The broker answers only when it has worked off all earlier acks.
+    /// The broker answers only when it has worked off all earlier acks, unless they are a quorum queue's.
     void close() const {
         expect(amqp_channel_close(get(), channel, AMQP_REPLY_SUCCESS));
         expect(amqp_connection_close(get(), AMQP_REPLY_SUCCESS));

@@ -63,23 +63,21 @@ TEST_CASE_METHOD(Fixture, "a quorum queue gets a burst of settlements made just 
     const bool stopped_first = GENERATE(false, true);
     CAPTURE(stopped_first);
     Transport transport = ready("queue_type=quorum&max_unacked_messages=400");
-    peer.publish_numbered(name, "", count);
-    std::vector<Envelope> taken;
-    while (taken.size() < count) {
-        taken.push_back(take_one(transport));
-    }
+    fill(count);
+    const std::vector<Envelope> taken = take(transport, count);
     if (stopped_first) {
         transport.stop_consuming();
     }
-    const auto began = std::chrono::steady_clock::now();
     // The first stays unsettled, so each ack is a frame of its own, and its return shows that the channel has gone.
-    for (std::size_t index = 1; index < count; ++index) {
-        transport.ack(taken[index]);
-    }
-    transport.close();
+    const Duration settling = time_of([&] {
+        for (std::size_t index = 1; index < count; ++index) {
+            transport.ack(taken[index]);
+        }
+        transport.close();
+    });
 
     if (stopped_first) { // only time helps then, and whether it is enough depends on the broker's disk
-        CHECK(std::chrono::steady_clock::now() - began >= 250ms);
+        CHECK(settling >= 250ms);
     } else {
         REQUIRE(wait_until([&] { return peer.message_count(name) > 0; }));
         CHECK(peer.message_count(name) == 1);
