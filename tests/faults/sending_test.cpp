@@ -122,6 +122,7 @@ TEST_CASE("without retry, a lost connection fails the unconfirmed sends as 'may 
     transport.send(Envelope{"second unawaited"});
     REQUIRE(scene.queue_reaches(3));
 
+    scene.relay.reset(); // the confirms may not have left yet, and resume() alone would then cut nothing
     scene.relay.resume();
 
     CHECK(thrown_by<ConnectionError>([&] { awaited.wait(); }).may_have_arrived());
