@@ -47,7 +47,7 @@ void Clerk::run() {
                 return;
             }
             log_.debug(fmt::format("queue {}: {}", in_quotes(options_.queue_name), error.what()));
-            note_health(std::current_exception());
+            note_health(current_outage());
             consoomer::detail::sleep_unless_stopped(backoff.delay_after(++failures_), stop_);
         }
     }
@@ -220,7 +220,7 @@ void Clerk::accept(std::vector<Fetched> rows, Seconds claimed_at, bool committed
     }
 }
 
-void Clerk::note_health(const std::exception_ptr& failure) {
+void Clerk::note_health(const Outage& failure) {
     {
         const std::scoped_lock lock{inbox_.mutex};
         inbox_.failure = failure;

@@ -26,7 +26,7 @@ private:
     void look_for_rows();
     bool claim_rows(std::size_t room);
     void accept(std::vector<Fetched> rows, Seconds claimed_at, bool committed, bool exhausted);
-    void note_health(const std::exception_ptr& failure);
+    void note_health(const Outage& failure);
     [[nodiscard]] Clock::time_point next_turn();
     void tell_waiters();
     [[nodiscard]] Statements statements() { return {*connection_, options_, stop_}; }

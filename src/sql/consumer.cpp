@@ -152,7 +152,7 @@ std::optional<Envelope> Consumer::take() {
 
 void Consumer::throw_new_failure() {
     if (inbox_->failure && !std::exchange(inbox_->failure_reported, true)) {
-        std::rethrow_exception(inbox_->failure);
+        inbox_->failure();
     }
 }
 
@@ -183,7 +183,7 @@ std::vector<Envelope> Consumer::get(Duration timeout, const std::stop_token& sto
     // However short the timeout, "empty" is what the database has said. The clerk's own deadlines end this wait.
     inbox_->changed.wait(lock, stop, [&] { return has_answer() || knows_queue(); });
     if (batch.empty() && inbox_->failure && inbox_->demand && !stop.stop_requested()) {
-        std::rethrow_exception(inbox_->failure);
+        inbox_->failure();
     }
     return batch;
 }
@@ -215,7 +215,7 @@ void Consumer::flush(const std::stop_token& stop) {
     }
     throw_if_stopped(options_, stop);
     if (inbox_->failure) {
-        std::rethrow_exception(inbox_->failure);
+        inbox_->failure();
     }
     throw Timeout{fmt::format("{} rows of queue {} were not settled at {} within query_timeout",
                               target - claims.written(), in_quotes(options_.queue_name), to_string(options_.database))};

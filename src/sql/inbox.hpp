@@ -2,10 +2,10 @@
 
 #include "claims.hpp"
 #include "connection.hpp"
+#include "outage.hpp"
 
 #include <condition_variable>
 #include <deque>
-#include <exception>
 #include <mutex>
 
 namespace consoomer::sql::detail {
@@ -45,8 +45,8 @@ struct Inbox {
     /// The last look did not reach the end of the queue.
     bool searching = false;
 
-    /// Why the clerk cannot work just now.
-    std::exception_ptr failure;
+    /// Why the clerk cannot work just now. Calling it throws.
+    Outage failure;
     bool failure_reported = false;
     /// A caller has waited for the clerk in vain, so that others need not.
     bool stalled = false;
