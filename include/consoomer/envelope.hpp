@@ -6,6 +6,7 @@
 #include <chrono>
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -47,6 +48,15 @@ struct Content {
     Properties properties{};
 };
 
+/// Why a delivery is not for a handler, though it is whole and can be parked. A header that nests too deep to decode
+/// comes as `Bytes`, which hold its encoded value.
+struct Unreadable {
+    std::string reason{};
+    /// Set if the body is above `max_body_bytes`, and so is not in the envelope. Each call reads all of it into
+    /// memory, or throws a retryable `Error`. Thread-safe.
+    std::function<std::string()> load_body{};
+};
+
 /// Shared by the copies of a received envelope. Each kind of transport derives its own, whose destructor gives an
 /// unsettled message back.
 struct Delivery {
@@ -56,6 +66,8 @@ struct Delivery {
     virtual ~Delivery() = default;
 
     ReceivedStamp stamp{};
+    /// Null for an ordinary message. Only a worker is given the others.
+    std::shared_ptr<const Unreadable> unreadable{};
 };
 
 struct EnvelopeAccess;

@@ -90,6 +90,13 @@ public:
     explicit DecodeError(const std::string& message) : Error{message} {}
 };
 
+/// The reply to a request was too large or could not be read. A handler that lets it pass has simply failed: unlike
+/// other `DecodeError`s, it says nothing about the message being handled.
+class UnreadableReply : public DecodeError {
+public:
+    explicit UnreadableReply(const std::string& message) : DecodeError{message} {}
+};
+
 /// Throw this from a `consume()` handler to reject the message: it is dead-lettered, or else dropped.
 class Reject : public Error {
 public:

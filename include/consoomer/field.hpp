@@ -16,10 +16,16 @@
 
 namespace consoomer {
 
-/// AMQP's decimal: `value` divided by ten to the power of `scale`.
+/// AMQP's decimal: `signed_value()` divided by ten to the power of `scale`. `Decimal::of(-15, 1)` is -1.5.
 struct Decimal {
     std::uint8_t scale = 0;
+    /// The 32 bits as they travel, in two's complement.
     std::uint32_t value = 0;
+
+    [[nodiscard]] static constexpr Decimal of(std::int32_t digits, std::uint8_t places) noexcept {
+        return {places, static_cast<std::uint32_t>(digits)};
+    }
+    [[nodiscard]] constexpr std::int32_t signed_value() const noexcept { return static_cast<std::int32_t>(value); }
     bool operator==(const Decimal&) const = default;
 };
 

@@ -39,7 +39,7 @@ struct Histogram {
 
 /// For liveness and readiness probes.
 struct Health {
-    /// At least one connection is open. A lost one is opened again only when a call needs it.
+    /// At least one connection is open. A lost one is opened again in the background.
     bool connected = false;
     /// The broker has stopped taking messages.
     bool blocked = false;

@@ -66,6 +66,8 @@ struct TlsOptions {
     /// Only code can set this, so that no DSN, file or variable can turn the check off.
     bool allow_insecure_verify = false;
     SaslMethod sasl_method = SaslMethod::plain;
+    /// For an encrypted `key`. Like the password, it is never shown.
+    std::string key_passphrase{};
     bool operator==(const TlsOptions&) const = default;
 };
 
@@ -225,8 +227,8 @@ struct Options {
     PublishOptions publish{};
     DelayOptions delay{};
     RetryOptions retry{};
-    /// If null, warnings and errors go to stderr. It is called on the I/O thread too, so its sinks must be thread-safe
-    /// and quick, and must not call the transport.
+    /// If null, warnings and errors go to stderr. It is called on a thread of its own, under no lock, so its sinks must
+    /// be thread-safe, and may call the transport. While 10,000 lines wait for it, further ones are dropped.
     std::shared_ptr<spdlog::logger> logger{};
     Events events{};
     Tracer tracer{};

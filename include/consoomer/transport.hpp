@@ -49,7 +49,8 @@ struct TopologyFinding {
 /// Every method may be called from any thread, a handler or an event callback included. A call that needs the broker
 /// connects first, which takes up to `connect_timeout` for each host and attempt, and throws if that fails. A stop
 /// token ends any wait: `get()` and `consume()` then return, and the others throw `Cancelled`. After `close()`, calls
-/// that need the broker throw `Closed`. docs/guarantees.md has each call's deadline.
+/// that need the broker throw `Closed`. In the child of a `fork()`, every call on the parent's transport throws
+/// `Closed`. docs/guarantees.md has each call's deadline.
 class Transport {
 public:
     /// Validates, or throws `InvalidArgument`. No I/O and no thread yet.
@@ -77,8 +78,10 @@ public:
     /// gets neither.
     [[nodiscard]] Confirmation send_async(Envelope envelope, const std::stop_token& stop = {});
 
-    /// Waits for all earlier sends, then throws for the calling thread's failures that no call has thrown yet: the
-    /// first of them, with their number.
+    /// Waits for the earlier sends of all threads, then throws for those of their failures that no call has thrown
+    /// yet: the first of them, with their number. If it returns, none of those sends has failed unnoticed.
+    void flush_all(const std::stop_token& stop = {});
+    /// Like `flush_all()`, but throws only for the calling thread's sends, and leaves other threads' failures to them.
     void flush(const std::stop_token& stop = {});
 
     /// Up to `batch_size` messages, the queues in turn; none if `timeout` passes first. It starts consuming if need be,
@@ -122,7 +125,7 @@ public:
     /// threads may run it at once. It outlives outages, with backoff, and throws only for a permanent error.
     ///
     /// When the handler returns, and what it sent on this transport from this thread is confirmed, the message is
-    /// acked. `Reject` or `DecodeError` rejects it. Any other exception is logged, and the message is requeued after a
+    /// acked. `Reject` or `DecodeError` rejects it, unless the error is about a request's reply. Any other exception is logged, and the message is requeued after a
     /// pause that grows while that keeps happening.
     template <std::invocable<const Envelope&> Handler>
     void consume(Handler&& handler, const std::stop_token& stop = {}) {
@@ -133,6 +136,7 @@ public:
 
     /// Cancels the consumers and gives back what was not handed out; the rest can still be settled. Ends waiting
     /// `get()` and `consume()` calls; a later one starts consuming again. Waits up to `rpc_timeout` and does not throw.
+    /// A queue with `x-single-active-consumer` passes to its standby only once the rest is settled, to keep its order.
     void stop_consuming(const std::stop_token& stop = {});
 
     /// Sends `envelope` and blocks until its reply, over direct reply-to. It sets `reply_to` and `correlation_id`.
@@ -166,7 +170,7 @@ public:
 
     /// Flushes sends and acks within `rpc_timeout`, wakes waiting calls and disconnects; unsettled messages go back to
     /// their queues. Throws for any thread's failed sends that no call has thrown yet. `stop` cuts the wait short.
-    /// A second call does nothing.
+    /// A second call, or the destructor, waits for the first to end.
     void close(const std::stop_token& stop = {});
 
 private:

@@ -108,7 +108,7 @@ void Failure::raise() const {
     case Kind::nacked:
         throw Nacked{message, traits};
     case Kind::decode:
-        throw DecodeError{message};
+        throw UnreadableReply{message};
     case Kind::exhausted:
         throw RetryExhausted{message, cause->exception(), traits};
     case Kind::circuit_open:

@@ -40,4 +40,16 @@ void Log::error(std::string_view line) const noexcept {
     write(*logger_, spdlog::level::err, line);
 }
 
+void Log::current_exception(std::string_view where) const noexcept {
+    try {
+        try {
+            throw;
+        } catch (const std::exception& caught) {
+            error(std::string{where} + ": " + caught.what());
+        }
+    } catch (...) {
+        error(where);
+    }
+}
+
 } // namespace consoomer::detail

@@ -125,6 +125,15 @@ void Sender::flush(const std::stop_token& stop) {
     }
 }
 
+void Sender::flush_all(const std::stop_token& stop) {
+    if (!outbox_.await_all(never, stop)) {
+        Failure::cancelled().raise();
+    }
+    if (const auto failure = outbox_.take_all_failures()) {
+        failure->raise();
+    }
+}
+
 PendingReply Sender::request(Envelope envelope, Duration timeout, const std::stop_token& stop) {
     if (timeout <= Duration::zero()) {
         throw InvalidArgument{"a request's timeout must be positive"};

@@ -94,6 +94,10 @@ void Transport::flush(const std::stop_token& stop) {
     state().sender->flush(stop);
 }
 
+void Transport::flush_all(const std::stop_token& stop) {
+    state().sender->flush_all(stop);
+}
+
 std::vector<Envelope> Transport::get(Duration timeout, const std::stop_token& stop) {
     std::vector<Envelope> batch;
     detail::Inbox::Visit visit{.timeout = timeout};

@@ -1,5 +1,7 @@
 #include "waiting.hpp"
 
+#include <consoomer/detail/thread.hpp>
+
 #include <csignal>
 #include <pthread.h>
 
@@ -25,6 +27,16 @@ std::thread start_thread([[maybe_unused]] const char* name, std::function<void()
 #endif
         run();
     }};
+}
+
+std::thread start_thread(const char* name, Log log, std::function<void()> run) {
+    return start_thread(name, [name, log = std::move(log), run = std::move(run)] {
+        try {
+            run();
+        } catch (...) {
+            log.current_exception(name);
+        }
+    });
 }
 
 } // namespace consoomer::detail

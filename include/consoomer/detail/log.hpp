@@ -21,6 +21,8 @@ public:
     void info(std::string_view line) const noexcept;
     void warn(std::string_view line) const noexcept;
     void error(std::string_view line) const noexcept;
+    /// From a catch block: logs what was caught as an error, after `where`.
+    void current_exception(std::string_view where) const noexcept;
 
 private:
     std::shared_ptr<spdlog::logger> logger_;

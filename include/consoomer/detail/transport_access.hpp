@@ -16,6 +16,10 @@ struct TransportAccess {
     /// `ring` is called whenever `poll` may have something new to do or say. It runs on any thread with a lock held,
     /// so it must only wake a waiter. An empty function removes it.
     static void watch(Transport& transport, std::function<void()> ring);
+
+    /// From now on, a delivery that is too large or nests too deep is handed out as `Delivery::unreadable`, and not
+    /// rejected. A large body waits in a temporary file.
+    static void keep_unreadable(Transport& transport);
 };
 
 } // namespace consoomer::detail
