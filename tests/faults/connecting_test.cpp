@@ -30,7 +30,7 @@ TEST_CASE("a port that accepts and says nothing fails at connect_timeout", "[con
     const auto error = thrown_by<ConnectionError>([&] { (void)transport.get(10ms); });
 
     CHECK(watch.elapsed() >= 500ms);
-    CHECK(watch.elapsed() < 500ms + slack);
+    CHECK(watch.elapsed() < 500ms + watch.slack());
     CHECK(error.stage() == (link == Link::tls ? ConnectStage::tls : ConnectStage::login));
     CHECK(error.retryable());
     CHECK_THAT(error.what(), ContainsSubstring("connect_timeout"));

@@ -30,7 +30,7 @@ public:
         CHECK(envelope.stamp<ReceivedStamp>()->routing_key == key);
         CHECK(waited >= delay);
         // This time includes declaring the delay queues.
-        CHECK(waited < delay + 3 * slack);
+        CHECK(waited < delay + 15s);
     }
 
     Scene scene;

@@ -47,7 +47,7 @@ TEST_CASE("a stuck name lookup ends at connect_timeout and does not hold up the 
         CHECK_THAT(error.what(), ContainsSubstring("stuck.invalid"));
     }
     CHECK(watch.elapsed() >= 500ms);
-    CHECK(watch.elapsed() < 500ms + slack);
+    CHECK(watch.elapsed() < 500ms + watch.slack());
 }
 
 TEST_CASE("a stop token or close() ends the wait for a stuck name lookup", "[connecting]") {
@@ -65,7 +65,7 @@ TEST_CASE("a stop token or close() ends the wait for a stuck name lookup", "[con
         REQUIRE(wait_until([&] { return connecting.ended(); }));
         CHECK_THROWS_AS(connecting.finish(), Closed);
     }
-    CHECK(watch.elapsed() < slack);
+    CHECK(watch.elapsed() < watch.slack());
 }
 
 TEST_CASE("a stuck name lookup does not hold up the lookup of the next host", "[connecting]") {

@@ -2,6 +2,7 @@
 
 #include "support/broker.hpp"
 #include "support/catch.hpp"
+#include "support/deadline.hpp"
 #include "support/peer.hpp"
 #include "support/recording_log.hpp"
 #include "support/relay.hpp"
@@ -22,20 +23,6 @@
 namespace consoomer::testing {
 
 using Bodies = std::vector<std::string>;
-
-/// How far past its deadline a call may end on a loaded machine. It is well below the default deadlines, so a call
-/// that waits for the wrong one still fails its test.
-inline constexpr std::chrono::seconds slack{5};
-
-class Stopwatch {
-public:
-    [[nodiscard]] std::chrono::milliseconds elapsed() const {
-        return std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - start_);
-    }
-
-private:
-    Clock::time_point start_ = Clock::now();
-};
 
 /// What `call` throws. Any other outcome fails the test.
 template <class Expected>

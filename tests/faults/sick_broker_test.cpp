@@ -82,7 +82,7 @@ TEST_CASE("under a memory alarm consuming goes on and sends end by their deadlin
         REQUIRE(wait_until([&] {
             const Stopwatch watch;
             failure = failure_of([&] { transport.send(order); });
-            CHECK(watch.elapsed() < 2s + slack);
+            CHECK(watch.elapsed() < 2s + watch.slack());
             return failure.has_value();
         }));
         CHECK(failure->may_have_arrived());
@@ -107,7 +107,7 @@ TEST_CASE("under a memory alarm consuming goes on and sends end by their deadlin
         CHECK_FALSE(no_room.may_have_arrived());
         CHECK_THAT(no_room.what(), ContainsSubstring("memory"));
         CHECK(thrown_by<Error>([&] { leaving.close(); }).may_have_arrived());
-        CHECK(watch.elapsed() < 2500ms + slack);
+        CHECK(watch.elapsed() < 2500ms + watch.slack());
     }
 
     REQUIRE(scene.unblocked.reaches(1));

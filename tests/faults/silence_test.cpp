@@ -37,7 +37,7 @@ TEST_CASE("a silent network is noticed in two heartbeat intervals, and consuming
 
     REQUIRE(scene.lost.reaches(1));
     CHECK(watch.elapsed() >= 1s);
-    CHECK(watch.elapsed() < 2s + slack);
+    CHECK(watch.elapsed() < 2s + watch.slack());
     CHECK_THAT(scene.lost.all().front().reason, ContainsSubstring("heartbeat"));
     CHECK(consuming.handles("during"));
     consuming.task.finish();
@@ -53,7 +53,7 @@ TEST_CASE("a get() that waits on a silent network throws rather than report an e
     const Stopwatch watch;
 
     CHECK_THROWS_AS(transport.get(patience), ConnectionError);
-    CHECK(watch.elapsed() < 4s + slack);
+    CHECK(watch.elapsed() < 4s + watch.slack());
     CHECK_FALSE(transport.health().connected);
 }
 
@@ -76,7 +76,7 @@ TEST_CASE("close() and the destructor end by their deadline on a silent network,
         CHECK(scene.log.count("error: ") + scene.log.count("warning: ") > 0);
     }
 
-    CHECK(watch.elapsed() < 1500ms + slack);
+    CHECK(watch.elapsed() < 1500ms + watch.slack());
     REQUIRE(scene.failed_bodies.reaches(1));
     CHECK(scene.failed_bodies.all() == Bodies{"swallowed"});
 }
@@ -104,7 +104,7 @@ TEST_CASE("without heartbeats each call still ends by its own deadline on a sile
         CHECK_NOTHROW(transport.stop_consuming());
     }
 
-    CHECK(watch.elapsed() < 1500ms + slack);
+    CHECK(watch.elapsed() < 1500ms + watch.slack());
     scene.relay.resume();
 }
 
@@ -137,7 +137,7 @@ TEST_CASE("when the broker stops reading, sends wait for write_timeout and none 
     const auto error = thrown_by<Timeout>([&] { transport.send(large); });
 
     CHECK(watch.elapsed() >= 500ms);
-    CHECK(watch.elapsed() < 500ms + slack);
+    CHECK(watch.elapsed() < 500ms + watch.slack());
     CHECK_FALSE(error.may_have_arrived());
     scene.relay.resume();
     transport.flush();
