@@ -22,6 +22,26 @@ inline constexpr std::size_t largest_headers = std::size_t{112} << 10U;
 /// The broker's limit for a time to live: ten years.
 inline constexpr std::chrono::milliseconds longest_ttl{315'360'000'000};
 
+/// Marks a worker's copy of a message on its next step. The message exists already, so `max_body_bytes` does not apply,
+/// and the worker's stamps may use some of the room above `largest_headers`.
+struct PassedOn final : Delivery {
+    static constexpr std::size_t largest_delayed_headers = std::size_t{116} << 10U;
+    static constexpr std::size_t largest_undelayed_headers = std::size_t{124} << 10U;
+
+    static bool marks(const Envelope& envelope) {
+        return dynamic_cast<const PassedOn*>(EnvelopeAccess::delivery(envelope)) != nullptr;
+    }
+};
+
+inline std::size_t headers_limit_for(const Envelope& envelope) {
+    if (!PassedOn::marks(envelope)) {
+        return largest_headers;
+    }
+    const auto* delay = envelope.stamp<DelayStamp>();
+    return delay != nullptr && delay->delay.count() > 0 ? PassedOn::largest_delayed_headers
+                                                        : PassedOn::largest_undelayed_headers;
+}
+
 inline void check_length(std::string_view what, std::string_view text) {
     if (text.size() > longest_name) {
         throw InvalidArgument{std::string{what} + " " + in_quotes(text) + " is " + std::to_string(text.size()) +
@@ -73,7 +93,7 @@ inline std::size_t checked_size(const Field& field, std::string_view header, std
 }
 
 /// At least the encoded size of the headers. Throws `InvalidArgument`, naming the header.
-inline std::size_t checked_size(const Headers& headers) {
+inline std::size_t checked_size(const Headers& headers, std::size_t limit = largest_headers) {
     std::size_t size = 0;
     for (const auto& [name, value] : headers) {
         check_length("the header name", name);
@@ -81,9 +101,8 @@ inline std::size_t checked_size(const Headers& headers) {
             throw InvalidArgument{"header " + in_quotes(name) + " names further routing keys, so it must be an Array"};
         }
         size += 1 + name.size() + checked_size(value, name, 1);
-        if (size > largest_headers) {
-            throw InvalidArgument{"with header " + in_quotes(name) + " the headers pass " +
-                                  std::to_string(largest_headers) +
+        if (size > limit) {
+            throw InvalidArgument{"with header " + in_quotes(name) + " the headers pass " + std::to_string(limit) +
                                   " bytes and would outgrow a frame; move large values into the body"};
         }
     }

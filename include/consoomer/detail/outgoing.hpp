@@ -121,7 +121,8 @@ private:
             strip_received(out);
         }
         const std::size_t body_size = out.envelope.body().size();
-        if (const std::size_t limit = options_->consume.max_body_bytes; limit != 0 && body_size > limit) {
+        if (const std::size_t limit = options_->consume.max_body_bytes;
+            limit != 0 && body_size > limit && !PassedOn::marks(out.envelope)) {
             throw InvalidArgument{"a body of " + std::to_string(body_size) + " bytes is above max_body_bytes=" +
                                   std::to_string(limit) + "; send less, or raise it for senders and consumers"};
         }
@@ -136,7 +137,7 @@ private:
             }
         }
         check_properties(out.properties());
-        out.size = body_size + checked_size(out.headers());
+        out.size = body_size + checked_size(out.headers(), headers_limit_for(out.envelope));
         return out;
     }
 
