@@ -8,10 +8,12 @@
 #include <consoomer/options.hpp>
 #include <consoomer/serializer.hpp>
 
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -42,6 +44,19 @@ struct TopologyFinding {
     State state = State::matches;
     /// The broker's words, unless it matches.
     std::string detail{};
+    /// False if the user lacks the right to compare it, or to look it up. `state` is then `matches`, for want of a
+    /// known difference, and `detail` says which right.
+    bool checked = true;
+};
+
+/// A delayed send that `Transport::setup_delays` prepares for.
+struct PlannedDelay {
+    /// On the ladder, it stands for every shorter delay too. Zero or less needs nothing.
+    std::chrono::milliseconds delay{0};
+    /// If not given, `default_publish_routing_key`.
+    std::optional<std::string> routing_key{};
+    /// For a send to this queue alone, as with `AmqpStamp::queue`. The queue must exist.
+    std::optional<std::string> queue{};
 };
 
 /// Sends to one exchange and consumes from its queues.
@@ -125,8 +140,8 @@ public:
     /// threads may run it at once. It outlives outages, with backoff, and throws only for a permanent error.
     ///
     /// When the handler returns, and what it sent on this transport from this thread is confirmed, the message is
-    /// acked. `Reject` or `DecodeError` rejects it, unless the error is about a request's reply. Any other exception is logged, and the message is requeued after a
-    /// pause that grows while that keeps happening.
+    /// acked. `Reject` or `DecodeError` rejects it, unless the error is about a request's reply. Any other exception is
+    /// logged, and the message is requeued after a pause that grows while that keeps happening.
     template <std::invocable<const Envelope&> Handler>
     void consume(Handler&& handler, const std::stop_token& stop = {}) {
         static_assert(std::is_void_v<std::invoke_result_t<Handler&, const Envelope&>>,
@@ -154,6 +169,10 @@ public:
     /// Declares the exchange, queues and bindings, whatever `auto_setup` says. Throws `BrokerError` if one exists with
     /// other settings.
     void setup(const std::stop_token& stop = {});
+    /// Declares the exchanges and queues that these delays pass through, so that a user without the configure right can
+    /// send them. Call `setup()` first. Throws `InvalidArgument` for a delay that `send()` would refuse, or
+    /// `BrokerError`.
+    void setup_delays(const std::vector<PlannedDelay>& delays, const std::stop_token& stop = {});
     /// Compares the exchange and the queues with the broker's, and creates nothing. AMQP cannot list bindings.
     [[nodiscard]] std::vector<TopologyFinding> check_topology(const std::stop_token& stop = {});
     /// Passive: it declares nothing and starts no consumer. Throws a 404 `BrokerError` for a missing queue.

@@ -1,6 +1,10 @@
 #include "admin.hpp"
 
 #include "declarer.hpp"
+#include "delay_declarer.hpp"
+#include "transport_state.hpp"
+
+#include <consoomer/detail/outgoing.hpp>
 
 namespace consoomer::detail::admin {
 
@@ -90,6 +94,30 @@ void setup(Context& context, const std::stop_token& stop) {
     perform(context, setup_plan(context.options()), stop);
 }
 
+void setup_delays(Context& context, const std::vector<PlannedDelay>& delays, const std::stop_token& stop) {
+    const SendPlan plan{context.options()};
+    DelayCache cache{plan.delays(), context.options().delay.max_tracked_queues};
+    for (const auto& [delay, routing_key, queue] : delays) {
+        const Outgoing message = plan.message(
+            Envelope{}.with(DelayStamp{delay}).with(AmqpStamp{.routing_key = routing_key, .queue = queue}));
+        if (!message.delay) {
+            continue;
+        }
+        const DelayRoute& route = *message.delay;
+        std::string name = cache.queue_name(route);
+        try {
+            perform(context, cache.missing(route, name, Clock::now()), stop);
+        } catch (const BrokerError& refusal) {
+            if (name.empty() || !is_delay_queue_name_taken(refusal.reply_code(), refusal.what())) {
+                throw;
+            }
+            name = plan.delays().other_name(name);
+            perform(context, cache.missing(route, name, Clock::now()), stop);
+        }
+        cache.declared(route, name, Clock::now());
+    }
+}
+
 std::vector<TopologyFinding> check_topology(Context& context, const std::stop_token& stop) {
     std::vector<TopologyFinding> findings;
     for (const Declaration& step : full_plan(context.options().topology)) {
@@ -129,3 +157,7 @@ std::size_t purge(Context& context, const std::stop_token& stop) {
 }
 
 } // namespace consoomer::detail::admin
+
+void consoomer::Transport::setup_delays(const std::vector<PlannedDelay>& delays, const std::stop_token& stop) {
+    detail::admin::setup_delays(*state().context, delays, stop);
+}

@@ -13,6 +13,7 @@ namespace consoomer::detail::admin {
 
 void connect(Context& context, const std::stop_token& stop);
 void setup(Context& context, const std::stop_token& stop);
+void setup_delays(Context& context, const std::vector<PlannedDelay>& delays, const std::stop_token& stop);
 std::vector<TopologyFinding> check_topology(Context& context, const std::stop_token& stop);
 std::vector<QueueStats> queue_stats(Context& context, const std::stop_token& stop);
 std::size_t purge(Context& context, const std::stop_token& stop);

@@ -6,14 +6,12 @@ namespace {
 
 constexpr std::size_t many_queues = 100;
 
-/// The queue exists, and leads to the exit exchange of another of our transports.
-bool is_name_taken(const Failure& failure) {
-    const std::size_t current = failure.message.find("but current is");
-    return failure.reply_code == 406 && failure.message.find("'x-dead-letter-exchange'") != std::string::npos &&
-           failure.message.find(".out'", current) != std::string::npos;
-}
-
 } // namespace
+
+bool is_delay_queue_name_taken(int reply_code, std::string_view message) {
+    return reply_code == 406 && message.find("'x-dead-letter-exchange'") != std::string_view::npos &&
+           message.find(".out'", message.find("but current is")) != std::string_view::npos;
+}
 
 DelayDeclarer::DelayDeclarer(Context& context, const DelayPlan& plan)
     : context_{&context}, plan_{&plan}, cache_{plan, context.options().delay.max_tracked_queues} {}
@@ -51,7 +49,8 @@ void DelayDeclarer::on_declared(const DelayRoute& route, const std::string& queu
     if (!failure) {
         cache_.declared(route, queue_name, now);
         count_queue(queue_name);
-    } else if (is_name_taken(*failure) && !queue_name.empty() && queue_name == route.waiting_queue) {
+    } else if (is_delay_queue_name_taken(failure->reply_code, failure->message) && !queue_name.empty() &&
+               queue_name == route.waiting_queue) {
         const std::string other = plan_->other_name(queue_name);
         declare(route, other, cache_.missing(route, other, now), done);
         return;

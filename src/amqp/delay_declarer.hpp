@@ -10,8 +10,12 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 
 namespace consoomer::detail {
+
+/// Whether a refusal says that the queue exists, and leads to the exit exchange of another of our transports.
+bool is_delay_queue_name_taken(int reply_code, std::string_view message);
 
 /// Declares what delayed messages need, as they come. For use on the loop.
 class DelayDeclarer {
