@@ -2,4 +2,4 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 consoomer_add_library(messenger
     SOURCES ${sources}
     PUBLIC consoomer::consoomer nlohmann_json
-    PRIVATE yaml-cpp)
+    PRIVATE fmt spdlog yaml-cpp)

@@ -1,8 +1,11 @@
 #include "amqp_backend.hpp"
 
 #include <consoomer/detail/effective_options.hpp>
+#include <consoomer/detail/text.hpp>
 #include <consoomer/detail/transport_access.hpp>
 #include <consoomer/transport.hpp>
+
+#include <spdlog/logger.h>
 
 #include <algorithm>
 #include <mutex>
@@ -13,10 +16,12 @@ namespace consoomer::detail::messaging {
 
 namespace {
 
-/// Options for the queues that have the transport's names plus `suffix`. They are ours, so they are declared whatever
-/// `auto_setup` says, and take none of the limits that could make a queue drop messages.
+/// Options for the queues that have the transport's names plus `suffix`. They take none of the limits that could make a
+/// queue drop messages. They are ours, so one that is missing is declared whatever `auto_setup` says.
 Options beside(Options options, std::string_view suffix) {
-    TopologyOptions topology{.exchange = std::string{default_exchange_alias}, .redeclare_on_reconnect = true};
+    TopologyOptions topology{.exchange = std::string{default_exchange_alias}};
+    topology.auto_setup = options.topology.auto_setup;
+    topology.redeclare_on_reconnect = topology.auto_setup;
     for (const QueueOptions& queue : queues_of(options.topology)) {
         QueueOptions& side = topology.queues.emplace_back(QueueOptions{.name = queue.name + std::string{suffix}});
         if (queue.arguments.text("x-queue-type") == "quorum") {
@@ -29,9 +34,13 @@ Options beside(Options options, std::string_view suffix) {
     return options;
 }
 
+constexpr int access_refused = 403;
+constexpr int not_found = 404;
+
 class AmqpBackend final : public Backend {
 public:
-    explicit AmqpBackend(Options options) : transport_{std::move(options)} {
+    AmqpBackend(Options options, bool of_side_queues)
+        : transport_{std::move(options)}, of_side_queues_{of_side_queues} {
         for (const QueueOptions& queue : queues_of(transport_.options().topology)) {
             queues_.push_back(queue.name);
         }
@@ -41,12 +50,61 @@ public:
 
     void setup(const std::stop_token& stop) override { transport_.setup(stop); }
 
+    void setup_side_queues(std::string_view suffix, const std::stop_token& stop) override {
+        if (queues_.empty()) {
+            return;
+        }
+        Transport side{beside(transport_.options(), suffix)};
+        side.setup(stop);
+        side.close(stop);
+        const std::lock_guard lock{mutex_};
+        declared_.emplace(suffix);
+    }
+
+    void setup_retries(const std::vector<std::chrono::milliseconds>& delays, const std::stop_token& stop) override {
+        std::vector<PlannedDelay> planned;
+        for (const std::string& queue : queues_) {
+            for (const std::chrono::milliseconds delay : delays) {
+                planned.push_back({.delay = delay, .queue = queue});
+            }
+        }
+        transport_.setup_delays(planned, stop);
+    }
+
+    /// AMQP cannot ask about a right, so this sends an empty message to a queue that does not exist. It has a transport
+    /// of its own to stay out of the metrics, the events and the log.
+    void check_right_to_send_to_queues(const std::stop_token& stop) override {
+        Options options = beside(transport_.options(), {});
+        options.topology.auto_setup = options.topology.redeclare_on_reconnect = false;
+        options.events = {};
+        options.tracer = nullptr;
+        options.logger = std::make_shared<spdlog::logger>("consoomer");
+        Transport probe{std::move(options)};
+        std::string refusal;
+        try {
+            probe.send(Envelope{}.with(AmqpStamp{.mandatory = false, .queue = "amq.consoomer-rights-check"}), stop);
+        } catch (const Error& error) {
+            const auto* answer = dynamic_cast<const BrokerError*>(&error);
+            refusal = answer != nullptr && answer->reply_code() == access_refused ? error.what() : "";
+        }
+        try {
+            probe.close(stop);
+        } catch (const Error&) { // NOLINT(bugprone-empty-catch): the send has said all that matters
+        }
+        if (!refusal.empty()) {
+            throw BrokerError{"a worker retries and parks messages through the exchange 'amq.default', so give user " +
+                                  in_quotes(transport_.options().connection.user) +
+                                  " the write right on it: " + refusal,
+                              access_refused};
+        }
+    }
+
     void send(Envelope envelope, const std::stop_token& stop) override {
         envelope = addressed(std::move(envelope));
         const auto* address = envelope.stamp<AmqpStamp>();
         const std::string_view suffix = address != nullptr && address->queue ? suffix_of(*address->queue) : "";
-        if (!suffix.empty() && !declared(suffix)) {
-            declare_beside(suffix, stop);
+        if (!suffix.empty() && transport_.options().topology.auto_setup && !declared(suffix)) {
+            setup_side_queues(suffix, stop);
         }
         try {
             transport_.send(envelope, stop);
@@ -60,7 +118,7 @@ public:
         if (suffix.empty()) {
             transport_.setup(stop);
         } else {
-            declare_beside(suffix, stop);
+            setup_side_queues(suffix, stop);
         }
         transport_.send(std::move(envelope), stop);
     }
@@ -72,9 +130,18 @@ public:
     }
 
     std::optional<Envelope> poll() override {
-        // A poll that came after `stop_consuming` would start the consumers again.
-        const std::lock_guard lock{mutex_};
-        return consuming_ ? TransportAccess::poll(transport_) : std::nullopt;
+        try {
+            // A poll that came after `stop_consuming` would start the consumers again.
+            const std::lock_guard lock{mutex_};
+            return consuming_ ? TransportAccess::poll(transport_) : std::nullopt;
+        } catch (const BrokerError& error) {
+            if (!of_side_queues_ || error.reply_code() != not_found) {
+                throw;
+            }
+        }
+        // Without auto_setup the user may lack the right to declare, so this rare wait comes only once it is needed.
+        transport_.setup();
+        throw Error{"its suspect queue was missing, and has been declared", {.retryable = true}};
     }
 
     void stop_consuming(const std::stop_token& stop) override {
@@ -128,26 +195,20 @@ private:
         return declared_.contains(suffix);
     }
 
-    void declare_beside(std::string_view suffix, const std::stop_token& stop) {
-        Transport side{beside(transport_.options(), suffix)};
-        side.setup(stop);
-        side.close(stop);
-        const std::lock_guard lock{mutex_};
-        declared_.insert(suffix);
-    }
-
     Transport transport_;
+    bool of_side_queues_;
     std::vector<std::string> queues_;
     std::mutex mutex_;
     bool consuming_ = false;
-    std::set<std::string_view> declared_;
+    std::set<std::string, std::less<>> declared_;
 };
 
 } // namespace
 
 std::unique_ptr<Backend> open_amqp_backend(Options options, std::string_view suffix) {
     options.publish.publisher_confirms = true;
-    return std::make_unique<AmqpBackend>(suffix.empty() ? std::move(options) : beside(std::move(options), suffix));
+    return std::make_unique<AmqpBackend>(suffix.empty() ? std::move(options) : beside(std::move(options), suffix),
+                                         !suffix.empty());
 }
 
 } // namespace consoomer::detail::messaging

@@ -1,12 +1,15 @@
 #include <consoomer/messenger/bus.hpp>
 
+#include "amqp_backend.hpp"
 #include "bus_state.hpp"
+#include "handling_scope.hpp"
 #include "wire.hpp"
 
 #include <consoomer/detail/text.hpp>
 #include <consoomer/detail/trace_scope.hpp>
 
 #include <algorithm>
+#include <set>
 
 namespace consoomer::messenger {
 
@@ -94,9 +97,41 @@ void deliver(const BusState& bus, const Destination& to, const Envelope& envelop
                               .type = traced.headers().text("type").value_or(""),
                               .transport = to.transport,
                               .stopping = stop};
-        detail::traced_handle(bus.tracer(), to.transport, traced,
-                              [&] { to.handler->call(decode_body(traced.body(), *to.handler).get(), context); });
+        try {
+            detail::traced_handle(bus.tracer(), to.transport, traced,
+                                  [&] { to.handler->call(decode_body(traced.body(), *to.handler).get(), context); });
+        } catch (...) {
+            HandlingScope::blame_another();
+            throw;
+        }
     });
+}
+
+/// Every positive delay that the strategy gives within `max_retries`. On the ladder the longest stands for all.
+std::vector<std::chrono::milliseconds> retry_delays_of(const TransportInfo& transport) {
+    const RetryStrategy& strategy = transport.retry_strategy;
+    if (!transport.amqp || strategy.max_retries == 0 || strategy.delay.count() == 0) {
+        return {};
+    }
+    const auto delay_at = [&strategy](std::size_t count, int level) {
+        return strategy.delay_after(count, static_cast<double>(level) / RetryStrategy::jitter_levels);
+    };
+    if (transport.amqp->delay.strategy == DelayStrategy::ladder) {
+        return {delay_at(strategy.max_retries - 1, RetryStrategy::jitter_levels - 1)};
+    }
+    constexpr std::size_t most_steps = 250;
+    std::set<std::chrono::milliseconds> delays;
+    for (int level = 0; level < RetryStrategy::jitter_levels; ++level) {
+        const auto last = delay_at(strategy.max_retries - 1, level);
+        for (std::size_t count = 0; *delays.insert(delay_at(count, level)).first != last; ++count) {
+            if (count == most_steps) {
+                throw InvalidArgument{"the retry_strategy of " + in_quotes(transport.name) +
+                                      " grows over more than 250 retries, and each delay is a queue; set a max_delay, "
+                                      "or delay.strategy=ladder"};
+            }
+        }
+    }
+    return {delays.begin(), delays.end()};
 }
 
 } // namespace
@@ -142,10 +177,17 @@ void Bus::dispatch_json(std::type_index type, const nlohmann::json& message, con
 std::shared_ptr<const void> Bus::decode_as(std::type_index type, const Handler& handler,
                                            const Envelope& envelope) const {
     const std::string wanted = state_->declared(type).php_class;
-    if (const Label label = read_label(envelope.headers()); label.type != wanted) {
-        throw DecodeError{"the envelope holds a " + in_quotes(label.type) + ", not a " + in_quotes(wanted)};
+    try {
+        if (const Label label = read_label(envelope.headers()); label.type != wanted) {
+            throw DecodeError{"the envelope holds a " + in_quotes(label.type) + ", not a " + in_quotes(wanted)};
+        }
+        return decode_body(envelope.body(), handler);
+    } catch (const DecodeError&) {
+        if (!HandlingScope::is_handling(envelope)) {
+            HandlingScope::blame_another();
+        }
+        throw;
     }
-    return decode_body(envelope.body(), handler);
 }
 
 void Bus::send(std::string_view transport, const Envelope& envelope, const std::stop_token& stop) {
@@ -158,28 +200,61 @@ void Bus::send(std::string_view transport, const Envelope& envelope, const std::
 }
 
 std::string Bus::send_back(const Envelope& failed, const std::stop_token& stop) {
+    return send_back_to(failed, {}, stop);
+}
+
+std::string Bus::send_back_to(const Envelope& failed, std::string_view queue, const std::stop_token& stop) {
+    const Envelope fresh = with_fresh_count(failed);
     History history = history_of(failed);
     if (history.original_transport.empty()) {
         throw InvalidArgument{"the message does not say which transport it failed on; name one to send it to"};
     }
     const detail::Backend* backend = state_->transports().json_sender(history.original_transport);
     const std::vector<std::string> queues = backend != nullptr ? backend->queues() : std::vector<std::string>{};
-    AmqpStamp address{.mandatory = true};
-    if (queues.size() == 1) {
-        address.queue = queues.front();
-    } else if (std::ranges::find(queues, history.original_queue) != queues.end()) {
+    const auto has = [&queues](std::string_view name) { return std::ranges::find(queues, name) != queues.end(); };
+    AmqpStamp address{.routing_key = first_routing_key(failed), .mandatory = true};
+    if (has(history.original_queue)) {
         address.queue = history.original_queue;
+    } else if (has(queue)) {
+        address.queue = std::string{queue};
+    } else if (!queue.empty()) {
+        throw InvalidArgument{in_quotes(history.original_transport) + " has no queue " + in_quotes(queue)};
+    } else if (queues.size() == 1) {
+        address.queue = queues.front();
     } else if (!history.original_queue.empty()) {
         throw InvalidArgument{"the message failed on queue " + in_quotes(history.original_queue) + ", which " +
-                              in_quotes(history.original_transport) + " no longer has; name a transport to send it to"};
+                              in_quotes(history.original_transport) +
+                              " no longer has; name a queue or a transport to send it to"};
+    } else if (!queues.empty()) {
+        std::string names;
+        for (const std::string& name : queues) {
+            names += (names.empty() ? "" : ", ") + in_quotes(name);
+        }
+        throw InvalidArgument{"the message does not say on which queue of " + in_quotes(history.original_transport) +
+                              " it failed; name the queue to send it to, one of " + names};
     }
-    send(history.original_transport, with_fresh_count(failed).with(std::move(address)), stop);
+    send(history.original_transport, fresh.with(std::move(address)), stop);
     return std::move(history.original_transport);
 }
 
 void Bus::setup(std::string_view transport, const std::stop_token& stop) {
     if (detail::Backend* backend = state_->transports().sender(transport)) {
         backend->setup(stop);
+    }
+}
+
+void Bus::setup_for_worker(std::string_view transport, const std::stop_token& stop) {
+    const TransportInfo info = describe(transport);
+    const auto delays = retry_delays_of(info);
+    for (const std::string& name : {info.name, info.failure_transport}) {
+        if (detail::Backend* backend = name.empty() ? nullptr : state_->transports().sender(name)) {
+            backend->setup(stop);
+            backend->setup_side_queues(undecodable_suffix, stop);
+        }
+    }
+    if (detail::Backend* backend = state_->transports().sender(transport)) {
+        backend->setup_side_queues(suspect_suffix, stop);
+        backend->setup_retries(delays, stop);
     }
 }
 

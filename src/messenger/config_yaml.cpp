@@ -10,6 +10,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <map>
+#include <set>
 #include <utility>
 
 namespace consoomer::messenger {
@@ -57,10 +58,13 @@ void lay_over(YamlNode& base, const YamlNode& top) {
         base = top.is_null() && base.kind == YamlNode::Kind::map ? base : top;
         return;
     }
+    std::map<std::string, std::size_t> places;
+    for (std::size_t place = 0; place < base.children.size(); ++place) {
+        places.emplace(base.children[place].key, place);
+    }
     for (const YamlNode& child : top.children) {
-        if (const auto found = std::ranges::find(base.children, child.key, &YamlNode::key);
-            found != base.children.end()) {
-            lay_over(*found, child);
+        if (const auto found = places.find(child.key); found != places.end()) {
+            lay_over(base.children[found->second], child);
         } else {
             base.children.push_back(child);
         }
@@ -98,6 +102,9 @@ public:
 
     Config read() {
         Config config;
+        for (const YamlNode& node : entries_of(messenger_.find("transports"))) {
+            transport_names_.insert(node.key);
+        }
         config.failure_transport = transport_name(messenger_.find("failure_transport"));
         config.bus_name = text(messenger_.find("default_bus"));
         for (const YamlNode& node : entries_of(messenger_.find("transports"))) {
@@ -149,8 +156,7 @@ private:
 
     std::string transport_name(const YamlNode* node) {
         std::string name = text(node);
-        const auto& transports = entries_of(messenger_.find("transports"));
-        if (!name.empty() && std::ranges::find(transports, name, &YamlNode::key) == transports.end()) {
+        if (!name.empty() && !transport_names_.contains(name)) {
             const bool dsn = name.find_first_of(":@") != std::string::npos;
             throw node->refusal((dsn ? "this" : in_quotes(name)) + " is not the name of a transport in this file");
         }
@@ -221,7 +227,8 @@ private:
         const auto whole = value ? value->integer() : std::nullopt;
         const double* real = value ? value->get_if<double>() : nullptr;
         const double result = real != nullptr ? *real : static_cast<double>(whole.value_or(-1));
-        if (result < least || result > most || (wanted.starts_with("a whole") && std::floor(result) != result)) {
+        if (std::isnan(result) || result < least || result > most ||
+            (wanted.starts_with("a whole") && std::floor(result) != result)) {
             throw node.refusal("expected " + wanted);
         }
         return result;
@@ -255,6 +262,7 @@ private:
     Placeholders placeholders_;
     std::map<std::string, std::string> kernel_;
     YamlNode messenger_;
+    std::set<std::string> transport_names_;
 };
 
 } // namespace

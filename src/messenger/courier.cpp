@@ -1,16 +1,48 @@
 #include "courier.hpp"
 
+#include "amqp_backend.hpp"
+
 #include <consoomer/detail/text.hpp>
 #include <consoomer/retry_policy.hpp>
 
 #include <bit>
 #include <set>
+#include <stdexcept>
 #include <string>
 #include <utility>
 
 namespace consoomer::detail::messaging {
 
 namespace {
+
+/// For a queue that is being made again, or a right that is being granted, before a refusal counts as final.
+constexpr Duration time_to_put_right = std::chrono::seconds{3};
+
+/// The transport could not keep a large body in a temporary file, so only its queue has it.
+class BodyNotKept : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
+
+std::string loaded_body(const Unreadable& unreadable) {
+    try {
+        return unreadable.load_body();
+    } catch (const Error& error) {
+        if (error.retryable()) {
+            throw;
+        }
+        throw BodyNotKept{error.what()};
+    }
+}
+
+std::string destination_of(const Step& step) {
+    return step.transport + '\n' + step.side_queue + '\n' + std::to_string(static_cast<int>(step.kind));
+}
+
+bool is_permanent(const std::exception& error) {
+    const auto* ours = dynamic_cast<const Error*>(&error);
+    return ours != nullptr && !ours->retryable() && dynamic_cast<const Cancelled*>(ours) == nullptr;
+}
 
 std::string named(const Hop& hop) {
     const auto type = hop.message.envelope.headers().text("type");
@@ -26,10 +58,8 @@ void log_arrival(const Log& log, const Hop& hop) {
                  std::to_string(step.delay.count()) + " ms: " + reason);
         break;
     case Step::Kind::park:
-        log.error(named(hop) +
-                  (step.undecodable ? " cannot be decoded, and is now in queue " +
-                                          in_quotes(hop.lane->station().undecodable_queue) + " of "
-                                    : " failed for good, and is now in ") +
+        log.error(named(hop) + (step.undecodable ? " cannot be decoded" : " failed for good") + ", and is now in " +
+                  (step.side_queue.empty() ? "" : "queue " + in_quotes(step.side_queue) + " of ") +
                   in_quotes(step.transport) + ": " + reason);
         break;
     case Step::Kind::reject:
@@ -54,10 +84,9 @@ void count(messenger::WorkerMetrics& counters, const Step& step) {
 
 } // namespace
 
-bool Courier::take(Hop hop) {
+void Courier::take(Hop hop) {
     if (attempt(hop)) {
-        arrived(hop);
-        return true;
+        return;
     }
     std::unique_lock lock{mutex_};
     ++hop.lane->held;
@@ -67,36 +96,78 @@ bool Courier::take(Hop hop) {
     }
     if (finished_) {
         lock.unlock();
-        give_back(hop);
+        give_back_at_stop(hop);
     } else {
         held_.push_back(std::move(hop));
         added_.ring_one();
     }
-    return false;
+}
+
+void Courier::send(const Hop& hop) {
+    Backend& backend = *worker_.bus->transports().sender(hop.step.transport);
+    const Envelope& envelope = hop.step.envelope;
+    if (const Unreadable* unreadable = unreadable_of(hop.message.envelope); unreadable && unreadable->load_body) {
+        const std::lock_guard one_at_a_time{large_body_mutex_};
+        std::string body = loaded_body(*unreadable);
+        body.insert(0, envelope.body());
+        backend.send(envelope.with_body(std::move(body)), abandon_);
+    } else {
+        backend.send(envelope, abandon_);
+    }
+}
+
+bool Courier::keeps_refusing(const Step& step) {
+    const auto now = Clock::now();
+    const std::lock_guard lock{mutex_};
+    return now - refusing_since_.try_emplace(destination_of(step), now).first->second >= time_to_put_right;
 }
 
 bool Courier::attempt(Hop& hop) {
     const Log& log = worker_.bus->log();
     while (hop.step.kind != Step::Kind::reject) {
         try {
-            worker_.bus->transports().sender(hop.step.transport)->send(hop.step.envelope, abandon_);
-            break;
+            send(hop);
+        } catch (const BodyNotKept& error) {
+            constexpr std::size_t rounds_of_pause = 5;
+            if (hop.failed_attempts < rounds_of_pause) {
+                ++hop.failed_attempts;
+                return false;
+            }
+            give_back(hop, error.what());
+            return true;
         } catch (const std::exception& error) {
-            const std::string problem = named(hop) + " cannot go to " + in_quotes(hop.step.transport);
-            if (dynamic_cast<const InvalidArgument*>(&error) != nullptr && hop.step.kind != Step::Kind::park) {
-                log.error(problem + ", so it gives up: " + error.what());
-                if (!hop.failure.exception) {
-                    hop.failure = classify_failure(std::current_exception());
+            const std::string refusal = "cannot go to " + in_quotes(hop.step.transport);
+            const bool for_its_content = dynamic_cast<const InvalidArgument*>(&error) != nullptr;
+            if (!for_its_content && !(is_permanent(error) && (keeps_refusing(hop.step) || hop.refused))) {
+                if (std::has_single_bit(++hop.failed_attempts)) {
+                    log.error(named(hop) + " " + refusal + ", and is held until it can: " + error.what());
                 }
-                hop.step = give_up(hop.lane->station(), hop.message, hop.failure, std::chrono::system_clock::now());
-                continue;
+                return false;
             }
-            if (std::has_single_bit(++hop.failed_attempts)) {
-                log.error(problem + ", and is held until it can: " + error.what());
+            log.error(named(hop) + " " + refusal + ", so it gives up: " + error.what());
+            hop.refused = hop.refused || !for_its_content;
+            if (!hop.failure.exception) {
+                hop.failure = classify_failure(std::current_exception());
             }
-            return false;
+            auto next =
+                after_refusal(hop.lane->station(), hop.message, hop.failure, hop.step,
+                              "it " + refusal + ": " + error.what(), for_its_content, std::chrono::system_clock::now());
+            if (!next) {
+                log.error(named(hop) + " can be parked nowhere, so the worker stops");
+                fail_(std::current_exception());
+                give_back(hop, "no queue will take it");
+                return true;
+            }
+            hop.step = *std::move(next);
+            continue;
         }
+        const std::lock_guard lock{mutex_};
+        if (!refusing_since_.empty()) {
+            refusing_since_.erase(destination_of(hop.step));
+        }
+        break;
     }
+    arrived(hop);
     return true;
 }
 
@@ -113,10 +184,12 @@ void Courier::arrived(const Hop& hop) {
         --worker_.counters.in_flight;
         worker_.counters.held -= hop.failed_attempts > 0 ? 1 : 0;
     }
+    hop.lane->held -= hop.failed_attempts > 0 ? 1 : 0;
     if (step.kind == Step::Kind::forward || step.kind == Step::Kind::suspect) {
         return;
     }
     const bool retried = step.kind == Step::Kind::retry;
+    const std::string parked_in = step.transport + std::string{step.side_queue.empty() ? "" : undecodable_suffix};
     worker_.announce(retried ? worker_.on_retried : worker_.on_failed,
                      {.envelope = original,
                       .type = std::string{original.headers().text("type").value_or("")},
@@ -125,17 +198,22 @@ void Courier::arrived(const Hop& hop) {
                       .failure = hop.failure.exception,
                       .error = hop.failure.details.message,
                       .delay = step.delay,
-                      .failure_transport = retried ? std::string{} : step.transport});
+                      .failure_transport = retried ? std::string{} : parked_in});
 }
 
-void Courier::give_back(const Hop& hop) {
-    worker_.bus->log().warn(named(hop) + " is given back, since " + in_quotes(hop.step.transport) +
-                            " did not take it before the worker stopped");
+void Courier::give_back(const Hop& hop, const std::string& reason) {
+    worker_.bus->log().warn(named(hop) + " is given back, since " + reason);
     hop.lane->requeue(hop.message.envelope);
-    --hop.lane->held;
+    const std::size_t was_held = hop.failed_attempts > 0 ? 1 : 0;
+    hop.lane->held -= was_held;
     const std::lock_guard lock{worker_.counters_mutex};
+    ++worker_.counters.given_back;
     --worker_.counters.in_flight;
-    --worker_.counters.held;
+    worker_.counters.held -= was_held;
+}
+
+void Courier::give_back_at_stop(const Hop& hop) {
+    give_back(hop, in_quotes(hop.step.transport) + " did not take it before the worker stopped");
 }
 
 bool Courier::try_held() {
@@ -153,8 +231,6 @@ bool Courier::try_held() {
             continue;
         }
         if (attempt(*hop)) {
-            arrived(*hop);
-            --hop->lane->held;
             round.erase(hop);
             released_.ring_one();
         } else {
@@ -198,7 +274,7 @@ void Courier::finish() {
         left.swap(held_);
     }
     for (const Hop& hop : left) {
-        give_back(hop);
+        give_back_at_stop(hop);
     }
 }
 

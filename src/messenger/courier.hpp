@@ -6,9 +6,13 @@
 #include "worker_state.hpp"
 
 #include <cstddef>
+#include <exception>
+#include <functional>
 #include <list>
+#include <map>
 #include <mutex>
 #include <stop_token>
+#include <string>
 
 namespace consoomer::detail::messaging {
 
@@ -19,18 +23,21 @@ struct Hop {
     Failure failure{};
     Step step{};
     std::size_t failed_attempts = 0;
+    /// One of its steps has been refused for good, so it does not wait for the next to be put right.
+    bool refused = false;
 };
 
 /// Takes messages to their next step, and acks each only once it has arrived. What does not arrive is held, unacked,
-/// so that handlers can go on with other messages. Thread-safe.
+/// so that handlers can go on with other messages. A step that is refused for good is replaced by another. Thread-safe.
 class Courier {
 public:
-    /// `released` rings when a held message has gone. `abandon` cuts sends short.
-    Courier(WorkerState& worker, Bell& released, std::stop_token abandon)
-        : worker_{worker}, released_{released}, abandon_{std::move(abandon)} {}
+    /// `released` rings when a held message has gone. `abandon` cuts sends short. `fail` ends the run, once a message
+    /// that no place will take has been given back.
+    Courier(WorkerState& worker, Bell& released, std::stop_token abandon, std::function<void(std::exception_ptr)> fail)
+        : worker_{worker}, released_{released}, abandon_{std::move(abandon)}, fail_{std::move(fail)} {}
 
-    /// One attempt on the calling thread. False if the message is held.
-    bool take(Hop hop);
+    /// One attempt on the calling thread.
+    void take(Hop hop);
 
     /// Tries the held messages again and again, with backoff, until `stop`.
     void keep_trying(const std::stop_token& stop);
@@ -39,18 +46,27 @@ public:
     void finish();
 
 private:
+    /// Whether the message is settled.
     bool attempt(Hop& hop);
+    void send(const Hop& hop);
+    /// Whether the step's destination has refused everything for so long that nobody seems to be putting it right.
+    bool keeps_refusing(const Step& step);
     void arrived(const Hop& hop);
-    void give_back(const Hop& hop);
+    void give_back(const Hop& hop, const std::string& reason);
+    void give_back_at_stop(const Hop& hop);
     /// Whether none is left.
     bool try_held();
 
     WorkerState& worker_;
     Bell& released_;
     std::stop_token abandon_;
+    std::function<void(std::exception_ptr)> fail_;
     Bell added_;
+    /// Lets one body at a time out of its temporary file.
+    std::mutex large_body_mutex_;
     std::mutex mutex_;
     std::list<Hop> held_;
+    std::map<std::string, Clock::time_point> refusing_since_;
     bool finished_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include "amqp_backend.hpp"
 #include "bus_state.hpp"
 
+#include <consoomer/detail/message_limits.hpp>
 #include <consoomer/messenger/errors.hpp>
 
 #include <algorithm>
@@ -21,21 +22,33 @@ bool gave_up_before(const Traveller& message) {
     return !messenger::history_of(message.envelope).original_transport.empty();
 }
 
-Step park_undecodable(const Station& from, const Traveller& message, const std::string& reason) {
-    if (from.undecodable_transport.empty()) {
-        return {.undecodable = true};
-    }
-    Headers headers = resendable_headers(message.envelope);
+Envelope passed_on(Content content, ReceivedStamp stamp) {
+    auto mark = std::make_shared<PassedOn>();
+    mark->stamp = std::move(stamp);
+    return EnvelopeAccess::received(std::make_shared<Content>(std::move(content)), std::move(mark));
+}
+
+Envelope passed_on(const Traveller& message, Headers headers) {
+    const Envelope& original = message.envelope;
+    ReceivedStamp stamp = *original.stamp<ReceivedStamp>();
+    stamp.routing_key = first_routing_key(original).value_or("");
+    return passed_on({original.body(), std::move(headers), original.properties()}, std::move(stamp));
+}
+
+/// Parks a message with its stamps as they are, in a queue that Symfony does not read.
+Step set_aside(const Station& from, const Traveller& message, const std::string& reason, Step step) {
+    const Envelope& original = message.envelope;
+    Headers headers = step.packed ? Headers{{std::string{packed_header}, true}} : resendable_headers(original);
     headers.set(std::string{undecodable_header}, clipped_text(reason, longest_error_text));
-    if (!gave_up_before(message)) {
+    if (step.packed || !gave_up_before(message)) {
         headers.set(std::string{original_transport_header}, from.name);
         headers.set(std::string{original_queue_header}, message.queue);
     }
-    return {.kind = Step::Kind::park,
-            .transport = from.undecodable_transport,
-            .envelope =
-                message.envelope.with_headers(std::move(headers)).with(AmqpStamp{.queue = from.undecodable_queue}),
-            .undecodable = true};
+    step.kind = Step::Kind::park;
+    step.envelope = step.packed ? passed_on({packed_metadata(original) + original.body(), std::move(headers), {}}, {})
+                                : passed_on(message, std::move(headers));
+    step.envelope = step.envelope.with(AmqpStamp{.queue = step.side_queue});
+    return step;
 }
 
 } // namespace
@@ -52,7 +65,8 @@ Failure classify_failure(const std::exception_ptr& exception) {
         } else if (dynamic_cast<const messenger::Unrecoverable*>(&error) != nullptr ||
                    dynamic_cast<const Reject*>(&error) != nullptr) {
             failure.kind = Failure::Kind::unrecoverable;
-        } else if (dynamic_cast<const DecodeError*>(&error) != nullptr) {
+        } else if (dynamic_cast<const DecodeError*>(&error) != nullptr &&
+                   dynamic_cast<const UnreadableReply*>(&error) == nullptr) {
             failure.kind = Failure::Kind::undecodable;
         } else if (dynamic_cast<const Cancelled*>(&error) != nullptr) {
             failure.kind = Failure::Kind::cancelled;
@@ -76,19 +90,24 @@ Step after_failure(const Station& from, const Traveller& message, const Failure&
     stamp_error(headers, failure.details);
     stamp_delay(headers, delay);
     stamp_redelivery(headers, message.retry_count + 1, now);
+    fit_errors(headers);
     return {.kind = Step::Kind::retry,
             .transport = from.name,
-            .envelope = message.envelope.with_headers(std::move(headers))
-                            .with(DelayStamp{delay})
-                            .with(AmqpStamp{.queue = message.queue}),
+            .envelope =
+                passed_on(message, std::move(headers)).with(DelayStamp{delay}).with(AmqpStamp{.queue = message.queue}),
             .delay = delay};
 }
 
 Step give_up(const Station& from, const Traveller& message, const Failure& failure, WallTime now) {
-    const std::string reason =
-        failure.kind == Failure::Kind::undecodable ? failure.details.message : why_undecodable(message.envelope);
+    std::string reason = failure.details.message;
+    if (const Unreadable* unreadable = unreadable_of(message.envelope)) {
+        reason = unreadable->reason;
+    } else if (failure.kind != Failure::Kind::undecodable) {
+        reason = why_undecodable(message.envelope);
+    }
     if (failure.kind == Failure::Kind::undecodable || !reason.empty()) {
-        return park_undecodable(from, message, reason);
+        Step step{.transport = from.undecodable_transport, .undecodable = true, .side_queue = from.undecodable_queue};
+        return step.transport.empty() ? step : set_aside(from, message, reason, step);
     }
     if (from.failure_transport.empty()) {
         return {};
@@ -101,15 +120,40 @@ Step give_up(const Station& from, const Traveller& message, const Failure& failu
     stamp_sent_to_failure(headers, from.name);
     stamp_delay(headers, milliseconds{0});
     stamp_redelivery(headers, 0, now);
+    fit_errors(headers);
     return {.kind = Step::Kind::park,
             .transport = from.failure_transport,
-            .envelope = message.envelope.with_headers(std::move(headers))};
+            .envelope = passed_on(message, std::move(headers))};
+}
+
+std::optional<Step> after_refusal(const Station& from, const Traveller& message, const Failure& failure,
+                                  const Step& refused, const std::string& refusal, bool for_its_content, WallTime now) {
+    Step next{.transport = from.name,
+              .undecodable = refused.undecodable,
+              .side_queue = message.queue + std::string{undecodable_suffix}};
+    if (refused.kind != Step::Kind::park) {
+        Step last = give_up(from, message, failure, now);
+        if (last.kind != Step::Kind::reject) {
+            return last;
+        }
+    } else if (refused.side_queue.empty()) {
+        next.transport = from.undecodable_transport;
+        next.side_queue = from.undecodable_queue;
+    } else if (for_its_content && !refused.packed) {
+        next.transport = refused.transport;
+        next.side_queue = refused.side_queue;
+        next.packed = true;
+    } else if (refused.transport == from.name) {
+        return std::nullopt;
+    }
+    return set_aside(from, message, clipped_text(failure.details.message, longest_error_text / 2) + "; " + refusal,
+                     std::move(next));
 }
 
 Step forward_to(const std::string& transport, const Traveller& message) {
-    return {.kind = Step::Kind::forward,
-            .transport = transport,
-            .envelope = message.envelope.with_headers(resendable_headers(message.envelope))};
+    Headers headers = resendable_headers(message.envelope);
+    fit_errors(headers);
+    return {.kind = Step::Kind::forward, .transport = transport, .envelope = passed_on(message, std::move(headers))};
 }
 
 std::size_t crashes_of(const Envelope& suspect) {
@@ -123,7 +167,7 @@ Step to_suspect_queue(const Station& from, const Traveller& message, std::size_t
     headers.set(std::string{crashes_header}, static_cast<std::int64_t>(crashes));
     return {.kind = Step::Kind::suspect,
             .transport = from.name,
-            .envelope = message.envelope.with_headers(std::move(headers))
+            .envelope = passed_on(message, std::move(headers))
                             .with(AmqpStamp{.queue = message.queue + std::string{suspect_suffix}})};
 }
 

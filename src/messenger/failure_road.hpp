@@ -37,6 +37,11 @@ struct Failure {
 
 Failure classify_failure(const std::exception_ptr& exception);
 
+/// Null unless the transport found the message too large or deep for a handler.
+inline const Unreadable* unreadable_of(const Envelope& received) {
+    return EnvelopeAccess::delivery(received)->unreadable.get();
+}
+
 /// A message as the road sees it.
 struct Traveller {
     Envelope envelope{};
@@ -49,16 +54,25 @@ struct Step {
     enum class Kind { retry, park, reject, forward, suspect };
 
     Kind kind = Kind::reject;
-    /// What to send there before the original is acked. Both are empty for `reject`.
+    /// What to send there before the original is acked. Both are empty for `reject`. A body that waits in a file is
+    /// still to be appended.
     std::string transport{};
     Envelope envelope{};
     std::chrono::milliseconds delay{0};
     bool undecodable = false;
+    /// For `park`: the `.undecodable` queue that it goes to, if not to the transport's own.
+    std::string side_queue{};
+    /// Its headers and properties travel in its body.
+    bool packed = false;
 };
 
 /// A retry while the strategy allows one, and otherwise `give_up`. `random` is uniform in [0, 1).
 Step after_failure(const Station& from, const Traveller& message, const Failure& failure, WallTime now, double random);
 Step give_up(const Station& from, const Traveller& message, const Failure& failure, WallTime now);
+/// Where a message goes whose step was refused for good. It is never a reject, and nothing if no place is left.
+/// `for_its_content` is whether the refusal was about the message rather than the place.
+std::optional<Step> after_refusal(const Station& from, const Traveller& message, const Failure& failure,
+                                  const Step& refused, const std::string& refusal, bool for_its_content, WallTime now);
 Step forward_to(const std::string& transport, const Traveller& message);
 
 /// The deaths of a process that a message from a suspect queue has seen, its latest delivery included.

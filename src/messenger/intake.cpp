@@ -66,9 +66,17 @@ std::optional<Taken> Intake::within_limit() {
     if (worker_.options.message_limit == 0) {
         return by_priority();
     }
-    const std::lock_guard lock{limit_mutex_};
+    // A thread that is turned away need not be woken: the one that has the reservation sees the same rings.
+    std::size_t reserved = reserved_.load();
+    do {
+        if (reserved == worker_.options.message_limit) {
+            return std::nullopt;
+        }
+    } while (!reserved_.compare_exchange_weak(reserved, reserved + 1));
     auto taken = by_priority();
-    if (taken && ++taken_ == worker_.options.message_limit) {
+    if (!taken) {
+        --reserved_;
+    } else if (++taken_ == worker_.options.message_limit) {
         limit_reached_ = true;
         end();
     }
@@ -87,7 +95,8 @@ std::optional<Taken> Intake::by_priority() {
 std::optional<Envelope> Intake::from(Lane& lane) {
     while (!ended() && lane.held.load() < prefetch_for(worker_.options.threads)) {
         auto envelope = poll(lane);
-        if (!envelope || worker_.options.crash_limit == 0 || !envelope->stamp<ReceivedStamp>()->redelivered) {
+        if (!envelope || worker_.options.crash_limit == 0 || !envelope->stamp<ReceivedStamp>()->redelivered ||
+            unreadable_of(*envelope) != nullptr) {
             return envelope;
         }
         screen(lane, std::move(*envelope));

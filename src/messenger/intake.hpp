@@ -8,7 +8,6 @@
 #include <atomic>
 #include <cstddef>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 
@@ -58,8 +57,9 @@ private:
     std::deque<Lane> lanes_;
     std::atomic<bool> ended_{false};
     std::atomic<bool> limit_reached_{false};
-    std::mutex limit_mutex_;
-    std::size_t taken_ = 0;
+    /// Towards the message limit: those taken, and those plus the ones that threads are looking for.
+    std::atomic<std::size_t> taken_{0};
+    std::atomic<std::size_t> reserved_{0};
     /// One suspect is out at a time, and `resting_` belongs to the thread that has it.
     std::atomic<bool> suspect_out_{false};
     std::vector<Lane*> resting_;

@@ -1,5 +1,7 @@
 #include "memory_broker.hpp"
 
+#include "wire.hpp"
+
 #include <consoomer/detail/text.hpp>
 #include <consoomer/messenger/in_memory.hpp>
 #include <consoomer/messenger/retry_strategy.hpp>
@@ -47,6 +49,12 @@ public:
 
     /// Returns the envelope as it is stored.
     Envelope put(const std::string& transport, Envelope envelope) {
+        if (auto key = first_routing_key(envelope)) {
+            const auto* given = envelope.stamp<AmqpStamp>();
+            AmqpStamp keyed = given != nullptr ? *given : AmqpStamp{};
+            keyed.routing_key = std::move(key);
+            envelope = envelope.with(std::move(keyed));
+        }
         EnvelopeAccess::release_delivery(envelope);
         const auto* address = envelope.stamp<AmqpStamp>();
         const auto* delay = envelope.stamp<DelayStamp>();
@@ -112,8 +120,11 @@ struct Consumer {
 
 class MemoryDelivery final : public Delivery {
 public:
-    MemoryDelivery(std::shared_ptr<Consumer> consumer, MemoryBroker::Message message)
-        : consumer_{std::move(consumer)}, message_{std::move(message)} {}
+    /// Takes the queue's first message. It keeps the node, so that giving it back cannot fail for want of memory.
+    MemoryDelivery(std::shared_ptr<Consumer> consumer, MemoryBroker::Queue& queue, ReceivedStamp received)
+        : consumer_{std::move(consumer)}, queue_{queue}, node_{queue.ready.extract(queue.ready.begin())} {
+        stamp = std::move(received);
+    }
     MemoryDelivery(const MemoryDelivery&) = delete;
     MemoryDelivery& operator=(const MemoryDelivery&) = delete;
     ~MemoryDelivery() override { settle(Settlement::requeue); }
@@ -128,12 +139,12 @@ public:
         --metrics.unacked;
         if (how == Settlement::requeue) {
             ++metrics.requeued;
-            ++message_.deliveries;
-            broker.queues[stamp.queue].ready.emplace(message_.place, message_);
+            ++node_.mapped().deliveries;
+            queue_.ready.insert(std::move(node_));
         } else {
             MemoryBroker::Record& record = broker.records[consumer_->transport];
             ++(how == Settlement::ack ? metrics.acked : metrics.rejected);
-            MemoryBroker::remember(how == Settlement::ack ? record.acked : record.rejected, message_.envelope);
+            MemoryBroker::remember(how == Settlement::ack ? record.acked : record.rejected, node_.mapped().envelope);
         }
         if (how == Settlement::requeue || stamp.queue != consumer_->transport) {
             broker.ring();
@@ -143,7 +154,8 @@ public:
 
 private:
     std::shared_ptr<Consumer> consumer_;
-    MemoryBroker::Message message_;
+    MemoryBroker::Queue& queue_;
+    decltype(MemoryBroker::Queue::ready)::node_type node_;
     bool settled_ = false;
 };
 
@@ -187,16 +199,18 @@ public:
         if (queue_.empty() || (one_at_a_time_ && metrics.unacked > 0)) {
             return std::nullopt;
         }
-        auto& ready = broker_.queues[queue_].ready;
-        if (ready.empty()) {
+        MemoryBroker::Queue& queue = broker_.queues[queue_];
+        if (queue.ready.empty()) {
             return std::nullopt;
         }
-        const MemoryBroker::Message message = std::move(ready.extract(ready.begin()).mapped());
-        auto delivery = std::make_shared<MemoryDelivery>(consumer_, message);
-        delivery->stamp = {.queue = queue_,
-                           .redelivered = message.deliveries > 0,
-                           .delivery_count = message.deliveries,
-                           .delivery_tag = ++metrics.received};
+        const MemoryBroker::Message message = queue.ready.begin()->second;
+        auto delivery = std::make_shared<MemoryDelivery>(
+            consumer_, queue,
+            ReceivedStamp{.queue = queue_,
+                          .routing_key = first_routing_key(message.envelope).value_or(""),
+                          .redelivered = message.deliveries > 0,
+                          .delivery_count = message.deliveries,
+                          .delivery_tag = ++metrics.received});
         ++metrics.unacked;
         metrics.health.last_activity = std::chrono::system_clock::now();
         return EnvelopeAccess::received(EnvelopeAccess::content(message.envelope), std::move(delivery));

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <string_view>
 
@@ -11,11 +10,34 @@ namespace consoomer::detail::messaging {
 
 inline constexpr std::size_t php_json_depth = 512;
 
-/// Whether the text begins with one of those brackets. nlohmann would skip a byte order mark, and stop at a NUL.
-inline bool opens_with(std::string_view text, std::string_view brackets) {
+/// Whether the text begins with one of those brackets and nests no deeper than PHP reads, which is settled before a
+/// parser allocates anything. nlohmann would also skip a byte order mark, and stop at a NUL.
+inline bool within_php_limits(std::string_view text, std::string_view brackets) {
     const std::size_t start = text.find_first_not_of(" \t\r\n");
-    return start != std::string_view::npos && brackets.find(text[start]) != std::string_view::npos &&
-           text.find('\0') == std::string_view::npos;
+    if (start == std::string_view::npos || brackets.find(text[start]) == std::string_view::npos) {
+        return false;
+    }
+    std::size_t depth = 0;
+    bool quoted = false;
+    bool escaped = false;
+    for (const char c : text) {
+        if (c == '\0') {
+            return false;
+        }
+        if (quoted) {
+            quoted = escaped || c != '"';
+            escaped = !escaped && c == '\\';
+        } else if (c == '"') {
+            quoted = true;
+        } else if (c == '[' || c == '{') {
+            if (++depth >= php_json_depth) {
+                return false;
+            }
+        } else if ((c == ']' || c == '}') && depth-- == 0) {
+            return false;
+        }
+    }
+    return true;
 }
 
 /// Copying or printing a value recurses, so this also guards our own stack.
@@ -36,21 +58,15 @@ inline bool nests_within(const nlohmann::json& value, std::size_t depth) {
 
 /// A discarded value unless PHP would parse the text.
 inline nlohmann::json parse_like_php(std::string_view text, std::string_view brackets) {
-    if (opens_with(text, brackets)) {
-        if (auto value = nlohmann::json::parse(text, nullptr, false); nests_within(value, php_json_depth - 1)) {
-            return value;
-        }
+    if (!within_php_limits(text, brackets)) {
+        return nlohmann::json::value_t::discarded;
     }
-    return nlohmann::json::value_t::discarded;
+    return nlohmann::json::parse(text, nullptr, false);
 }
 
-/// The same verdict, without building the value where the text is too flat to be too deep.
+/// The same verdict, without building the value.
 inline bool parses_like_php(std::string_view text, std::string_view brackets) {
-    const auto opened = std::ranges::count_if(text, [](char c) { return c == '[' || c == '{'; });
-    if (static_cast<std::size_t>(opened) >= php_json_depth) {
-        return !parse_like_php(text, brackets).is_discarded();
-    }
-    return opens_with(text, brackets) && nlohmann::json::accept(text);
+    return within_php_limits(text, brackets) && nlohmann::json::accept(text);
 }
 
 } // namespace consoomer::detail::messaging

@@ -187,7 +187,9 @@ std::optional<Field> Placeholders::variable(std::string_view expression) {
     if (!value || *value == Field{}) {
         return value;
     }
-    return process(processor, as_text(*value).value_or(""), rest);
+    Field result = process(processor, as_text(*value).value_or(""), rest);
+    spend(result.text().value_or("").size());
+    return result;
 }
 
 Field Placeholders::process(std::string_view processor, const std::string& text, std::string_view expression) {

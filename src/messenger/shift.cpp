@@ -1,12 +1,17 @@
 #include "shift.hpp"
 
+#include "handling_scope.hpp"
+#include "stoppable_thread.hpp"
+
 #include <consoomer/detail/text.hpp>
 #include <consoomer/detail/trace_scope.hpp>
 #include <consoomer/retry_policy.hpp>
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <fstream>
 #include <utility>
 
@@ -32,24 +37,34 @@ std::size_t resident_bytes() {
     return resident_pages * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
 }
 
-/// Requests a stop on `source` when `wait` has passed since `armed` was requested, unless it is destroyed first.
-std::jthread fuse(std::stop_source source, std::stop_token armed, Duration wait) {
-    return std::jthread{[source = std::move(source), armed = std::move(armed), wait](const std::stop_token& defused) {
-        std::stop_source either;
-        const std::stop_callback on_armed{armed, [&] { either.request_stop(); }};
-        const std::stop_callback on_defused{defused, [&] { either.request_stop(); }};
-        sleep_unless_stopped(longest_wait, either.get_token());
-        if (sleep_unless_stopped(wait, defused) && !defused.stop_requested()) {
-            std::stop_source{source}.request_stop();
-        }
-    }};
+/// Requests a stop on `source` when `wait` has passed since `armed` was requested, unless it is destroyed first. A run
+/// ends only if this works, so its thread allocates nothing.
+StoppableThread fuse(const Log& log, std::stop_source source, std::stop_token armed, Duration wait) {
+    return {"consoomer-timer", log,
+            [source = std::move(source), armed = std::move(armed), wait](const std::stop_token& defused) {
+                Bell bell;
+                const std::stop_callback on_armed{armed, [&bell] { bell.ring_all(); }};
+                const std::stop_callback on_defused{defused, [&bell] { bell.ring_all(); }};
+                std::optional<Clock::time_point> due;
+                for (std::uint64_t seen = bell.rings(); !defused.stop_requested(); seen = bell.rings()) {
+                    if (!due && armed.stop_requested()) {
+                        due = deadline_after(wait);
+                    }
+                    if (due && Clock::now() >= *due) {
+                        std::stop_source{source}.request_stop();
+                        return;
+                    }
+                    bell.wait(seen, due);
+                }
+            }};
 }
 
 } // namespace
 
 Shift::Shift(WorkerState& worker)
     : worker_{worker}, handlers_{worker.bus->handlers_for(&worker)},
-      courier_{worker, work_bell_, abandoned_.get_token()},
+      courier_{worker, work_bell_, abandoned_.get_token(),
+               [this](std::exception_ptr error) { fail_with(std::move(error)); }},
       intake_{worker, handlers_, work_bell_, courier_, abandoned_.get_token()}, desks_(worker.options.threads) {}
 
 Shift::~Shift() {
@@ -60,37 +75,56 @@ Shift::~Shift() {
 
 messenger::RunResult Shift::run(const std::stop_token& stop) {
     const std::stop_callback on_stop{stop, [this] { begin_to_stop(StopReason::requested); }};
+    const Log& log = worker_.bus->log();
     {
-        const std::jthread deadline = fuse(abandoned_, stopping_.get_token(), worker_.options.shutdown_timeout);
-        std::jthread courier{[this](const std::stop_token& done) { courier_.keep_trying(done); }};
+        const StoppableThread deadline = fuse(log, abandoned_, stopping_.get_token(), worker_.options.shutdown_timeout);
         const std::stop_callback on_abandoned{abandoned_.get_token(), [this] { supervisor_bell_.ring_all(); }};
+        std::optional<StoppableThread> courier;
+        std::optional<StoppableThread> rights;
         try {
+            courier.emplace("consoomer-held", log,
+                            [this](const std::stop_token& done) { or_fail([&] { courier_.keep_trying(done); }); });
+            if (!worker_.sends_to_queues_of.empty()) {
+                rights.emplace("consoomer-check", log,
+                               [this](const std::stop_token& done) { or_fail([&] { check_rights(done); }); });
+            }
             start_threads();
             supervise();
         } catch (...) {
             fail_with(std::current_exception());
-            intake_.give_back_prefetched();
+            or_fail([this] { intake_.give_back_prefetched(); });
         }
+        rights.reset();
         wait_for_threads(std::nullopt);
         wait_for_threads(deadline_after(last_moment));
-        courier.request_stop();
-        courier.join();
-        courier_.finish();
+        courier.reset();
+        or_fail([this] { courier_.finish(); });
     }
     wind_down();
     const std::lock_guard lock{mutex_};
     return {.reason = reason_.value_or(StopReason::requested), .still_running = at_work_.load()};
 }
 
+void Shift::check_rights(const std::stop_token& stop) {
+    for (const std::string& name : worker_.sends_to_queues_of) {
+        worker_.bus->transports().sender(name)->check_right_to_send_to_queues(stop);
+    }
+}
+
 void Shift::start_threads() {
+    // Handlers are the program's code, and the processes that they start inherit their thread's mask.
+    sigset_t callers_mask;
+    pthread_sigmask(SIG_SETMASK, nullptr, &callers_mask);
+    threads_.reserve(desks_.size());
     for (Desk& desk : desks_) {
         ++at_work_;
         try {
-            threads_.emplace_back([this, &desk] {
+            threads_.push_back(start_thread("consoomer-work", worker_.bus->log(), [this, &desk, callers_mask] {
+                pthread_sigmask(SIG_SETMASK, &callers_mask, nullptr);
                 work(desk, true);
                 --at_work_;
                 supervisor_bell_.ring_all();
-            });
+            }));
         } catch (...) {
             --at_work_;
             throw;
@@ -164,25 +198,42 @@ void Shift::wait_for_threads(std::optional<Clock::time_point> deadline) {
     }
 }
 
-void Shift::wind_down() {
+void Shift::give_back_unfinished() {
     for (Desk& desk : desks_) {
-        const std::lock_guard lock{desk.mutex};
-        if (desk.taken) {
-            worker_.bus->log().warn("a handler on " + in_quotes(desk.taken->lane->station().name) +
+        std::unique_lock lock{desk.mutex};
+        const std::optional<Taken> taken = std::exchange(desk.taken, std::nullopt);
+        lock.unlock();
+        if (taken) {
+            worker_.bus->log().warn("a handler on " + in_quotes(taken->lane->station().name) +
                                     " outlasted the shutdown_timeout, so its message is given back");
-            desk.taken->lane->requeue(desk.taken->envelope);
+            taken->lane->requeue(taken->envelope);
+            const std::lock_guard counting{worker_.counters_mutex};
+            ++worker_.counters.given_back;
         }
     }
+}
+
+void Shift::close_lanes() {
     std::stop_source begun;
     begun.request_stop();
     const std::stop_source overdue;
-    const std::jthread deadline = fuse(overdue, begun.get_token(), closing_time);
+    const StoppableThread deadline = fuse(worker_.bus->log(), overdue, begun.get_token(), closing_time);
     for (Lane& lane : intake_.lanes()) {
         try {
             lane.close(overdue.get_token());
         } catch (const Error& error) {
             worker_.bus->log().warn("while closing " + in_quotes(lane.station().name) + ": " + error.what());
         }
+    }
+}
+
+void Shift::wind_down() {
+    or_fail([this] { give_back_unfinished(); });
+    or_fail([this] { close_lanes(); });
+    if (at_work_.load() == 0) { // what an exception dropped has gone back with its envelope
+        const std::lock_guard lock{worker_.counters_mutex};
+        worker_.counters.given_back += std::exchange(worker_.counters.in_flight, 0);
+        worker_.counters.held = 0;
     }
     if (const std::lock_guard lock{mutex_}; error_) {
         std::rethrow_exception(error_);
@@ -210,13 +261,17 @@ void Shift::handle(Desk& desk, const Taken& taken) {
     const Envelope& envelope = taken.envelope;
     const auto put_on_desk = [&desk](std::optional<Taken> what) {
         const std::lock_guard lock{desk.mutex};
-        desk.taken = std::move(what);
+        return std::exchange(desk.taken, std::move(what)).has_value();
     };
     Label label;
     std::exception_ptr exception;
     std::optional<Clock::time_point> started;
+    bool about_another = false;
     put_on_desk(taken);
     try {
+        if (const Unreadable* unreadable = unreadable_of(envelope)) {
+            throw DecodeError{unreadable->reason};
+        }
         label = read_label(envelope.headers());
         const Handler& handler = handler_for(label.type, envelope);
         const std::shared_ptr<const void> message = decode_body(envelope.body(), handler);
@@ -227,19 +282,30 @@ void Shift::handle(Desk& desk, const Taken& taken) {
                                          .stopping = stopping_.get_token(),
                                          .abandoned = abandoned_.get_token()};
         started = Clock::now();
-        traced_handle(worker_.bus->tracer(), context.transport, envelope,
-                      [&] { call(handler, message.get(), context, 0); });
+        HandlingScope scope{envelope}; // NOLINT(misc-const-correctness): the bus changes it
+        try {
+            traced_handle(worker_.bus->tracer(), context.transport, envelope,
+                          [&] { call(handler, message.get(), context, 0); });
+        } catch (...) {
+            about_another = scope.is_about_another(std::current_exception());
+            throw;
+        }
     } catch (...) {
         exception = std::current_exception();
     }
-    put_on_desk(std::nullopt);
+    const bool given_back = !put_on_desk(std::nullopt);
     if (started) {
         const auto elapsed = Clock::now() - *started;
         const std::lock_guard lock{worker_.counters_mutex};
         worker_.counters.handler_time.record(elapsed);
     }
     if (exception) {
-        settle_failed(taken, label, exception);
+        Failure failure = classify_failure(exception);
+        if (about_another &&
+            (failure.kind == Failure::Kind::undecodable || failure.kind == Failure::Kind::unrecoverable)) {
+            failure.kind = Failure::Kind::ordinary;
+        }
+        settle_failed(taken, label, std::move(failure), given_back);
     } else {
         settle_handled(taken, label);
     }
@@ -285,15 +351,16 @@ void Shift::settle_handled(const Taken& taken, const Label& label) {
     }
 }
 
-void Shift::settle_failed(const Taken& taken, const Label& label, const std::exception_ptr& exception) {
+void Shift::settle_failed(const Taken& taken, const Label& label, Failure failure, bool given_back) {
     Lane& lane = *taken.lane;
-    Hop hop{&lane, lane.traveller(taken.envelope, label.retry_count), classify_failure(exception)};
+    Hop hop{&lane, lane.traveller(taken.envelope, label.retry_count), std::move(failure)};
     const bool cancelled = hop.failure.kind == Failure::Kind::cancelled && stopping_.stop_requested();
     if (cancelled && lane.has_suspects() && !abandoned_.stop_requested()) { // a requeue would look like a death
         hop.step = to_suspect_queue(lane.station(), hop.message, crashes_of(taken.envelope));
     } else if (cancelled || abandoned_.stop_requested()) {
         lane.requeue(taken.envelope);
         const std::lock_guard lock{worker_.counters_mutex};
+        worker_.counters.given_back += given_back ? 0 : 1;
         --worker_.counters.in_flight;
         return;
     } else if (const std::string& other = worker_.options.forward_unhandled_to;

@@ -47,11 +47,23 @@ private:
     [[nodiscard]] const Handler& handler_for(std::string_view type, const Envelope& envelope) const;
     void call(const Handler& handler, const void* message, const messenger::Context& context, std::size_t depth) const;
     void settle_handled(const Taken& taken, const Label& label);
-    void settle_failed(const Taken& taken, const Label& label, const std::exception_ptr& exception);
+    void settle_failed(const Taken& taken, const Label& label, Failure failure, bool given_back);
     void fail_with(std::exception_ptr error);
+    /// Runs `action`, and makes what it throws the error that ends the run.
+    template <class Action>
+    void or_fail(Action action) noexcept {
+        try {
+            action();
+        } catch (...) {
+            fail_with(std::current_exception());
+        }
+    }
+    void check_rights(const std::stop_token& stop);
     void start_threads();
     void supervise();
     void wait_for_threads(std::optional<Clock::time_point> deadline);
+    void give_back_unfinished();
+    void close_lanes();
     void wind_down();
 
     WorkerState& worker_;

@@ -3,6 +3,7 @@
 #include "amqp_backend.hpp"
 #include "memory_broker.hpp"
 
+#include <consoomer/detail/dsn_text.hpp>
 #include <consoomer/detail/text.hpp>
 #include <consoomer/dsn.hpp>
 
@@ -83,31 +84,34 @@ Options amqp_defaults(const messenger::Config& config, std::size_t threads) {
     return base;
 }
 
-/// An SQL DSN without the options that do not choose the table.
-std::string table_of(const std::string& dsn) {
-    const std::size_t query = dsn.find('?');
-    const std::string with_default = dsn + (query == std::string::npos ? "?" : "&") + "table_name=messenger_messages";
-    std::string table = dsn.substr(0, query);
-    for (const char* name : {"table_name=", "dbname=", "host=", "hostaddr=", "port=", "service="}) {
-        if (const std::size_t at = with_default.find(name, std::min(query, dsn.size())); at != std::string::npos) {
-            table += '&' + with_default.substr(at, with_default.find('&', at) - at);
-        }
-    }
-    return table;
+/// Whether the lists have a broker in common.
+bool overlap(const ConnectionOptions& one, const ConnectionOptions& other) {
+    const auto address = [](const Host& host) {
+        constexpr std::uint16_t plain_port = 5672;
+        constexpr std::uint16_t tls_port = 5671;
+        const std::uint16_t port = host.port.value_or(plain_port);
+        return std::pair{canonical_host(host.name), port == tls_port ? plain_port : port};
+    };
+    return std::ranges::find_first_of(one.hosts, other.hosts, {}, address, address) != one.hosts.end();
 }
 
-bool in_one_place(const messenger::TransportInfo& one, const messenger::TransportInfo& other) {
+bool in_one_place(const messenger::TransportInfo& one, const messenger::TransportInfo& other, const SqlSchemes& sql) {
     if (one.amqp && other.amqp) {
-        return one.amqp->connection.hosts == other.amqp->connection.hosts &&
+        return overlap(one.amqp->connection, other.amqp->connection) &&
                one.amqp->connection.vhost == other.amqp->connection.vhost;
     }
     if (one.kind == TransportKind::sql && other.kind == TransportKind::sql) {
-        return table_of(one.sql_dsn) == table_of(other.sql_dsn);
+        return sql.identify_table(one.sql_dsn) == sql.identify_table(other.sql_dsn);
     }
     return one.name == other.name;
 }
 
 } // namespace
+
+std::string canonical_host(std::string_view name) {
+    const std::string host = dsn::lower_case(name);
+    return host == "127.0.0.1" || host == "::1" ? "localhost" : host;
+}
 
 TransportRegistry::TransportRegistry(messenger::Config config, messenger::TransportFactory sql)
     : config_{std::move(config)}, sql_{std::move(sql.schemes_)}, memory_{make_memory_broker()} {
@@ -149,11 +153,15 @@ void TransportRegistry::check_names() const {
 
 /// Also gives the config's failure transport to those that name none.
 void TransportRegistry::check_failure_roads() {
-    const auto road_from = [this](const std::string& start) {
+    std::map<std::string_view, const TransportConfig*> by_name;
+    for (const TransportConfig& transport : config_.transports) {
+        by_name.emplace(transport.name, &transport);
+    }
+    const auto road_from = [&by_name](const std::string& start, const std::set<std::string>& known_to_end) {
         std::set<std::string> visited;
         std::string path = in_quotes(start);
-        for (std::string name = start; !name.empty();) {
-            const TransportConfig& transport = find(name);
+        for (std::string name = start; !name.empty() && !known_to_end.contains(name);) {
+            const TransportConfig& transport = *by_name.at(name);
             visited.insert(name);
             name = transport.failure_transport;
             path += " to " + in_quotes(name);
@@ -164,10 +172,11 @@ void TransportRegistry::check_failure_roads() {
         }
         return visited;
     };
+    std::set<std::string> ending;
     for (const TransportConfig& transport : config_.transports) {
-        road_from(transport.name);
+        ending.merge(road_from(transport.name, ending));
     }
-    const std::set<std::string> common_road = road_from(config_.failure_transport);
+    const std::set<std::string> common_road = road_from(config_.failure_transport, {});
     for (TransportConfig& transport : config_.transports) {
         if (transport.failure_transport.empty() && !common_road.contains(transport.name)) {
             transport.failure_transport = config_.failure_transport;
@@ -251,12 +260,14 @@ std::unique_ptr<Backend> TransportRegistry::open(std::string_view name, std::siz
 }
 
 Backend* TransportRegistry::sender(std::string_view name) {
-    const std::lock_guard lock{mutex_};
-    auto found = senders_.find(name);
-    if (found == senders_.end()) {
-        found = senders_.emplace(name, open(name, 1, {})).first;
+    std::unique_lock lock{mutex_};
+    if (const auto found = senders_.find(name); found != senders_.end()) {
+        return found->second.get();
     }
-    return found->second.get();
+    lock.unlock(); // reading the DSN may log
+    std::unique_ptr<Backend> opened = open(name, 1, {});
+    const std::lock_guard again{mutex_};
+    return senders_.try_emplace(std::string{name}, std::move(opened)).first->second.get();
 }
 
 Backend* TransportRegistry::json_sender(std::string_view name) {
@@ -270,7 +281,7 @@ Backend* TransportRegistry::json_sender(std::string_view name) {
 }
 
 bool TransportRegistry::share_a_queue(std::string_view one, std::string_view other) {
-    if (sender(one) == nullptr || sender(other) == nullptr || !in_one_place(describe(one), describe(other))) {
+    if (sender(one) == nullptr || sender(other) == nullptr || !in_one_place(describe(one), describe(other), sql_)) {
         return false;
     }
     const std::vector<std::string> queues = sender(one)->queues();

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,8 @@ inline constexpr std::string_view crashes_header = "X-Consoomer-Crashes";
 // These describe an undecodable message, whose stamps may be the very thing that is wrong and so stay as they are.
 inline constexpr std::string_view original_transport_header = "X-Consoomer-Original-Transport";
 inline constexpr std::string_view undecodable_header = "X-Consoomer-Undecodable";
+// Marks a parked message whose headers and properties no transport would take, and which are in its body instead.
+inline constexpr std::string_view packed_header = "X-Consoomer-Packed";
 
 inline constexpr std::size_t longest_error_text = 4000;
 
@@ -46,12 +49,24 @@ std::string why_undecodable(const Envelope& envelope);
 /// Valid UTF-8 of at most `longest` bytes, cut at a character boundary.
 std::string clipped_text(std::string_view text, std::size_t longest);
 
-// Each appends to a stamp's list, which stays bounded in entries and in bytes.
+/// Unless the headers name a bus already.
 void stamp_bus_name(Headers& headers, const std::string& name);
+
+// Each appends to a stamp's list, which stays bounded in entries and in bytes.
 void stamp_delay(Headers& headers, std::chrono::milliseconds delay);
 void stamp_redelivery(Headers& headers, std::size_t retry_count, WallTime now);
 void stamp_error(Headers& headers, const messenger::ErrorDetails& error);
 void stamp_sent_to_failure(Headers& headers, const std::string& transport);
+
+/// Cuts the history of errors until the headers fit what any sender may give a broker. Where the other headers leave
+/// no room, a short form of the latest error stays.
+void fit_errors(Headers& headers);
+
+/// The routing key that a received or stored message was first sent with, if it is known.
+std::optional<std::string> first_routing_key(const Envelope& envelope);
+
+/// One line of JSON with the message's headers, properties and routing key, whatever they hold.
+std::string packed_metadata(const Envelope& envelope);
 
 /// The headers without what the broker added or would act on twice, and without our count of crashes.
 Headers resendable_headers(const Envelope& envelope);

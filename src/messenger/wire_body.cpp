@@ -34,16 +34,19 @@ const char* unreadable_number(const Json& value) {
     return nullptr;
 }
 
-/// Empty lists by their path, in which all elements of a list count as one, since they share a C++ type.
-using EmptyLists = std::map<std::string, std::vector<Json*>>;
+/// Empty lists by the number of their path, in which all elements of a list count as one, since they share a C++ type.
+using EmptyLists = std::map<std::size_t, std::vector<Json*>>;
+/// From a path's number and a key, to the number of the longer path.
+using PathNumbers = std::map<std::pair<std::size_t, std::string_view>, std::size_t>;
 
-void find_empty_lists(Json& value, const std::string& path, EmptyLists& found) {
+void find_empty_lists(Json& value, std::size_t path, PathNumbers& paths, EmptyLists& found) {
     if (value.is_array() && value.empty()) {
         found[path].push_back(&value);
     } else if (value.is_structured()) {
         for (auto child = value.begin(); child != value.end(); ++child) {
             if (child->is_structured()) {
-                find_empty_lists(*child, path + '/' + (value.is_object() ? child.key() : ""), found);
+                const std::string_view key = value.is_object() ? std::string_view{child.key()} : std::string_view{};
+                find_empty_lists(*child, paths.try_emplace({path, key}, paths.size() + 1).first->second, paths, found);
             }
         }
     }
@@ -86,7 +89,8 @@ std::shared_ptr<const void> decode_with_empty_maps(const Handler& handler, Json&
                 throw;
             }
             if (first) {
-                find_empty_lists(message, "", lists);
+                PathNumbers paths;
+                find_empty_lists(message, 0, paths, lists);
             }
             const auto mended = std::erase_if(lists, [&](const auto& entry) {
                 if (probes_left == 0) {

@@ -1,6 +1,7 @@
 #include "php_json.hpp"
 #include "wire.hpp"
 
+#include <consoomer/detail/message_limits.hpp>
 #include <consoomer/detail/route_headers.hpp>
 #include <consoomer/detail/text.hpp>
 #include <consoomer/errors.hpp>
@@ -59,7 +60,10 @@ Json parse_entries(const StampClass& stamp, std::string_view text) {
 
 Json entries_of(const Headers& headers, const StampClass& stamp) {
     Json entries = parse_entries(stamp, headers.text(stamp.header()).value_or("[]"));
-    return entries.is_discarded() ? Json::array() : entries;
+    if (entries.is_discarded()) {
+        return Json::array();
+    }
+    return entries;
 }
 
 std::string text_in(const Json& entry, const char* field) {
@@ -104,6 +108,33 @@ std::string rfc3339(WallTime time) {
     return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S+00:00", &utc)};
 }
 
+Json error_entry(std::string_view exception_class, std::string_view message, std::size_t longest) {
+    constexpr std::size_t longest_class = 255;
+    return {{"exceptionClass", clipped_text(exception_class, std::min(longest, longest_class))},
+            {"exceptionCode", 0},
+            {error_stamp.field, clipped_text(message, longest)},
+            {"flattenException", nullptr}};
+}
+
+/// False too if a broker would refuse them for another reason than their size.
+bool fit_a_broker(const Headers& headers) {
+    try {
+        checked_size(headers);
+        return true;
+    } catch (const InvalidArgument&) {
+        return false;
+    }
+}
+
+/// PHP's own serializer keeps the stamps in the body, which it writes in base64 if it is not UTF-8.
+bool holds_php_failure(const Envelope& envelope) {
+    const std::string& body = envelope.body();
+    const auto holds = [&body](const StampClass& stamp) { return body.find(stamp.name) != std::string::npos; };
+    return !envelope.headers().contains("type") &&
+           (body.starts_with("TzozNjpc") ||
+            (body.starts_with("O:") && (holds(failure_stamp) || holds(redelivery_stamp))));
+}
+
 bool added_in_transit(std::string_view name) {
     return is_added_by_broker(name) || name.starts_with(route_header::prefix) || name == "CC" || name == "BCC" ||
            name == crashes_header;
@@ -118,6 +149,9 @@ Label read_label(const Headers& headers) {
                           "'serializer: messenger.transport.symfony_serializer'"};
     }
     for (const TableEntry& header : headers) {
+        if (header.name == packed_header) {
+            throw DecodeError{"its headers are packed into the first line of its body, since they could not be sent"};
+        }
         if (!header.name.starts_with(stamp_prefix)) {
             continue;
         }
@@ -165,7 +199,9 @@ std::string clipped_text(std::string_view text, std::size_t longest) {
 }
 
 void stamp_bus_name(Headers& headers, const std::string& name) {
-    append(headers, bus_name_stamp, {{bus_name_stamp.field, name}});
+    if (entries_of(headers, bus_name_stamp).empty()) {
+        append(headers, bus_name_stamp, {{bus_name_stamp.field, name}});
+    }
 }
 
 void stamp_delay(Headers& headers, std::chrono::milliseconds delay) {
@@ -177,19 +213,41 @@ void stamp_redelivery(Headers& headers, std::size_t retry_count, WallTime now) {
 }
 
 void stamp_error(Headers& headers, const messenger::ErrorDetails& error) {
-    constexpr std::size_t longest_class = 255;
-    const std::string exception_class = clipped_text(error.exception_class, longest_class);
-    const std::string message = clipped_text(error.message, longest_error_text);
+    Json entry = error_entry(error.exception_class, error.message, longest_error_text);
     Json entries = entries_of(headers, error_stamp);
-    if (!entries.empty() && text_in(entries.back(), "exceptionClass") == exception_class &&
-        text_in(entries.back(), error_stamp.field) == message) {
+    const auto same = [&](const char* field) { return text_in(entries.back(), field) == text_in(entry, field); };
+    if (entries.empty() || !same("exceptionClass") || !same(error_stamp.field)) {
+        append(headers, error_stamp, std::move(entries), std::move(entry));
+    }
+}
+
+void fit_errors(Headers& headers) {
+    if (fit_a_broker(headers)) {
         return;
     }
-    append(headers, error_stamp, std::move(entries),
-           {{"exceptionClass", exception_class},
-            {"exceptionCode", 0},
-            {error_stamp.field, message},
-            {"flattenException", nullptr}});
+    const Json entries = entries_of(headers, error_stamp);
+    if (entries.empty()) {
+        return;
+    }
+    const std::string exception_class = text_in(entries.back(), "exceptionClass");
+    const std::string message = text_in(entries.back(), error_stamp.field);
+    for (const std::size_t longest : {longest_error_text, std::size_t{200}}) {
+        headers.set(error_stamp.header(), Json::array({error_entry(exception_class, message, longest)}).dump());
+        if (fit_a_broker(headers)) {
+            return;
+        }
+    }
+}
+
+std::optional<std::string> first_routing_key(const Envelope& envelope) {
+    if (const auto* address = envelope.stamp<AmqpStamp>(); address != nullptr && address->routing_key) {
+        return address->routing_key;
+    }
+    const auto* received = envelope.stamp<ReceivedStamp>();
+    if (received == nullptr || (received->exchange.empty() && received->routing_key.empty())) {
+        return std::nullopt;
+    }
+    return received->routing_key;
 }
 
 void stamp_sent_to_failure(Headers& headers, const std::string& transport) {
@@ -231,6 +289,10 @@ History history_of(const Envelope& envelope) {
 }
 
 Envelope with_fresh_count(const Envelope& failed) {
+    if (holds_php_failure(failed)) {
+        throw InvalidArgument{"the message is in PHP's own format, with its failure recorded in its body, so PHP would "
+                              "drop it at its next failure; retry it with messenger:failed:retry"};
+    }
     Headers headers = resendable_headers(failed);
     for (const StampClass& stamp : {delay_stamp, redelivery_stamp, failure_stamp, message_id_stamp}) {
         headers.erase(stamp.header());
@@ -238,10 +300,19 @@ Envelope with_fresh_count(const Envelope& failed) {
     for (const std::string_view name : {original_queue_header, original_transport_header, undecodable_header}) {
         headers.erase(name);
     }
+    fit_errors(headers);
+    if (!fit_a_broker(headers)) { // a message that was sent at the limit has no room even for the short form
+        Headers without_errors = headers;
+        if (without_errors.erase(error_stamp.header()) && fit_a_broker(without_errors)) {
+            headers = std::move(without_errors);
+        }
+    }
     Properties properties = failed.properties();
     properties.expiration.reset();
     properties.user_id.reset();
-    return Envelope{failed.body(), std::move(headers), std::move(properties)};
+    const Envelope fresh{failed.body(), std::move(headers), std::move(properties)};
+    auto key = first_routing_key(failed);
+    return key ? fresh.with(AmqpStamp{.routing_key = std::move(key)}) : fresh;
 }
 
 } // namespace consoomer::messenger

@@ -28,6 +28,34 @@ const Backend& queue_behind(TransportRegistry& transports, const std::string& na
     }
 }
 
+/// A transport that only PHP can use is no queue of ours.
+bool share_a_usable_queue(TransportRegistry& transports, const std::string& one, const std::string& other) {
+    try {
+        return transports.share_a_queue(one, other);
+    } catch (const InvalidArgument&) {
+        return false;
+    }
+}
+
+/// The AMQP transports on which the station's ordinary steps go through the default exchange. A delayed retry does so
+/// only in that its queue is declared with it as the dead-letter exchange.
+void add_queue_senders(std::set<std::string>& names, const TransportRegistry& transports, const Station& station,
+                       const messenger::WorkerOptions& options) {
+    if (const auto amqp = transports.describe(station.name).amqp) {
+        const messenger::RetryStrategy& strategy = station.retry_strategy;
+        const bool declares_retry_queues = amqp->topology.auto_setup && amqp->delay.strategy != DelayStrategy::ladder;
+        if (options.crash_limit > 0 ||
+            (strategy.max_retries > 0 && (strategy.delay.count() == 0 || declares_retry_queues))) {
+            names.insert(station.name);
+        }
+    }
+    for (const std::string& name : {station.undecodable_transport, options.forward_unhandled_to}) {
+        if (!name.empty() && transports.describe(name).amqp) {
+            names.insert(name);
+        }
+    }
+}
+
 Station station_for(TransportRegistry& transports, const std::string& name) {
     transports.require_workable(name);
     const messenger::TransportInfo info = transports.describe(name);
@@ -44,9 +72,12 @@ Station station_for(TransportRegistry& transports, const std::string& name) {
             queue_behind(transports, station.undecodable_transport, "the failure transport of " + in_quotes(name));
         station.undecodable_queue = backend.queues().front() + std::string{undecodable_suffix};
     }
-    if (!info.failure_transport.empty() && transports.share_a_queue(name, info.failure_transport)) {
-        throw InvalidArgument{in_quotes(name) + " and its failure transport " + in_quotes(info.failure_transport) +
-                              " are the same queue, so a failed message would go round for ever; give each its own"};
+    for (std::string later = info.failure_transport; !later.empty(); later = transports.find(later).failure_transport) {
+        if (share_a_usable_queue(transports, name, later)) {
+            throw InvalidArgument{
+                in_quotes(name) + " and its failure transport " + in_quotes(later) +
+                " are the same queue, so a failed message would go round for ever; give each its own"};
+        }
     }
     return station;
 }
@@ -115,9 +146,21 @@ void add(WorkerState& worker, std::vector<Function>& list, Function function, co
 class ShiftScope {
 public:
     explicit ShiftScope(WorkerState& worker) : worker_{worker} {
-        const auto lock = lock_idle(worker, "start a run");
-        worker.shift = shift_ = std::make_shared<Shift>(worker);
-        worker.running = true;
+        std::shared_ptr<Shift> earlier; // it holds the user's objects, so it goes outside the lock
+        {
+            const auto lock = lock_idle(worker, "start a run");
+            earlier.swap(worker.shift);
+            worker.running = true;
+        }
+        try {
+            shift_ = std::make_shared<Shift>(worker); // it may log
+        } catch (...) {
+            const std::lock_guard lock{worker.mutex};
+            worker.running = false;
+            throw;
+        }
+        const std::lock_guard lock{worker.mutex};
+        worker.shift = shift_;
         if (worker.stop_requested) {
             shift_->begin_to_stop(messenger::StopReason::requested);
         }
@@ -127,11 +170,14 @@ public:
 
     ~ShiftScope() {
         const std::lock_guard lock{worker_.mutex};
-        for (const Lane& lane : shift_->lanes()) {
-            Metrics last = lane.metrics();
-            last.health.blocked = false;
-            last.breaker = CircuitState::closed;
-            add_deliveries(worker_.earlier_deliveries[lane.station().name], last);
+        try {
+            for (const Lane& lane : shift_->lanes()) {
+                Metrics last = lane.metrics();
+                last.health.blocked = false;
+                last.breaker = CircuitState::closed;
+                add_deliveries(worker_.earlier_deliveries[lane.station().name], last);
+            }
+        } catch (const std::bad_alloc&) { // NOLINT(bugprone-empty-catch): it costs only these figures
         }
         worker_.running = false;
         worker_.stop_requested = false;
@@ -154,6 +200,7 @@ WorkerState::WorkerState(std::shared_ptr<BusState> its_bus, messenger::WorkerOpt
     check(options, bus->transports());
     for (const std::string& name : options.transports) {
         stations.push_back(station_for(bus->transports(), name));
+        add_queue_senders(sends_to_queues_of, bus->transports(), stations.back(), options);
     }
 }
 
@@ -265,8 +312,8 @@ WorkerMetrics Worker::metrics() const {
     for (const auto& [name, earlier] : state_->earlier_deliveries) {
         add_deliveries(all.transports[name], earlier);
     }
-    all.health.connected = state_->running;
-    if (state_->running) {
+    all.health.connected = state_->running && state_->shift;
+    if (all.health.connected) {
         for (const Lane& lane : state_->shift->lanes()) {
             const Metrics part = lane.metrics();
             Metrics& sum = all.transports[lane.station().name];

@@ -7,6 +7,8 @@
 
 #include <memory>
 #include <mutex>
+#include <set>
+#include <string>
 #include <vector>
 
 namespace consoomer::detail::messaging {
@@ -26,6 +28,8 @@ struct WorkerState {
     const messenger::WorkerOptions options;
     /// One for each of `options.transports`.
     std::vector<Station> stations;
+    /// The AMQP transports on which it needs the right to send to one queue.
+    std::set<std::string> sends_to_queues_of;
 
     // These change only while no shift has a thread, so the threads read them without a lock.
     std::shared_ptr<const Handler> catch_all;
@@ -41,7 +45,7 @@ struct WorkerState {
     mutable std::mutex mutex;
     bool running = false;
     bool stop_requested = false;
-    /// The current shift, or the last one if a handler outlasted it.
+    /// The current shift once it is open, or the last one if a handler outlasted it.
     std::shared_ptr<Shift> shift;
     /// The deliveries of earlier shifts, by transport.
     std::map<std::string, Metrics> earlier_deliveries;

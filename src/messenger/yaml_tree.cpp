@@ -2,14 +2,17 @@
 
 #include <consoomer/detail/text.hpp>
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <charconv>
 #include <cstdint>
 #include <fstream>
 #include <set>
+#include <sstream>
 #include <system_error>
 #include <utility>
 
@@ -48,20 +51,63 @@ const char* unseen_cause(std::string_view text) {
     return text.find('\t') != std::string_view::npos ? "; the file has tabs, and YAML is indented with spaces" : "";
 }
 
+/// Refuses a text before yaml-cpp builds too much from it. That includes a token that no value starts with, such as a
+/// stray comma, which yaml-cpp never consumes and so reads as empty documents without end.
+class ParseLimits final : public YAML::EventHandler {
+public:
+    static void check(const std::string& text) {
+        std::istringstream in{text};
+        YAML::Parser parser{in};
+        ParseLimits limits;
+        while (parser.HandleNextDocument(limits)) {
+        }
+    }
+
+    void OnDocumentStart(const YAML::Mark& mark) override {
+        if (std::exchange(document_start_, mark.pos) == mark.pos) {
+            throw YAML::ParserException{mark, "no value can start here; look for a stray comma or bracket"};
+        }
+    }
+    void OnNull(const YAML::Mark& mark, YAML::anchor_t /*anchor*/) override { count(mark); }
+    void OnAlias(const YAML::Mark& mark, YAML::anchor_t /*anchor*/) override { count(mark); }
+    void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t /*anchor*/,
+                  const std::string& /*value*/) override {
+        count(mark, tag);
+    }
+    void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t /*anchor*/,
+                         YAML::EmitterStyle::value /*style*/) override {
+        count(mark, tag);
+    }
+    void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t /*anchor*/,
+                    YAML::EmitterStyle::value /*style*/) override {
+        count(mark, tag);
+    }
+    void OnDocumentEnd() override {}
+    void OnSequenceEnd() override {}
+    void OnMapEnd() override {}
+
+private:
+    /// A `%TAG` directive can make every tag as long as the file.
+    void count(const YAML::Mark& mark, std::string_view tag = {}) {
+        constexpr std::size_t most_nodes = 200'000;
+        constexpr std::size_t longest_tag = 255;
+        if (++nodes_ > most_nodes || tag.size() > longest_tag) {
+            throw YAML::ParserException{mark, "it has over 200,000 keys and values, or a tag of over 255 bytes"};
+        }
+    }
+
+    int document_start_ = -1;
+    std::size_t nodes_ = 0;
+};
+
 class Converter {
 public:
     explicit Converter(std::string file) : file_{std::move(file)} {}
 
     YamlNode convert(const YAML::Node& source, const YAML::Mark& mark, const std::string& path, std::size_t depth) {
-        // Aliases can make a small file endless or huge.
-        constexpr std::size_t deepest = 64;
-        constexpr std::size_t most_bytes = std::size_t{16} << 20U;
         YamlNode node{.location = file_ + ":" + std::to_string(mark.line + 1) + (path.empty() ? "" : ": " + path)};
-        bytes_ += sizeof(YamlNode) + node.location.size() + source.Scalar().size();
-        if (depth > deepest || bytes_ > most_bytes) {
-            throw InvalidArgument{file_ + ": with its aliases expanded, it is over 64 levels deep or 16 MiB large"};
-        }
         const std::string& tag = source.Tag();
+        spend(sizeof(YamlNode) + node.location.size() + tag.size() + source.Scalar().size(), depth);
         const bool quoted = tag == "!" || tag == "tag:yaml.org,2002:str";
         if (!quoted && tag != "?") {
             node.tag = tag;
@@ -81,18 +127,38 @@ public:
     }
 
 private:
+    /// Aliases can make a small file endless or huge.
+    void spend(std::size_t bytes, std::size_t depth) {
+        constexpr std::size_t deepest = 64;
+        constexpr std::size_t most_bytes = std::size_t{16} << 20U;
+        bytes_ += bytes;
+        if (depth > deepest || bytes_ > most_bytes) {
+            throw InvalidArgument{file_ + ": with its aliases expanded, it is over 64 levels deep or 16 MiB large"};
+        }
+    }
+
+    void merge(YamlNode& map, std::vector<YamlNode>& merged, std::size_t depth) {
+        for (const YamlNode& entry : map.entries()) {
+            spend(entry.key.size() + 1, depth);
+        }
+        std::ranges::move(map.children, std::back_inserter(merged));
+    }
+
     void convert_map(const YAML::Node& source, YamlNode& node, const std::string& path, std::size_t depth) {
         std::set<std::string> keys;
         std::vector<YamlNode> merged;
         for (const auto& entry : source) {
             const std::string& key = entry.first.Scalar();
+            spend(key.size(), depth);
             const std::string step = (path.empty() ? "" : ".") + printable(key.substr(0, 120));
             YamlNode child = convert(entry.second, entry.first.Mark(), key == "<<" ? path : path + step, depth + 1);
             child.key = key;
-            if (key == "<<") {
-                for (const YamlNode& map : child.kind == YamlNode::Kind::list ? child.children : std::vector{child}) {
-                    merged.insert(merged.end(), map.entries().begin(), map.entries().end());
+            if (key == "<<" && child.kind == YamlNode::Kind::list) {
+                for (YamlNode& map : child.children) {
+                    merge(map, merged, depth);
                 }
+            } else if (key == "<<") {
+                merge(child, merged, depth);
             } else if (keys.insert(key).second) {
                 node.children.push_back(std::move(child));
             } else {
@@ -156,13 +222,15 @@ std::optional<Field> yaml_number(std::string_view text) {
 
 std::string read_small_file(const std::filesystem::path& file) {
     constexpr std::size_t largest = std::size_t{1} << 20U;
-    std::string text(largest + 1, '\0');
+    std::string text;
     std::ifstream in{file, std::ios::binary};
-    if (!in.read(text.data(), static_cast<std::streamsize>(text.size())) && !in.eof()) {
-        throw InvalidArgument{"cannot read " + printable(file.string()) + ": " +
-                              std::generic_category().message(errno)};
+    for (std::array<char, 4096> part{}; text.size() <= largest && !in.eof();) {
+        if (!in.read(part.data(), part.size()) && !in.eof()) {
+            throw InvalidArgument{"cannot read " + printable(file.string()) + ": " +
+                                  std::generic_category().message(errno)};
+        }
+        text.append(part.data(), static_cast<std::size_t>(in.gcount()));
     }
-    text.resize(static_cast<std::size_t>(in.gcount()));
     if (text.size() > largest) {
         throw InvalidArgument{printable(file.string()) + " is larger than 1 MiB"};
     }
@@ -173,6 +241,7 @@ YamlNode read_yaml(const std::filesystem::path& file) {
     const std::string name = printable(file.string());
     const std::string text = read_small_file(file);
     try {
+        ParseLimits::check(text);
         std::vector<YAML::Node> documents = YAML::LoadAll(text);
         const auto filled = std::ranges::count_if(documents, [](const YAML::Node& node) { return !node.IsNull(); });
         if (filled != 1) {

@@ -4,6 +4,7 @@
 #include <consoomer/transport.hpp>
 
 #include <chrono>
+#include <condition_variable>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -121,6 +122,7 @@ void report(Samples samples, const messenger::WorkerMetrics& metrics) {
     samples.counter("undecodable", metrics.undecodable, "Parked or rejected messages that could not be decoded.");
     samples.counter("rejected", metrics.rejected, "Messages given up with no failure transport to go to.");
     samples.counter("forwarded", metrics.forwarded, "Messages with no handler that were passed on.");
+    samples.counter("given_back", metrics.given_back, "Messages taken, and returned to their queue as they were.");
     samples.gauge("in_flight", metrics.in_flight, "Messages taken and not yet settled.");
     samples.gauge("held", metrics.held, "Messages waiting for a transport that does not take their next step.");
     samples.health(metrics.health);
@@ -142,18 +144,54 @@ struct detail::MetricSources : std::enable_shared_from_this<MetricSources> {
         auto source = [=, snapshot = std::move(snapshot)](Families& families) {
             report(Samples{families, prefix, {{label, name}}}, snapshot());
         };
-        if (const std::lock_guard lock{mutex}; !sources.emplace(key, std::move(source)).second) {
+        const auto entry = std::make_shared<Source>(Source{.collect = std::move(source)});
+        if (const std::lock_guard lock{mutex}; !sources.emplace(key, entry).second) {
             throw InvalidArgument{"the collector has a " + label + " named " + in_quotes(name) +
                                   "; choose another name"};
         }
-        return {nullptr, [self = shared_from_this(), key](void*) {
-                    const std::lock_guard lock{self->mutex};
+        return {nullptr, [self = shared_from_this(), key, entry](void*) {
+                    std::unique_lock lock{self->mutex};
                     self->sources.erase(key);
+                    self->unused.wait(lock, [&] { return !entry->busy; });
+                    const auto removed = std::exchange(entry->collect, nullptr);
+                    lock.unlock(); // it holds the program's objects
                 }};
     }
 
+    /// The snapshot functions are the program's, so they run with no lock held, each on one thread at a time.
+    void collect(Families& families) {
+        std::unique_lock lock{mutex};
+        for (const auto all = sources; const auto& [key, source] : all) {
+            unused.wait(lock, [&busy = source->busy] { return !busy; });
+            if (!source->collect) {
+                continue;
+            }
+            source->busy = true;
+            lock.unlock();
+            std::exception_ptr error;
+            try {
+                source->collect(families);
+            } catch (...) {
+                error = std::current_exception();
+            }
+            lock.lock();
+            source->busy = false;
+            unused.notify_all();
+            if (error) {
+                std::rethrow_exception(error);
+            }
+        }
+    }
+
+    struct Source {
+        /// Empty once it is removed.
+        std::function<void(Families&)> collect{};
+        bool busy = false;
+    };
+
     std::mutex mutex;
-    std::map<std::pair<std::string, std::string>, std::function<void(Families&)>> sources;
+    std::condition_variable unused;
+    std::map<std::pair<std::string, std::string>, std::shared_ptr<Source>> sources;
 };
 
 PrometheusCollector::PrometheusCollector() : sources_{std::make_shared<detail::MetricSources>()} {}
@@ -179,12 +217,7 @@ PrometheusCollector::Registration PrometheusCollector::add(const std::string& na
 
 std::vector<MetricFamily> PrometheusCollector::Collect() const {
     Families families;
-    {
-        const std::lock_guard lock{sources_->mutex};
-        for (const auto& [key, source] : sources_->sources) {
-            source(families);
-        }
-    }
+    sources_->collect(families);
     std::vector<MetricFamily> result;
     result.reserve(families.size());
     for (auto& [name, family] : families) {

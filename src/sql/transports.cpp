@@ -3,6 +3,10 @@
 #include "dsn.hpp"
 #include "queue.hpp"
 
+#include <consoomer/detail/dsn_text.hpp>
+
+#include <filesystem>
+
 namespace consoomer::sql {
 
 namespace {
@@ -18,11 +22,33 @@ std::unique_ptr<consoomer::detail::Backend> open_queue(const messenger::Transpor
     return std::make_unique<detail::Queue>(parse_dsn(whole_dsn(transport, config), {.logger = config.logger}));
 }
 
+std::string identify_table(const std::string& dsn) {
+    const Options options = parse_dsn(dsn);
+    const Database& database = options.database;
+    std::string table = consoomer::detail::dsn::lower_case(options.table_name);
+    if (database.driver == Driver::sqlite) {
+        std::error_code error;
+        const auto file = std::filesystem::weakly_canonical(std::filesystem::absolute(database.name, error), error);
+        return table + '\n' + (error ? database.name : file.string());
+    }
+    const auto parameter = [&database](const char* name, const std::string& otherwise) {
+        const auto found = database.parameters.find(name);
+        return found != database.parameters.end() ? found->second : otherwise;
+    };
+    const std::string host = parameter("hostaddr", database.host);
+    const bool local_socket = host.empty() || host.starts_with('/');
+    return (table.find('.') == std::string::npos ? "public." : "") + table + '\n' +
+           (local_socket ? "localhost" : consoomer::detail::messaging::canonical_host(host)) + '\n' +
+           (database.port.empty() ? "5432" : database.port) + '\n' +
+           (database.name.empty() ? database.user : database.name) + '\n' + parameter("service", "") + '\n' +
+           parameter("options", ""); // which may set the search path
+}
+
 } // namespace
 
 messenger::TransportFactory transports() {
-    return messenger::TransportFactory{
-        consoomer::detail::messaging::SqlSchemes{.names = detail::schemes(), .resolve = whole_dsn, .open = open_queue}};
+    return messenger::TransportFactory{consoomer::detail::messaging::SqlSchemes{
+        .names = detail::schemes(), .resolve = whole_dsn, .open = open_queue, .identify_table = identify_table}};
 }
 
 } // namespace consoomer::sql

@@ -1,4 +1,4 @@
-option(CONSOOMER_FUZZ "Build fuzz_dsn and fuzz_frames with libFuzzer, ASan and UBSan; needs Clang" OFF)
+option(CONSOOMER_FUZZ "Build the fuzz targets with libFuzzer, ASan and UBSan; needs Clang" OFF)
 
 # Without CONSOOMER_FUZZ, a target is an ordinary test that replays its corpus. With it, the target compiles the few
 # SOURCES that it needs by itself, so that they alone are instrumented.
@@ -27,3 +27,21 @@ consoomer_add_fuzz_target(dsn
 consoomer_add_fuzz_target(frames
     SOURCES src/amqp/frame_reader.cpp src/amqp/field_codec.cpp src/amqp/field.cpp
     LINK fmt rabbitmq-c)
+
+if(CONSOOMER_WITH_MESSENGER)
+    # An ordinary build has compiled their sources already.
+    if(CONSOOMER_FUZZ)
+        set(yaml_links yaml-cpp)
+        set(stamps_links nlohmann_json)
+    else()
+        set(yaml_links consoomer::messenger)
+        set(stamps_links consoomer::messenger)
+    endif()
+    consoomer_add_fuzz_target(yaml
+        SOURCES src/messenger/config_yaml.cpp src/messenger/placeholders.cpp src/messenger/yaml_tree.cpp
+                src/amqp/field.cpp
+        LINK ${yaml_links})
+    consoomer_add_fuzz_target(stamps
+        SOURCES src/messenger/wire_body.cpp src/messenger/wire_stamps.cpp src/amqp/field.cpp
+        LINK ${stamps_links})
+endif()

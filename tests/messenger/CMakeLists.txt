@@ -1,5 +1,5 @@
 consoomer_add_test(messenger_tests
-    SOURCES bus_test.cpp config_test.cpp failure_road_test.cpp wire_test.cpp worker_test.cpp
+    SOURCES bus_test.cpp config_test.cpp failure_road_test.cpp limits_test.cpp wire_test.cpp worker_test.cpp
     LINK consoomer::messenger LABELS unit threads)
 
 consoomer_add_program(crashing_worker SOURCES crashing_worker.cpp LINK consoomer::messenger)

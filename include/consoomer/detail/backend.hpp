@@ -3,11 +3,13 @@
 #include <consoomer/envelope.hpp>
 #include <consoomer/metrics.hpp>
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace consoomer::detail {
@@ -42,6 +44,15 @@ public:
 
     virtual void setup(const std::stop_token& stop) = 0;
 
+    // These three matter only where queues must be declared and rights granted.
+    /// Creates the queues that have the names of the transport's own plus `suffix`.
+    virtual void setup_side_queues(std::string_view /*suffix*/, const std::stop_token& /*stop*/) {}
+    /// Creates what sends with these delays to each of the transport's own queues need.
+    virtual void setup_retries(const std::vector<std::chrono::milliseconds>& /*delays*/,
+                               const std::stop_token& /*stop*/) {}
+    /// Throws, naming the right, if the server forbids sends with an `AmqpStamp::queue`. An outage is no error here.
+    virtual void check_right_to_send_to_queues(const std::stop_token& /*stop*/) {}
+
     /// Returns once the message is confirmed or committed. Honours `DelayStamp` and `AmqpStamp::queue`, which may name
     /// a queue beside the transport's own. Throws `InvalidArgument` only for a message that it can never take.
     virtual void send(Envelope envelope, const std::stop_token& stop) = 0;
@@ -51,6 +62,7 @@ public:
 
     /// The next message, with a `ReceivedStamp`, if one is at hand. Never waits on the network. Throws, once, each
     /// failure to reach the server, and goes on trying with backoff. An error that is not retryable ends the worker.
+    /// A message that is too large or deep for a handler is handed out as `Delivery::unreadable`.
     virtual std::optional<Envelope> poll() = 0;
 
     /// Gives back what `poll` has not handed out, and stops ringing. The rest can still be settled.

@@ -118,12 +118,18 @@ public:
     void send(std::string_view transport, const Envelope& envelope, const std::stop_token& stop = {});
 
     /// Sends `with_fresh_count(failed)` to the transport and the one queue that it came from, and returns that
-    /// transport's name. If PHP parked it and the transport has several queues, it goes to the exchange. Throws as
-    /// `send` does, and `InvalidArgument` if the message names no transport. Removing the original is the caller's job.
+    /// transport's name. Removing the original is the caller's job. Throws as those two do, and `InvalidArgument` if
+    /// the message names no transport, or none of its several queues, as one that PHP parked does not.
     std::string send_back(const Envelope& failed, const std::stop_token& stop = {});
+    /// The same, but a message that names none of its transport's queues goes to `queue`, unless that is empty.
+    std::string send_back_to(const Envelope& failed, std::string_view queue, const std::stop_token& stop = {});
 
     /// Declares a transport's exchange, queues and bindings, or creates its table.
     void setup(std::string_view transport, const std::stop_token& stop = {});
+    /// Also creates all that a worker of the transport would declare, so that one with `auto_setup=0` needs no right to
+    /// configure: the queues of every retry delay within `max_retries`, the `.suspect` and `.undecodable` queues, and
+    /// the failure transport with its `.undecodable` queues.
+    void setup_for_worker(std::string_view transport, const std::stop_token& stop = {});
     /// Sets up every transport and returns their names. One of a scheme that we lack is passed over, with a warning.
     std::vector<std::string> setup_all(const std::stop_token& stop = {});
 

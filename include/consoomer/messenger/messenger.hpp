@@ -12,5 +12,6 @@
 #include <consoomer/messenger/transport_factory.hpp>
 #include <consoomer/messenger/worker.hpp>
 #include <consoomer/stop_on_signal.hpp>
+#include <consoomer/transport.hpp>
 
 #include <nlohmann/json.hpp>

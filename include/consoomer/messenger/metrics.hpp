@@ -34,6 +34,8 @@ struct WorkerMetrics {
     std::map<std::string, Metrics> transports{};
     /// `connected` while it runs and every transport that it works is; `blocked` if any transport is.
     Health health{};
+    /// Taken, and returned to their queue as they were, as when the worker stops.
+    std::uint64_t given_back = 0;
 };
 
 } // namespace consoomer::messenger

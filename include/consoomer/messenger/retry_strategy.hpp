@@ -11,6 +11,8 @@ namespace consoomer::messenger {
 struct RetryStrategy {
     /// The longest that a broker holds a message back: ten years.
     static constexpr std::chrono::milliseconds longest_delay{315'360'000'000};
+    /// How many different delays the jitter makes of each.
+    static constexpr int jitter_levels = 4;
 
     std::size_t max_retries = 3;
     /// Before the first retry.
@@ -29,7 +31,6 @@ struct RetryStrategy {
             return {};
         }
         const auto cap = max_delay.count() > 0 ? std::min(max_delay, longest_delay) : longest_delay;
-        constexpr int jitter_levels = 4;
         const double level = std::floor(random * jitter_levels) + 1;
         const double shift = jitter * ((2 * level / jitter_levels) - 1);
         const double wait =

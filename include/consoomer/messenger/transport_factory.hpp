@@ -6,19 +6,26 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace consoomer::detail::messaging {
 
-/// Neither function does I/O. Both throw `InvalidArgument` for a wrong DSN or option; the bus adds where it came from.
+/// No function contacts a server. All throw `InvalidArgument` for a wrong DSN or option; the bus adds where it came
+/// from.
 struct SqlSchemes {
     /// In lower case, without `://`.
     std::vector<std::string> names{};
     /// One DSN that says everything: the database, with the transport's options in its query.
     std::function<std::string(const messenger::TransportConfig&, const messenger::Config&)> resolve{};
     std::function<std::unique_ptr<Backend>(const messenger::TransportConfig&, const messenger::Config&)> open{};
+    /// The same text for all resolved DSNs that lead to one table, as far as they show.
+    std::function<std::string(const std::string& dsn)> identify_table{};
 };
+
+/// One spelling for a host's name and for the loopback addresses.
+std::string canonical_host(std::string_view name);
 
 class TransportRegistry;
 

@@ -58,7 +58,8 @@ struct Outcome {
     std::string error{};
     /// For a retry: how long until the next attempt.
     std::chrono::milliseconds delay{0};
-    /// For a failure: the transport that has it now; empty if it was rejected.
+    /// For a failure: the transport that has it now, plus `.undecodable` if it is in that queue beside the
+    /// transport's own; empty if it was rejected.
     std::string failure_transport{};
 };
 
@@ -74,7 +75,7 @@ struct RunResult {
 ///
 /// A message is acked when its handler returns. When the handler throws, the message goes back to its queue after a
 /// delay, and once its retries end to the failure transport; it is acked only after that step is confirmed. See
-/// `Unrecoverable` and `Recoverable`. A `DecodeError` parks it as undecodable.
+/// `Unrecoverable` and `Recoverable`. A `DecodeError` parks it as undecodable, unless it is about another message.
 ///
 /// Add handlers, middleware and callbacks before `run()`: during it, that throws `InvalidArgument`. With several
 /// threads they are all called concurrently.
@@ -114,7 +115,8 @@ public:
 
     /// Blocks until `stop`, `stop()` or a limit. Then it takes no more messages, lets handlers finish within the
     /// `shutdown_timeout`, and gives back the rest. It outlives outages, and throws, after stopping in the same way,
-    /// only for a permanent error such as a refused login. It may be called again, but not twice at once.
+    /// only for a permanent error such as a refused login, a missing right, or a message that no queue will take.
+    /// It may be called again, but not twice at once.
     RunResult run(const std::stop_token& stop = {});
 
     /// For tests, on `in-memory://` transports only: works on this thread until no message is ready, and says how many

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <consoomer/detail/thread.hpp>
+
+#include <functional>
+#include <stop_token>
+#include <thread>
+#include <utility>
+
+namespace consoomer::detail::messaging {
+
+/// Like `std::jthread`, but started by `start_thread`.
+class StoppableThread {
+public:
+    StoppableThread(const char* name, Log log, std::function<void(const std::stop_token&)> run)
+        : thread_{start_thread(name, std::move(log), [run = std::move(run), stop = stop_.get_token()] { run(stop); })} {
+    }
+    StoppableThread(const StoppableThread&) = delete;
+    StoppableThread& operator=(const StoppableThread&) = delete;
+    ~StoppableThread() {
+        stop_.request_stop();
+        thread_.join();
+    }
+
+private:
+    std::stop_source stop_;
+    std::thread thread_;
+};
+
+} // namespace consoomer::detail::messaging
