@@ -42,7 +42,8 @@ endmacro()
 
 macro(_consoomer_provide_rabbitmq_c)
     _consoomer_find_or_fetch(rabbitmq-c TARGETS rabbitmq::rabbitmq rabbitmq::rabbitmq-static
-        GITHUB alanxz/rabbitmq-c COMMIT 800d57c9ca7352181167ec3c6aba66b8518c321c # v0.16.0
+        # v0.16.0, and the later fixes to amqp_decode_properties and amqp_decode_bytes (GHSA-jgjf-7fwf-f3c7)
+        GITHUB alanxz/rabbitmq-c COMMIT 1bb1b9b1b7bc69eede6295e95fa9527c731f0798
         SET BUILD_STATIC_LIBS=ON INSTALL_STATIC_LIBS=ON ENABLE_SSL_SUPPORT=OFF
             BUILD_API_DOCS=OFF BUILD_EXAMPLES=OFF BUILD_TOOLS=OFF)
 endmacro()
