@@ -46,12 +46,13 @@ std::optional<Failure> Handshake::advance(Method method, FrameWriter& output) {
         return std::nullopt;
     }
     if (method.id == AMQP_CONNECTION_CLOSE_METHOD) {
-        return refusal(method.as<amqp_connection_close_t>());
+        const auto& close = method.as<amqp_connection_close_t>();
+        return close.reply_code == AMQP_FRAME_ERROR ? explained(refusal(close)) : refusal(close);
     }
     return Failure::connection(stage_, "the peer broke the order of the AMQP handshake");
 }
 
-std::optional<Failure> Handshake::log_in(const amqp_connection_start_t& start, FrameWriter& output) const {
+std::optional<Failure> Handshake::log_in(const amqp_connection_start_t& start, FrameWriter& output) {
     const bool external = tls_->sasl_method == SaslMethod::external;
     const std::string mechanism = external ? "EXTERNAL" : "PLAIN";
     const std::string offered{as_text(start.mechanisms)};
@@ -69,7 +70,19 @@ std::optional<Failure> Handshake::log_in(const amqp_connection_start_t& start, F
     if (!output.method(0, AMQP_CONNECTION_START_OK_METHOD, &start_ok)) {
         return Failure::connection(stage_, "the user, password and connection_name do not fit a frame", false);
     }
+    sent_password_ = !external;
     return std::nullopt;
+}
+
+Failure Handshake::explained(Failure failure) const {
+    // The rest of the login's frame takes a few hundred bytes.
+    constexpr std::size_t long_password = AMQP_FRAME_MIN_SIZE - 600;
+    failure.stage = stage_;
+    if (stage_ == ConnectStage::login && sent_password_ && connection_->password.size() > long_password) {
+        failure.message += "; the password is probably too long: RabbitMQ hangs up on a login of more than 8192 bytes "
+                           "(4096 before 4.1), so use a shorter token, or raise the broker's initial_frame_max";
+    }
+    return failure;
 }
 
 std::optional<Failure> Handshake::open_vhost(const amqp_connection_tune_t& tune, FrameWriter& output) {

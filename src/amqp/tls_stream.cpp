@@ -97,8 +97,9 @@ private:
         SSL_CTX_set_read_ahead(context, 1);
         SSL_CTX_set_default_read_buffer_len(context, std::size_t{64} << 10U);
         SSL_CTX_set_verify(context, options.verify ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, nullptr);
-        // OpenSSL would ask at the terminal for the passphrase of an encrypted key.
-        SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
+        // With no passphrase at all, OpenSSL would ask for one at the terminal.
+        passphrase_ = options.key_passphrase;
+        SSL_CTX_set_default_passwd_cb_userdata(context, passphrase_.data());
         const bool trusts =
             options.cacert.empty()
                 ? require(SSL_CTX_set_default_verify_paths(context) == 1, "the system's CAs cannot be read")
@@ -112,7 +113,9 @@ private:
                        "ssl_cert " + in_quotes(options.cert) + " is not a readable PEM file") &&
                require(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) == 1 &&
                            SSL_CTX_check_private_key(context) == 1,
-                       "ssl_key " + in_quotes(key) + " is not the readable, unencrypted PEM key of ssl_cert");
+                       "ssl_key " + in_quotes(key) + " is not the readable PEM key of ssl_cert, or " +
+                           (passphrase_.empty() ? "is encrypted and needs ssl_key_passphrase"
+                                                : "ssl_key_passphrase is wrong"));
     }
 
     bool expect_name(const std::string& host) {
@@ -164,6 +167,7 @@ private:
     }
 
     std::unique_ptr<SSL, decltype(&SSL_free)> ssl_{nullptr, SSL_free};
+    std::string passphrase_;
     bool verify_;
     std::string setup_error_;
 };

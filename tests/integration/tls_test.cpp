@@ -1,4 +1,5 @@
 #include "fixture.hpp"
+#include "support/paths.hpp"
 
 #include <cstdlib>
 #include <optional>
@@ -112,6 +113,27 @@ TEST_CASE_METHOD(TlsFixture, "sasl_method=external logs in with the client certi
 TEST_CASE_METHOD(TlsFixture, "a client certificate that the broker does not trust fails for good") {
     Transport transport{secure(pinned + "&sasl_method=external" + client_certificate("stranger"))};
     CHECK_FALSE(thrown<ConnectionError>([&] { transport.connect(); }).retryable());
+}
+
+TEST_CASE_METHOD(TlsFixture, "an encrypted key opens with its passphrase, which is never shown") {
+    const TempDir folder;
+    const std::string key = folder.file("client.key");
+    run_checked(
+        {"openssl", "pkey", "-in", certificate("client.key"), "-aes128", "-passout", "pass:s3cret", "-out", key});
+    const std::string query =
+        pinned + "&sasl_method=external&ssl_cert=" + certificate("client.pem") + "&ssl_key=" + key;
+    const Options options = secure(query + "&ssl_key_passphrase=s3cret");
+    check_round_trip(options);
+    CHECK_THAT(to_string(options), !ContainsSubstring("s3cret"));
+    CHECK_FALSE(describe(options).contains("ssl_key_passphrase"));
+
+    for (const std::string wrong : {"", "&ssl_key_passphrase=s3cret2"}) {
+        const auto error = thrown<ConnectionError>([&] { Transport{secure(query + wrong)}.connect(); });
+        CHECK_THAT(error.what(), ContainsSubstring("ssl_key_passphrase") && !ContainsSubstring("s3cret"));
+        CHECK_FALSE(error.retryable());
+    }
+    CHECK_THAT(thrown<InvalidArgument>([&] { (void)secure(query + "&ssl_key_passphrase=x&s3cret=1"); }).what(),
+               !ContainsSubstring("s3cret"));
 }
 
 TEST_CASE_METHOD(TlsFixture, "a CA file that is missing is named on first use") {

@@ -80,7 +80,7 @@ TEST_CASE("Symfony converts six queue arguments to integers, and nothing else", 
                       "&queues[q][binding_arguments][x-delay]=1&exchange[arguments][x-expires]=1");
     CHECK(queues_of(options).at(0).arguments == Table{{"x-max-priority", std::int64_t{9}},
                                                       {"x-message-ttl", std::int64_t{1500}},
-                                                      {"x-queue-version", "2"},
+                                                      {"x-queue-version", std::int64_t{2}},
                                                       {"on", "true"}});
     CHECK(queues_of(options).at(0).binding_arguments == Table{{"x-delay", "1"}});
     CHECK(options.topology.exchange_arguments == Table{{"x-expires", "1"}});

@@ -116,7 +116,8 @@ inline Setting settings_of_query(std::string_view query, Dialect dialect, Warnin
         const std::string_view raw_value = parameter.substr(std::min(raw_key.size() + 1, parameter.size()));
         const std::string place = "parameter " + std::to_string(++position) + " of the DSN's query";
         const std::string key = form_decoded(raw_key, dialect, place);
-        const bool is_password = has(lower_case(key.substr(0, key.find('['))), "passw");
+        const std::string name = lower_case(key.substr(0, key.find('[')));
+        const bool is_password = has(name, "passw") || has(name, "passphrase");
         after_password = after_password || is_password;
         const std::string label = after_password ? place : "option " + in_quotes(key);
 

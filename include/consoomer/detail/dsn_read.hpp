@@ -82,6 +82,12 @@ inline void read_setting(const Setting& setting, Options& options) {
     if (setting.name == "prefetch" || setting.name == "prefetch_count") {
         refuse_unknown(setting, setting.name, {"max_unacked_messages"});
     }
+    if (setting.name == passphrase_option) {
+        if (!setting.is_null()) {
+            read(setting, options.tls.key_passphrase);
+        }
+        return;
+    }
     const bool had_tls = options.tls.enabled;
     read_option(setting.name, setting, options);
     if (had_tls && !options.tls.enabled) {

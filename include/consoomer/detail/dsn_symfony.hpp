@@ -202,7 +202,7 @@ private:
         for (const Setting& part : entry.children) {
             if (part.name == "arguments") {
                 read_unconverted(part, queue.arguments);
-                convert_integers(part, queue.arguments);
+                convert_types(part, queue.arguments);
             } else if (part.name == "binding_arguments") {
                 read_unconverted(part, queue.binding_arguments);
             } else if (part.name == "binding_keys" && !part.is_null() && part.children.empty()) {
@@ -220,11 +220,13 @@ private:
         }
     }
 
-    /// Symfony casts these queue arguments to integers, and no others.
-    static void convert_integers(const Setting& setting, Table& arguments) {
+    /// Symfony casts only some of these, and sends the others as text, which the broker does not honour.
+    static void convert_types(const Setting& setting, Table& arguments) {
         for (const Setting& argument : setting.children) {
-            if (!is_one_of(argument.name, {"x-delay", "x-expires", "x-max-length", "x-max-length-bytes",
-                                           "x-max-priority", "x-message-ttl"})) {
+            if (is_boolean_argument(argument.name)) {
+                arguments.set(argument.name, boolean_argument_of(argument));
+            }
+            if (!is_integer_argument(argument.name)) {
                 continue;
             }
             const std::string text = text_of(argument);
@@ -232,7 +234,9 @@ private:
             if (!real || std::abs(*real) >= 0x1p63) {
                 refuse(argument.label + " takes an integer");
             }
-            arguments.set(argument.name, to_number<std::int64_t>(text).value_or(static_cast<std::int64_t>(*real)));
+            if (!argument.value.integer()) {
+                arguments.set(argument.name, to_number<std::int64_t>(text).value_or(static_cast<std::int64_t>(*real)));
+            }
         }
     }
 

@@ -88,6 +88,9 @@ void for_each_option(Group& options, const Visit& visit) {
     visit("retry_circuit_breaker_success_threshold", retry.circuit_breaker.success_threshold);
 }
 
+/// Left out of the list above, so that nothing prints it.
+inline constexpr std::string_view passphrase_option = "ssl_key_passphrase";
+
 template <Is<QueueOptions> Group, class Visit>
 void for_each_option(Group& queue, const Visit& visit) {
     visit("binding_keys", queue.binding_keys);
@@ -107,6 +110,9 @@ std::vector<std::string_view> option_names() {
     std::vector<std::string_view> names;
     const Group group;
     for_each_option(group, [&names](std::string_view name, const auto&... /*field*/) { names.push_back(name); });
+    if constexpr (Is<Group, Options>) {
+        names.push_back(passphrase_option);
+    }
     return names;
 }
 

@@ -131,6 +131,9 @@ inline void check_tls(const TlsOptions& tls) {
     }
     require(tls.cert.empty() || !tls.key.empty(), "ssl_cert", "needs ssl_key too, which may name the same file");
     require(tls.key.empty() || !tls.cert.empty(), "ssl_key", "needs ssl_cert too, which may name the same file");
+    check_text(tls.key_passphrase, "ssl_key_passphrase");
+    require(tls.key_passphrase.empty() || !tls.key.empty(), "ssl_key_passphrase",
+            "needs ssl_key, the key that it opens");
     require(tls.sasl_method != SaslMethod::external || !tls.cert.empty(), "sasl_method",
             "is external, which logs in with a client certificate; use TLS, and set ssl_cert and ssl_key");
 }

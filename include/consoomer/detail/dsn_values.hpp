@@ -233,13 +233,53 @@ inline const Field& argument_of(const Setting& argument) {
     return argument.value;
 }
 
+/// The arguments of queues and consumers that the broker refuses, or worse ignores, as text.
+inline bool is_integer_argument(std::string_view name) {
+    static constexpr auto names = std::to_array<std::string_view>({"x-consumer-disconnected-timeout",
+                                                                   "x-consumer-timeout",
+                                                                   "x-delay",
+                                                                   "x-delayed-retry-max",
+                                                                   "x-delayed-retry-min",
+                                                                   "x-delivery-limit",
+                                                                   "x-expires",
+                                                                   "x-initial-cluster-size",
+                                                                   "x-max-in-memory-bytes",
+                                                                   "x-max-in-memory-length",
+                                                                   "x-max-length",
+                                                                   "x-max-length-bytes",
+                                                                   "x-max-priority",
+                                                                   "x-message-ttl",
+                                                                   "x-priority",
+                                                                   "x-queue-version",
+                                                                   "x-quorum-initial-group-size",
+                                                                   "x-quorum-target-group-size",
+                                                                   "x-stream-filter-size-bytes",
+                                                                   "x-stream-max-segment-size-bytes"});
+    return std::ranges::find(names, name) != names.end();
+}
+
+inline bool is_boolean_argument(std::string_view name) {
+    return name == "x-single-active-consumer" || name == "x-cancel-on-ha-failover" ||
+           name == "x-stream-match-unfiltered";
+}
+
+inline Field boolean_argument_of(const Setting& argument) {
+    bool flag = false;
+    read(argument, flag);
+    return flag;
+}
+
 /// An argument's value, with a query's plain integers, `true` and `false` converted.
 inline Field converted_argument_of(const Setting& argument) {
     const Field& value = argument_of(argument);
     // The broker takes only text for these, even if it looks like a number.
     const bool is_name = argument.name == "x-dead-letter-exchange" || argument.name == "x-dead-letter-routing-key" ||
                          argument.name == "alternate-exchange";
-    if (!argument.untyped || is_name) {
+    if (is_boolean_argument(argument.name)) {
+        return boolean_argument_of(argument);
+    }
+    // A number that comes from an environment variable is text even in a file.
+    if (is_name || (!argument.untyped && !(is_integer_argument(argument.name) && value.text()))) {
         return value;
     }
     const std::string text = text_of(argument);
