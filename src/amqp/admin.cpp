@@ -1,9 +1,9 @@
 #include "admin.hpp"
 
 #include "declarer.hpp"
-#include "delay_declarer.hpp"
 #include "transport_state.hpp"
 
+#include <consoomer/detail/delay_preparation.hpp>
 #include <consoomer/detail/outgoing.hpp>
 
 namespace consoomer::detail::admin {
@@ -62,6 +62,20 @@ std::vector<QueueOptions> required_queues(const Context& context, const std::str
     return queues;
 }
 
+void prepare(Context& context, DelayPreparation preparation, const std::stop_token& stop) {
+    while (!preparation.steps().empty()) {
+        try {
+            perform(context, preparation.steps(), stop);
+            preparation.finish(Clock::now());
+            return;
+        } catch (const BrokerError& refusal) {
+            if (!preparation.adapt(refusal.reply_code(), refusal.what(), Clock::now())) {
+                throw;
+            }
+        }
+    }
+}
+
 /// Declaring what exists changes nothing, and is the only way to compare it.
 TopologyFinding compare(Context& context, const Declaration& wanted, const std::stop_token& stop) {
     using enum TopologyFinding::Kind;
@@ -71,11 +85,13 @@ TopologyFinding compare(Context& context, const Declaration& wanted, const std::
     try {
         perform(context, {lookup, wanted}, stop);
     } catch (const BrokerError& refusal) {
-        if (refusal.retryable() || refusal.reply_code() < 404 || refusal.reply_code() > 406) {
+        if (refusal.retryable() || refusal.reply_code() < 403 || refusal.reply_code() > 406) {
             throw;
         }
-        // An exclusive queue of another connection cannot be compared.
-        if (refusal.reply_code() != 405 || !wanted.exclusive) {
+        if (refusal.reply_code() == 403) {
+            finding.checked = false;
+            finding.detail = refusal.what();
+        } else if (refusal.reply_code() != 405 || !wanted.exclusive) { // another's exclusive queue cannot be compared
             finding.state =
                 refusal.reply_code() == 404 ? TopologyFinding::State::missing : TopologyFinding::State::differs;
             finding.detail = refusal.what();
@@ -98,23 +114,15 @@ void setup_delays(Context& context, const std::vector<PlannedDelay>& delays, con
     const SendPlan plan{context.options()};
     DelayCache cache{plan.delays(), context.options().delay.max_tracked_queues};
     for (const auto& [delay, routing_key, queue] : delays) {
-        const Outgoing message = plan.message(
-            Envelope{}.with(DelayStamp{delay}).with(AmqpStamp{.routing_key = routing_key, .queue = queue}));
-        if (!message.delay) {
-            continue;
-        }
-        const DelayRoute& route = *message.delay;
-        std::string name = cache.queue_name(route);
-        try {
-            perform(context, cache.missing(route, name, Clock::now()), stop);
-        } catch (const BrokerError& refusal) {
-            if (name.empty() || !is_delay_queue_name_taken(refusal.reply_code(), refusal.what())) {
-                throw;
+        const Envelope envelope =
+            Envelope{}.with(DelayStamp{delay}).with(AmqpStamp{.routing_key = routing_key, .queue = queue});
+        for (const int priority : {0, DelayPlan::high_priority}) {
+            if (const Outgoing message = plan.message(envelope.with(PriorityStamp{priority})); message.delay) {
+                prepare(context,
+                        {plan.delays(), cache, *message.delay, DelayPreparation::WithoutRights::fail, Clock::now()},
+                        stop);
             }
-            name = plan.delays().other_name(name);
-            perform(context, cache.missing(route, name, Clock::now()), stop);
         }
-        cache.declared(route, name, Clock::now());
     }
 }
 

@@ -53,6 +53,10 @@ void Declarer::send_next() {
         call(AMQP_EXCHANGE_BIND_METHOD,
              amqp_exchange_bind_t{0, name, as_bytes(step.source), as_bytes(step.routing_key), 0, arguments});
         break;
+    case Declaration::Kind::queue_unbinding:
+        call(AMQP_QUEUE_UNBIND_METHOD,
+             amqp_queue_unbind_t{0, name, as_bytes(step.source), as_bytes(step.routing_key), arguments});
+        break;
     case Declaration::Kind::purge:
         call(AMQP_QUEUE_PURGE_METHOD, amqp_queue_purge_t{0, name, 0});
         break;

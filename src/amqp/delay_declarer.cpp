@@ -8,24 +8,24 @@ constexpr std::size_t many_queues = 100;
 
 } // namespace
 
-bool is_delay_queue_name_taken(int reply_code, std::string_view message) {
-    return reply_code == 406 && message.find("'x-dead-letter-exchange'") != std::string_view::npos &&
-           message.find(".out'", message.find("but current is")) != std::string_view::npos;
-}
-
 DelayDeclarer::DelayDeclarer(Context& context, const DelayPlan& plan)
     : context_{&context}, plan_{&plan}, cache_{plan, context.options().delay.max_tracked_queues} {}
 
 bool DelayDeclarer::prepare(Outgoing& message, Clock::time_point now, const Done& done) {
     const DelayRoute& route = *message.delay;
-    const std::string name = cache_.queue_name(route);
-    if (Declarations steps = cache_.missing(route, name, now); !steps.empty()) {
-        declare(route, name, std::move(steps), done);
+    DelayPreparation& preparation =
+        preparation_.emplace(*plan_, cache_, route, DelayPreparation::WithoutRights::use_existing, now);
+    if (!preparation.steps().empty()) {
+        declare(preparation, done);
         return false;
     }
-    if (!name.empty()) {
-        message.rewrite().headers.set(std::string{route_header::delay_queue}, name);
+    Headers& headers = message.rewrite().headers;
+    if (!preparation.queue_name().empty()) {
+        headers.set(route.entry_header(), preparation.queue_name());
     }
+    const auto sent =
+        std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now().time_since_epoch());
+    headers.set(std::string{route_header::due}, std::int64_t{(sent + route.delay).count()});
     return true;
 }
 
@@ -34,26 +34,34 @@ void DelayDeclarer::reset() {
     cache_.clear();
 }
 
-void DelayDeclarer::declare(const DelayRoute& route, const std::string& queue_name, Declarations steps,
-                            const Done& done) {
-    declarer_.emplace(*context_, Direction::publishing, std::move(steps),
-                      [this, route, queue_name, done](Declared declared) {
+void DelayDeclarer::reset(const Failure& loss) {
+    cache_.learn_durability(loss.reply_code, loss.message);
+    reset();
+}
+
+void DelayDeclarer::declare(DelayPreparation& preparation, const Done& done) {
+    declarer_.emplace(*context_, Direction::publishing, preparation.steps(),
+                      [this, &preparation, done](Declared declared) {
                           declarer_.reset();
-                          on_declared(route, queue_name, std::move(declared.failure), done);
+                          on_declared(preparation, std::move(declared.failure), done);
                       });
 }
 
-void DelayDeclarer::on_declared(const DelayRoute& route, const std::string& queue_name, std::optional<Failure> failure,
-                                const Done& done) {
+void DelayDeclarer::on_declared(DelayPreparation& preparation, std::optional<Failure> failure, const Done& done) {
     const Clock::time_point now = Clock::now();
     if (!failure) {
-        cache_.declared(route, queue_name, now);
-        count_queue(queue_name);
-    } else if (is_delay_queue_name_taken(failure->reply_code, failure->message) && !queue_name.empty() &&
-               queue_name == route.waiting_queue) {
-        const std::string other = plan_->other_name(queue_name);
-        declare(route, other, cache_.missing(route, other, now), done);
+        preparation.finish(now);
+        count_queue(preparation.queue_name());
+    } else if (preparation.adapt(failure->reply_code, failure->message, now)) {
+        declare(preparation, done);
         return;
+    } else if (!preparation.lacking_right().empty() && !failure->retryable) {
+        failure->message = failure->reply_code == 403
+                               ? failure->message + "; a delay to one queue on the ladder takes that right"
+                               : preparation.lacking_right() +
+                                     "; this delay has not been set up, so have an administrator run consoomer setup "
+                                     "with --delay, or Transport::setup_delays";
+        failure->reply_code = 403;
     } else if (failure->reply_code == 406) {
         failure->message += ". Delay exchanges and queues cannot be shared with PHP's, or between different values of "
                             "delay.queue_type: set another delay.exchange_name and delay.queue_name_pattern";

@@ -4,18 +4,15 @@
 #include "declarer.hpp"
 
 #include <consoomer/detail/delay_cache.hpp>
+#include <consoomer/detail/delay_preparation.hpp>
 #include <consoomer/detail/outgoing.hpp>
 
 #include <functional>
 #include <optional>
 #include <set>
 #include <string>
-#include <string_view>
 
 namespace consoomer::detail {
-
-/// Whether a refusal says that the queue exists, and leads to the exit exchange of another of our transports.
-bool is_delay_queue_name_taken(int reply_code, std::string_view message);
 
 /// Declares what delayed messages need, as they come. For use on the loop.
 class DelayDeclarer {
@@ -27,19 +24,23 @@ public:
     /// True if the delayed `message` can be published now. Otherwise `done` follows, unless `reset` comes first.
     bool prepare(Outgoing& message, Clock::time_point now, const Done& done);
     [[nodiscard]] bool busy() const noexcept { return declarer_.has_value(); }
+    /// Whether `prepare` should wait until nothing is in flight.
+    [[nodiscard]] bool risks_connection() const noexcept { return cache_.risks_connection(); }
 
     /// Stops declaring, and forgets what has been declared, for when some of it may be gone.
     void reset();
+    /// The same after a loss that its own declaration may have caused.
+    void reset(const Failure& loss);
 
 private:
-    void declare(const DelayRoute& route, const std::string& queue_name, Declarations steps, const Done& done);
-    void on_declared(const DelayRoute& route, const std::string& queue_name, std::optional<Failure> failure,
-                     const Done& done);
+    void declare(DelayPreparation& preparation, const Done& done);
+    void on_declared(DelayPreparation& preparation, std::optional<Failure> failure, const Done& done);
     void count_queue(const std::string& name);
 
     Context* context_;
     const DelayPlan* plan_;
     DelayCache cache_;
+    std::optional<DelayPreparation> preparation_;
     std::optional<Declarer> declarer_;
     /// The first queues, until there are so many that the ladder is worth a mention.
     std::set<std::string> first_queues_;

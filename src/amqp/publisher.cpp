@@ -82,7 +82,8 @@ void Publisher::write_queued(Clock::time_point now) {
 }
 
 bool Publisher::may_write(Publish& publish, Clock::time_point now) {
-    if (delays_.busy() || (!window_.empty() && (alone_in_flight_ || publish.alone))) {
+    const bool alone = publish.alone || (publish.message.delay && delays_.risks_connection());
+    if (delays_.busy() || (!window_.empty() && (alone_in_flight_ || alone))) {
         return false;
     }
     if (channel_->congested()) {
@@ -189,11 +190,15 @@ void Publisher::on_confirmed(std::shared_ptr<Publish> publish) {
         requeue(std::move(publish));
     } else {
         const bool to_queue = publish->message.exchange.empty();
+        const bool delayed = publish->message.delay != nullptr;
         fail(std::move(publish),
              {.kind = Failure::Kind::unroutable,
-              .message = to_queue ? "it is unroutable, since there is no such queue"
-                                  : "it is unroutable, since no queue is bound for it; bind one first, or "
-                                    "set mandatory=false to let such messages be dropped"});
+              .message = delayed
+                             ? "it is unroutable, since its delay queue is missing or unbound; have an administrator "
+                               "run consoomer setup with --delay, or Transport::setup_delays"
+                         : to_queue ? "it is unroutable, since there is no such queue"
+                                    : "it is unroutable, since no queue is bound for it; bind one first, or "
+                                      "set mandatory=false to let such messages be dropped"});
     }
 }
 

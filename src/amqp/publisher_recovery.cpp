@@ -37,7 +37,7 @@ void Publisher::on_channel_lost(const Failure& failure) {
         return;
     }
     forget_channel();
-    delays_.reset();
+    delays_.reset(failure);
     Publishes in_flight;
     window_.reset(in_flight);
     if (failure.retryable) {

@@ -259,6 +259,9 @@ void Subscriber::on_message(Inbound& message) {
     if (message.redelivered) { // on a first delivery the header is the publisher's
         stamp.delivery_count = count_in(headers, "x-delivery-count").value_or(1);
     }
+    if (headers.contains(route_header::due)) {
+        warn_if_early(consumer, headers);
+    }
     route_header::absorb(headers, stamp);
     if (consumer.stream) {
         stamp.stream_offset = count_in(headers, "x-stream-offset");
@@ -282,6 +285,17 @@ void Subscriber::on_message(Inbound& message) {
 }
 
 /// The header proves nothing, since any publisher can set it, and settling a queue as a stream would lose messages.
+void Subscriber::warn_if_early(const Consumer& consumer, const Headers& headers) {
+    const std::chrono::milliseconds left = route_header::time_left(headers, std::chrono::system_clock::now());
+    if (left.count() > 0 && Clock::now() >= next_early_warning_) {
+        next_early_warning_ = Clock::now() + std::chrono::minutes{1};
+        context_->log().warn("a delayed message reached queue " + in_quotes(consumer.queue) + " " +
+                             std::to_string(left.count()) +
+                             " ms early; unless the sender's clock is ahead, a policy with message-ttl or max-length "
+                             "covers the delay queues: shield them as docs/permissions.md shows");
+    }
+}
+
 void Subscriber::warn_if_stream(Consumer& consumer, const Headers& headers) {
     if (headers.contains("x-stream-offset")) {
         consumer.type_unknown = false;

@@ -52,6 +52,7 @@ private:
     void on_cancelled(std::string_view tag);
     void cancel(Consumer& consumer, const Task& then);
     [[nodiscard]] Clock::time_point push_out_settlements();
+    void warn_if_early(const Consumer& consumer, const Headers& headers);
     void warn_if_stream(Consumer& consumer, const Headers& headers);
     void after_round_trip(Task then);
     [[nodiscard]] std::shared_ptr<AmqpDelivery> blank_delivery();
@@ -100,6 +101,7 @@ private:
     Timer attempt_timer_;
     Timer flush_timer_;
     Timer held_timer_;
+    Clock::time_point next_early_warning_{};
 };
 
 } // namespace consoomer::detail

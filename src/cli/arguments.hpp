@@ -28,6 +28,8 @@ struct CheckArguments {
 
 struct SetupArguments {
     TargetArguments target{};
+    std::vector<std::chrono::milliseconds> delays{};
+    std::vector<std::string> routing_keys{};
 };
 
 struct SendArguments {

@@ -120,6 +120,12 @@ void declare(Command& command, CheckArguments& arguments) {
 
 void declare(Command& command, SetupArguments& arguments) {
     command.target(arguments.target);
+    const auto add_delay = [&arguments](const std::string& time) {
+        arguments.delays.push_back(parse_duration("--delay", time));
+    };
+    const auto add_key = [&arguments](const std::string& key) { arguments.routing_keys.push_back(key); };
+    command.value("--delay", "TIME", "Also the queues of this delay; may be repeated", add_delay)->take_all();
+    command.value("--routing-key", "KEY", "A key that is sent with those delays; may be repeated", add_key)->take_all();
 }
 
 void declare(Command& command, SendArguments& arguments) {

@@ -164,8 +164,12 @@ Countdown::Countdown(Duration time) : Countdown{time, {}} {}
 
 Countdown::Countdown(Duration time, const std::stop_token& stop)
     : timer_{[time, stop, source = source_](const std::stop_token& dismissed) mutable {
-          const std::stop_callback relay{stop, [&source] { source.request_stop(); }};
-          if (pause_for(time, dismissed)) {
+          try {
+              const std::stop_callback relay{stop, [&source] { source.request_stop(); }};
+              if (pause_for(time, dismissed)) {
+                  source.request_stop();
+              }
+          } catch (...) { // Out of memory. A wait that ends early is better than one without an end.
               source.request_stop();
           }
       }} {}

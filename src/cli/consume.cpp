@@ -173,11 +173,30 @@ private:
     bool warned_ = false;
 };
 
+/// A mistyped name would otherwise look like an empty queue, and go on collecting messages.
+void announce_new_queues(Transport& transport, const std::stop_token& stop) {
+    const TopologyOptions& topology = transport.options().topology;
+    if (!topology.auto_setup || topology.queue_flags.passive) {
+        return;
+    }
+    try {
+        for (const TopologyFinding& finding : transport.check_topology(stop)) {
+            if (finding.kind == TopologyFinding::Kind::queue && finding.state == TopologyFinding::State::missing) {
+                note(fmt::format("creating queue {} for exchange {}, as it does not exist; auto_setup=0 prevents this",
+                                 finding.name, topology.exchange));
+            }
+        }
+    } catch (const Cancelled&) {
+        return; // A signal ends the run that follows in the usual way.
+    }
+}
+
 void consume(Options options, const ConsumeArguments& arguments, const std::stop_token& stop) {
     const std::size_t queues = required_queue_names(options).size();
     std::size_t& prefetch = options.consume.max_unacked_messages;
     prefetch = std::min(prefetch, wanted_by(arguments));
     BriefTransport transport{options};
+    announce_new_queues(transport, stop);
     Consumption<Transport>{transport, {prefetch, std::max<std::size_t>(1, prefetch / queues)}, arguments}.run(stop);
 }
 
@@ -193,7 +212,8 @@ void consume(sql::Options options, const ConsumeArguments& arguments, const std:
 } // namespace
 
 ExitStatus run(const ConsumeArguments& arguments, const std::stop_token& stop) {
-    const Target target = Resolver{arguments.target.config, no_size_guard()}.one(arguments.target.name);
+    const Target target =
+        without_unused_queues(Resolver{arguments.target.config, no_size_guard()}.one(arguments.target.name), stop);
     std::visit([&](const auto& options) { consume(options, arguments, stop); }, target.options);
     return ExitStatus::done;
 }

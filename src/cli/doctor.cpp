@@ -20,6 +20,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto round_trip_limit = 5s;
+constexpr int access_refused = 403;
 
 /// Prints each finding as it is made, or collects them for JSON.
 class Report {
@@ -155,6 +156,9 @@ bool check_topology(Transport& transport, Report& report, const std::stop_token&
     bool sound = true;
     for (const TopologyFinding& finding : transport.check_topology(stop)) {
         const std::string what = (finding.kind == TopologyFinding::Kind::queue ? "queue " : "exchange ") + finding.name;
+        if (!finding.checked) {
+            report.warn("topology", fmt::format("Not tried: this user may not compare the settings of {}.", what));
+        }
         if (finding.state == TopologyFinding::State::matches) {
             matching.push_back(what);
             continue;
@@ -175,12 +179,61 @@ bool check_topology(Transport& transport, Report& report, const std::stop_token&
     return sound;
 }
 
+Table arguments_of(const Options& options, const std::string& queue) {
+    Table arguments = options.topology.queue_arguments;
+    for (const QueueOptions& each : options.topology.queues) {
+        for (const auto& [name, value] : each.arguments) {
+            if (each.name == queue) {
+                arguments.set(name, value);
+            }
+        }
+    }
+    return arguments;
+}
+
+/// The broker takes any name for it, and drops what it cannot dead-letter.
+void check_dead_letter_exchanges(const Options& given, Report& report, const std::stop_token& stop) {
+    for (const std::string& queue : queue_names(given)) {
+        const Table arguments = arguments_of(given, queue);
+        const std::string exchange{arguments.text("x-dead-letter-exchange").value_or("")};
+        const std::string key{arguments.text("x-dead-letter-routing-key").value_or("")};
+        if (exchange.empty() && key.empty()) {
+            continue;
+        }
+        Options lookup{.connection = given.connection, .tls = given.tls, .logger = given.logger};
+        // The nameless exchange takes the key for a queue's name.
+        lookup.topology = {.exchange = exchange.empty() ? "amq.default" : exchange,
+                           .exchange_flags = {.passive = !exchange.empty()},
+                           .queue_flags = {.passive = exchange.empty()},
+                           .queue = exchange.empty() ? key : ""};
+        const std::string what = exchange.empty() ? "queue " + key : "exchange " + exchange;
+        for (const TopologyFinding& finding : BriefTransport{lookup}.check_topology(stop)) {
+            if (!finding.checked) {
+                report.warn("topology", fmt::format("Not tried: this user may not look up {}.", what));
+            } else if (finding.state == TopologyFinding::State::missing) {
+                report.fail("topology", fmt::format("queue {} dead-letters to {}, which does not exist", queue, what),
+                            "Rejected and expired messages are lost until it does. Create it, with a queue that keeps "
+                            "them, or correct x-dead-letter-exchange.");
+            }
+        }
+    }
+}
+
 void check_backlogs(Transport& transport, Report& report, const std::stop_token& stop) {
     const bool streams = transport.options().topology.queue_type == QueueType::stream;
     if (streams || queue_names(transport.options()).empty()) {
         return;
     }
-    for (const QueueStats& queue : transport.queue_stats(stop)) {
+    std::vector<QueueStats> queues;
+    try {
+        queues = transport.queue_stats(stop);
+    } catch (const BrokerError& refusal) {
+        if (refusal.reply_code() != access_refused) {
+            throw;
+        }
+        report.warn("backlog", "Not tried: this user may not count the messages of the queues.");
+    }
+    for (const QueueStats& queue : queues) {
         if (queue.messages > 0 && queue.consumers == 0) {
             report.warn("backlog", fmt::format("Queue {} has {} and no consumer. Start its worker; one in PHP polls, "
                                                "and so is not counted.",
@@ -210,7 +263,6 @@ void make_round_trip(AnyTransport& transport, Report& report, const std::stop_to
 }
 
 void check_round_trip(const Options& given, Report& report, const std::stop_token& stop) {
-    constexpr int access_refused = 403;
     const std::string queue = private_queue_name();
     // Exclusive, so the broker deletes it whatever becomes of us.
     BriefTransport transport{
@@ -254,6 +306,7 @@ void examine(Options options, Report& report, const std::stop_token& stop) {
         if (check_topology(transport, report, stop)) {
             check_round_trip(options, report, stop);
             check_backlogs(transport, report, stop);
+            check_dead_letter_exchanges(options, report, stop);
         }
     } catch (const Error& error) {
         report.fail("topology", error.what(),

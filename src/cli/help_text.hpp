@@ -40,10 +40,12 @@ inline constexpr HelpText check{
 
 inline constexpr HelpText setup{
     .summary = "Create exchanges, queues, bindings and tables",
-    .usage = "consoomer setup TARGET\n       consoomer setup --config FILE",
+    .usage = "consoomer setup TARGET [FLAGS]\n       consoomer setup --config FILE [FLAGS]",
     .about = "Create what TARGET, or every transport of a config, needs and does not have yet, whatever auto_setup "
-             "says. It changes and deletes nothing that exists, so it is safe to repeat.",
+             "says. With a config, that includes the queues in which a worker retries and parks messages. It deletes "
+             "no queue or message, so it is safe to repeat.",
     .examples = R"(  consoomer setup -
+  consoomer setup - --delay 30s --delay 1h --routing-key eu
   consoomer setup --config messenger.yaml
 )"};
 

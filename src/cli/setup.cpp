@@ -12,16 +12,44 @@
 namespace consoomer::cli {
 namespace {
 
+/// The ladder is a fixed set of queues, so with no delay given it is made whole.
+std::vector<PlannedDelay> planned_delays(const Options& options, const SetupArguments& arguments) {
+    constexpr std::chrono::weeks whole_ladder{7};
+    const bool ladder = options.delay.strategy == DelayStrategy::ladder;
+    std::vector<std::chrono::milliseconds> delays = arguments.delays;
+    if (delays.empty() && ladder) {
+        delays.emplace_back(whole_ladder);
+    }
+    std::vector<std::string> keys = arguments.routing_keys;
+    if (keys.empty() && options.topology.exchange == "amq.default") {
+        keys = queue_names(options);
+    } else if (keys.empty()) {
+        keys.push_back(options.publish.default_publish_routing_key);
+    }
+    std::vector<PlannedDelay> planned;
+    for (const std::chrono::milliseconds delay : delays) {
+        for (const std::string& key : keys) {
+            planned.push_back({.delay = delay, .routing_key = key});
+        }
+        for (const std::string& queue : queue_names(options)) {
+            planned.push_back({.delay = delay, .queue = queue});
+        }
+    }
+    return planned;
+}
+
 /// These say what now exists.
-std::string set_up(const Options& options, const std::stop_token& stop) {
-    BriefTransport{options}.setup(stop);
+std::string set_up(const Options& options, const SetupArguments& arguments, const std::stop_token& stop) {
+    BriefTransport transport{options};
+    transport.setup(stop);
+    transport.setup_delays(planned_delays(options, arguments), stop);
     const std::vector<std::string> queues = queue_names(options);
     return fmt::format("exchange {}{}{}", options.topology.exchange,
                        queues.empty() ? " (no queue is named)" : (queues.size() == 1 ? ", queue " : ", queues "),
                        fmt::join(queues, ", "));
 }
 
-std::string set_up(const sql::Options& options, const std::stop_token& stop) {
+std::string set_up(const sql::Options& options, const SetupArguments& /*arguments*/, const std::stop_token& stop) {
     sql::Transport{options}.setup(stop);
     return "table " + options.table_name;
 }
@@ -29,7 +57,11 @@ std::string set_up(const sql::Options& options, const std::stop_token& stop) {
 } // namespace
 
 ExitStatus run(const SetupArguments& arguments, const std::stop_token& stop) {
-    const Targets targets = Resolver{arguments.target.config}.one_or_all(arguments.target.name);
+    if (arguments.delays.empty() && !arguments.routing_keys.empty()) {
+        throw UsageError{"--routing-key names the keys of delayed messages, so it needs --delay"};
+    }
+    Resolver resolver{arguments.target.config};
+    const Targets targets = resolver.one_or_all(arguments.target.name);
     ExitStatus status = ExitStatus::done;
     // A server that does not answer costs one timeout, however many transports it has.
     std::vector<std::string> unreachable;
@@ -41,8 +73,9 @@ ExitStatus run(const SetupArguments& arguments, const std::stop_token& stop) {
             continue;
         }
         try {
-            note(lead + "set up " +
-                 std::visit([&](const auto& options) { return set_up(options, stop); }, target.options));
+            const std::string made =
+                std::visit([&](const auto& options) { return set_up(options, arguments, stop); }, target.options);
+            note(fmt::format("{}set up {}", lead, made));
         } catch (const Cancelled&) {
             throw;
         } catch (const Error& error) {

@@ -202,11 +202,15 @@ ExitStatus run(const StatsArguments& arguments, const std::stop_token& stop) {
     const Targets targets = Resolver{arguments.target.config}.one_or_all(arguments.target.name);
     std::vector<Probe> probes;
     for (const Target& target : targets.usable) {
-        std::visit([&](const auto& options) { add_probes(target.transport, options, probes); }, target.options);
+        std::visit([&](const auto& options) { add_probes(target.transport, options, probes); },
+                   without_unused_queues(target, stop).options);
         const auto* amqp = std::get_if<Options>(&target.options);
         if (amqp != nullptr && target.keeps_failures && !queue_names(*amqp).empty()) {
-            add_probes(target.transport, queue_beside(*amqp, ".undecodable"), probes);
-            probes.back().optional = true;
+            const std::size_t first = probes.size();
+            add_probes(target.transport, queues_beside(*amqp, ".undecodable"), probes);
+            for (std::size_t i = first; i < probes.size(); ++i) {
+                probes[i].optional = true;
+            }
         }
     }
     if (probes.empty()) {

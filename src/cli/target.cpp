@@ -76,10 +76,11 @@ Target Resolver::one(const std::optional<std::string>& name) const {
         Target target = from_config(name->substr(0, dot));
         target.transport = *name;
         target.keeps_failures = false;
+        target.set_aside = true;
         if (target.sql() != nullptr) {
             target.sql()->queue_name += suffix;
         } else {
-            target.options = queue_beside(*target.amqp(), suffix);
+            target.options = queues_beside(*target.amqp(), suffix);
         }
         return target;
     }
@@ -161,13 +162,33 @@ Table no_size_guard() {
     return {{"max_body_bytes", 0}};
 }
 
-Options queue_beside(Options options, std::string_view suffix) {
-    const std::string queue = required_queue_names(options).front() + std::string{suffix};
-    // Passive, since its type and arguments are the worker's to choose.
-    options.topology = {.exchange = "amq.default", .queue_flags = {.passive = true}, .queue = queue};
-    options.publish.default_publish_routing_key = queue;
+Options queues_beside(Options options, std::string_view suffix) {
+    std::vector<QueueOptions> queues;
+    for (const std::string& name : required_queue_names(options)) {
+        queues.push_back({.name = name + std::string{suffix}});
+    }
+    options.publish.default_publish_routing_key = queues.front().name;
+    // Passive, since their type and arguments are the worker's to choose.
+    options.topology = {.exchange = "amq.default", .queue_flags = {.passive = true}, .queues = std::move(queues)};
     options.consume.stream_offset.reset();
     return options;
+}
+
+Target without_unused_queues(Target target, const std::stop_token& stop) {
+    Options* options = target.amqp();
+    if (!target.set_aside || options == nullptr || options->topology.queues.size() < 2) {
+        return target;
+    }
+    std::vector<QueueOptions> existing;
+    for (const TopologyFinding& finding : BriefTransport{*options}.check_topology(stop)) {
+        if (finding.state != TopologyFinding::State::missing) {
+            existing.push_back({.name = finding.name});
+        }
+    }
+    if (!existing.empty()) {
+        options->topology.queues = std::move(existing);
+    }
+    return target;
 }
 
 std::vector<std::string> queue_names(const Options& options) {

@@ -8,6 +8,7 @@
 
 #include <exception>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <variant>
 #include <vector>
@@ -23,6 +24,8 @@ struct Target {
     /// Whether it is the failure transport of another.
     bool keeps_failures = false;
     std::variant<Options, sql::Options> options{};
+    /// Whether it names where a worker sets messages aside, as `NAME.suspect` does.
+    bool set_aside = false;
 
     [[nodiscard]] Options* amqp() { return std::get_if<Options>(&options); }
     [[nodiscard]] sql::Options* sql() { return std::get_if<sql::Options>(&options); }
@@ -63,8 +66,12 @@ private:
 /// Turns off the size guard, which would destroy a large message unseen, unless TARGET asks for it.
 Table no_size_guard();
 
-/// The queue that a worker keeps beside the first of `options`, such as the one with the suffix `.undecodable`.
-Options queue_beside(Options options, std::string_view suffix);
+/// The queues that a worker keeps beside those of `options`, such as the ones with the suffix `.undecodable`.
+Options queues_beside(Options options, std::string_view suffix);
+
+/// A worker may make such a queue only when it needs it. This asks the broker, and leaves out the missing ones unless
+/// all are. Other targets stay as they are.
+Target without_unused_queues(Target target, const std::stop_token& stop);
 
 std::vector<std::string> queue_names(const Options& options);
 /// The same, but throws a `UsageError` if there are none.

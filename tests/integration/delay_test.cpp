@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <thread>
 
 namespace consoomer::testing {
 
@@ -66,6 +67,31 @@ TEST_CASE_METHOD(DelayFixture, "a short delay overtakes a long one, and no delay
     transport.send(delayed(-5));
     CHECK(ack_bodies(transport, 2) == Strings{"0", "-5"});
     CHECK(delay_queues().size() == queues);
+}
+
+TEST_CASE_METHOD(DelayFixture, "a later message of high priority holds back none that is due", "[delays]") {
+    Transport transport = ready(std::string{"delay.strategy="} + GENERATE("queue", "ladder"));
+    transport.setup_delays({{.delay = 512ms}});
+    const Envelope message = Envelope{"normal"}.with(DelayStamp{512ms});
+    transport.send(message);
+    std::this_thread::sleep_for(a_while); // The two must fall due at different times.
+    // Both wait the same time, so the order of arrival shows whether the first was held back.
+    transport.send(Envelope{"high"}.with_properties({.priority = 9}).with(DelayStamp{512ms}));
+    const Envelope first = take_one(transport);
+    CHECK(first.body() == "normal");
+    CHECK(take_one(transport).properties().priority == 9);
+}
+
+TEST_CASE_METHOD(DelayFixture, "a message arrives although the queue that restores its key is gone", "[delays]") {
+    Transport transport = ready("routing_key=eu");
+    transport.setup_delays({{.delay = 10ms, .routing_key = "eu"}});
+    transport.send(keyed("eu").with(DelayStamp{10ms}));
+    ack_bodies(transport, 1);
+    const std::string key_queue = name + ".delay.to." + name + "~key.eu";
+    REQUIRE(peer.queue_exists(key_queue));
+    peer.delete_queue(key_queue);
+    transport.send(keyed("eu").with(DelayStamp{10ms}));
+    CHECK(ack_bodies(transport, 1) == Strings{"eu"});
 }
 
 TEST_CASE_METHOD(DelayFixture, "a message can be delayed again and again for its own queue alone", "[delays]") {

@@ -1,7 +1,9 @@
 #include "support/catch.hpp"
 #include "support/random.hpp"
 
+#include <consoomer/detail/classify.hpp>
 #include <consoomer/detail/delay_cache.hpp>
+#include <consoomer/detail/delay_preparation.hpp>
 #include <consoomer/detail/outgoing.hpp>
 
 #include <map>
@@ -108,10 +110,15 @@ TEST_CASE("the names and arguments of delay queues, which brokers store, stay as
     const Outgoing out = plan.message(Envelope{"x"}.with(DelayStamp{1500ms}));
     CHECK(out.exchange == "orders.delay");
     CHECK((out.headers() == Headers{{"consoomer-route-exchange", "orders"},
-                                    {"consoomer-route-to-exchange", "orders"},
-                                    {"consoomer-route-via", "delay_1500_orders_eu"}}));
+                                    {"consoomer-route-key", "eu"},
+                                    {"consoomer-route-keyed-via", "delay_1500_orders_eu"},
+                                    {"consoomer-route-to-keys", "orders"},
+                                    {"consoomer-route-key-queue", "orders.delay.to.orders~key.eu"}}));
     const Declarations steps = cache.missing(*out.delay, out.delay->waiting_queue, {});
-    CHECK(queues_in(steps) == std::vector<std::string>{"orders.delay.sink", "delay_1500_orders_eu"});
+    CHECK(queues_in(steps) ==
+          std::vector<std::string>{"orders.delay.discard", "orders.delay.to.orders~key.eu", "delay_1500_orders_eu"});
+    CHECK(plan.message(Envelope{"x"}.with(DelayStamp{1500ms}).with(PriorityStamp{5})).delay->waiting_queue ==
+          "delay_1500_orders_eu~high");
     CHECK((steps[steps.size() - 2].arguments == Table{{"x-queue-type", "quorum"},
                                                       {"x-message-ttl", std::int64_t{1500}},
                                                       {"x-dead-letter-exchange", "orders.delay.out"},
@@ -137,6 +144,37 @@ TEST_CASE("a delay queue is declared once, and again after it has left the cache
     CHECK(declares(2s));
     CHECK(declares(3s));
     CHECK(declares(1s));
+}
+
+TEST_CASE("a broker that refuses lookups, and then declarations, leaves only what must be made sure of") {
+    const Options options = orders(DelayStrategy::ladder);
+    const SendPlan plan{options};
+    DelayCache cache{plan.delays(), 10};
+    const auto steps_left_for = [&](const Envelope& envelope) {
+        DelayPreparation preparation{plan.delays(),
+                                     cache,
+                                     *plan.message(envelope.with(DelayStamp{1s})).delay,
+                                     DelayPreparation::WithoutRights::use_existing,
+                                     {}};
+        while (!preparation.steps().empty() && preparation.adapt(403, describe(preparation.steps().front()), {})) {
+        }
+        return preparation.steps();
+    };
+    CHECK(steps_left_for(Envelope{"x"}).empty());
+    const Declarations left = steps_left_for(Envelope{"x"}.with(AmqpStamp{.queue = "billing"}));
+    REQUIRE(left.size() == 1);
+    CHECK(describe(left.front()) == "binding queue 'billing' to exchange 'orders.delay.out'");
+}
+
+TEST_CASE("a limit that other clients can free, and a leader that is changing, are worth another try") {
+    const auto [code, text] = GENERATE(table<int, std::string>(
+        {{530, "number of channels opened (3) has reached the negotiated channel_max (3)"},
+         {530, "number of channels opened for user 'shop' has reached the maximum allowed user limit of 1"},
+         {530, "reached maximum (1) of consumers per channel"},
+         {404,
+          "failed to perform operation on queue 'q' in vhost '/': its leader x may be stopping or being demoted"}}));
+    CHECK(is_transient_reply(code, text));
+    CHECK_FALSE(is_transient_reply(code, "no queue 'q' in vhost '/'"));
 }
 
 TEST_CASE("on the ladder any delay waits its time, and at most a millisecond more, in 32 queues for seven weeks") {

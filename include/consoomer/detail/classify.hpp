@@ -18,13 +18,14 @@ constexpr bool is_transient_reply(int code, std::string_view text, bool own_excl
         return false;
     case 404: // the queue exists, but its node is down or its process is restarting
         return says("is down or inaccessible") || says("due to timeout") || says("has crashed") ||
-               says("is stopped by supervisor");
+               says("is stopped by supervisor") || says("may be stopping") || says("Stream coordinator unavailable");
     case 405:
         return own_exclusive_queue;
     case 406:
         return says("delivery acknowledgement on channel");
-    case 530: // no such vhost, or no access to it
-        return says("connection limit") || says("is down");
+    case 530: // no such vhost, or no access to it; but a limit passes when other clients close something
+        return says("connection limit") || says("number of channels opened") || says("consumers per channel") ||
+               says("is down");
     case 541:
         return !says("is deprecated");
     default:

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 namespace consoomer::detail {
 
@@ -28,8 +29,8 @@ public:
         if (route.target_queue.empty() && !has_way_to_exchange_) {
             plan_->add_way_to_exchange(steps);
         }
-        for (unsigned level = levels_ + 1; level <= route.top_level; ++level) {
-            plan_->add_level(steps, level);
+        for (unsigned level = levels_of(route) + 1; level <= route.top_level; ++level) {
+            plan_->add_level(steps, level, route.high_priority);
         }
         if (route.top_level == 0 && queues_.find(route.waiting_queue) == nullptr) {
             plan_->add_waiting_queue(steps, route, queue_name);
@@ -40,6 +41,9 @@ public:
                 plan_->add_way_to_queue(steps, route.target_queue);
             }
         }
+        for (Declaration& step : steps) {
+            step.durable = step.durable || (durable_queues_ && step.kind == Declaration::Kind::queue);
+        }
         return steps;
     }
 
@@ -47,7 +51,8 @@ public:
     void declared(const DelayRoute& route, const std::string& queue_name, Clock::time_point now) {
         has_exit_ = has_exit_ || plan_->uses_exit(route);
         has_way_to_exchange_ = has_way_to_exchange_ || route.target_queue.empty();
-        levels_ = std::max(levels_, route.top_level);
+        levels_of(route) = std::max(levels_of(route), route.top_level);
+        knows_durability_ = true;
         if (route.top_level == 0) {
             queues_.put(route.waiting_queue, queue_name);
         } else if (!route.target_queue.empty()) {
@@ -61,19 +66,41 @@ public:
         return name != nullptr ? *name : route.waiting_queue;
     }
 
+    /// RabbitMQ 4.3 denies transient queues that are not exclusive, so there they are durable whatever the options say.
+    /// True if this refusal shows that the other kind is needed.
+    bool learn_durability(int reply_code, std::string_view message) {
+        const auto says = [message](std::string_view words) { return message.find(words) != std::string_view::npos; };
+        const bool denied = reply_code == 541 && says("transient_nonexcl_queues");
+        if (!plan_->is_transient() || (!denied && (reply_code != 406 || !says("arg 'durable' for queue")))) {
+            return false;
+        }
+        durable_queues_ = denied || !durable_queues_;
+        return true;
+    }
+
+    /// Whether the next declaration may be denied, for which the broker closes the whole connection.
+    [[nodiscard]] bool risks_connection() const noexcept { return plan_->is_transient() && !knows_durability_; }
+
+    /// It keeps what it has learnt about durability.
     void clear() {
         has_exit_ = false;
         has_way_to_exchange_ = false;
         levels_ = 0;
+        high_levels_ = 0;
         queues_.clear();
         targets_.clear();
     }
 
 private:
+    unsigned& levels_of(const DelayRoute& route) { return route.high_priority ? high_levels_ : levels_; }
+
     const DelayPlan* plan_;
     bool has_exit_ = false;
     bool has_way_to_exchange_ = false;
+    bool durable_queues_ = false;
+    bool knows_durability_ = false;
     unsigned levels_ = 0;
+    unsigned high_levels_ = 0;
     RecentNames<std::string> queues_;
     RecentNames<Clock::time_point> targets_;
 };

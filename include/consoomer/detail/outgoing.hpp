@@ -193,12 +193,16 @@ private:
         headers = route_header::filtered(headers, [](std::string_view name) { return !is_added_by_broker(name); });
         if (queue.empty()) {
             headers.set(std::string{route_header::first_exchange}, exchange_);
+            headers.set(std::string{route_header::first_key}, out.routing_key);
         }
         if (queue.empty() && exchange_.empty()) { // the nameless exchange routes by queue name
             queue = out.routing_key;
             check_queue(queue);
         }
-        out.delay = std::make_unique<DelayRoute>(delays_.route(delay, out.routing_key, std::move(queue), headers));
+        const auto* stamp = out.envelope.stamp<PriorityStamp>();
+        const int priority = stamp != nullptr ? stamp->priority : out.properties().priority.value_or(0);
+        out.delay =
+            std::make_unique<DelayRoute>(delays_.route(delay, out.routing_key, std::move(queue), priority, headers));
         out.exchange = out.delay->exchange;
         out.mandatory = true; // a return then means that the delay queue has been deleted
     }

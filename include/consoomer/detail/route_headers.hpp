@@ -4,6 +4,8 @@
 #include <consoomer/stamps.hpp>
 
 #include <algorithm>
+#include <chrono>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,9 +31,23 @@ inline constexpr std::string_view first_key = "consoomer-route-key";
 inline constexpr std::string_view delay_queue = "consoomer-route-via";
 inline constexpr std::string_view to_exchange = "consoomer-route-to-exchange";
 inline constexpr std::string_view to_queue = "consoomer-route-to-queue";
+/// These three stand for `delay_queue` and `to_exchange` on the way that restores the routing key.
+inline constexpr std::string_view keyed_delay_queue = "consoomer-route-keyed-via";
+inline constexpr std::string_view to_keys = "consoomer-route-to-keys";
+inline constexpr std::string_view key_queue = "consoomer-route-key-queue";
+/// When the delay ends, in milliseconds since 1970 by the sender's clock.
+inline constexpr std::string_view due = "consoomer-route-due";
 
-inline std::string ladder_level(unsigned level) {
-    return std::string{prefix} + std::to_string(level);
+inline std::string ladder_level(unsigned level, bool high_priority = false) {
+    return std::string{prefix} + (high_priority ? "high-" : "") + std::to_string(level);
+}
+
+/// How much of its delay a delivery has not waited. Zero if so little that two machines' clocks may explain it.
+inline std::chrono::milliseconds time_left(const Headers& headers, std::chrono::system_clock::time_point now) {
+    constexpr std::int64_t clock_tolerance = 1000;
+    const std::int64_t present = std::chrono::floor<std::chrono::milliseconds>(now.time_since_epoch()).count();
+    const std::int64_t end = headers.integer(due).value_or(0);
+    return std::chrono::milliseconds{end > present + clock_tolerance ? end - present : 0};
 }
 
 /// The entries whose names `keep` accepts.

@@ -12,7 +12,7 @@ namespace consoomer::detail {
 
 /// One request about the broker's topology.
 struct Declaration {
-    enum class Kind { exchange, queue, queue_binding, exchange_binding, purge };
+    enum class Kind { exchange, queue, queue_binding, exchange_binding, purge, queue_unbinding };
 
     Kind kind = Kind::exchange;
     /// For a binding, its destination.
@@ -44,6 +44,8 @@ inline std::string describe(const Declaration& step) {
         return "binding queue " + name + " to exchange " + in_quotes(step.source);
     case Declaration::Kind::exchange_binding:
         return "binding exchange " + name + " to exchange " + in_quotes(step.source);
+    case Declaration::Kind::queue_unbinding:
+        return "unbinding queue " + name + " from exchange " + in_quotes(step.source);
     case Declaration::Kind::purge:
         break;
     }
@@ -77,6 +79,10 @@ inline Declaration queue_declaration(const QueueOptions& queue) {
 
 inline Declaration queue_lookup(std::string name) {
     return {.kind = Declaration::Kind::queue, .name = std::move(name), .passive = true};
+}
+
+inline Declaration exchange_lookup(std::string name) {
+    return {.name = std::move(name), .exchange_type = "direct", .passive = true};
 }
 
 /// The exchange and what feeds it.
