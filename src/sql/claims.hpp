@@ -30,6 +30,9 @@ struct Claim {
 class Claims {
 public:
     Ticket add(RowId id, Seconds delivered_at) {
+        if (const std::size_t all = held_.size() + unwritten_.size(); unwritten_.capacity() <= all) {
+            unwritten_.reserve((2 * all) + 1); // so that settling never allocates
+        }
         const Ticket ticket = ++last_ticket_;
         held_[ticket] = {.ticket = ticket, .id = id, .confirmed = delivered_at, .attempted = delivered_at};
         return ticket;

@@ -28,7 +28,7 @@ Duration time_until(Seconds due) {
 } // namespace
 
 Clerk::Clerk(const Options& options, const Log& log, Inbox& inbox)
-    : options_{options}, log_{log}, inbox_{inbox}, thread_{start_thread([this] { run(); })} {}
+    : options_{options}, log_{log}, inbox_{inbox}, thread_{start_thread("consoomer-sql", log, [this] { run(); })} {}
 
 Clerk::~Clerk() {
     halt_.request_stop();
@@ -37,19 +37,35 @@ Clerk::~Clerk() {
 }
 
 void Clerk::run() {
-    const RetryPolicy backoff{{.delay = 50ms, .max_delay = 2s, .backoff = true}};
     while (!stop_.stop_requested()) {
         try {
             take_turn();
-        } catch (const std::exception& error) {
-            connection_.reset();
-            if (stop_.stop_requested()) {
-                return;
-            }
-            log_.debug(fmt::format("queue {}: {}", in_quotes(options_.queue_name), error.what()));
-            note_health(current_outage());
-            consoomer::detail::sleep_unless_stopped(backoff.delay_after(++failures_), stop_);
+        } catch (...) {
+            recover();
         }
+    }
+}
+
+// Callers wait for this thread, so it outlives any failure, also one in here.
+void Clerk::recover() noexcept {
+    connection_.reset();
+    if (stop_.stop_requested()) {
+        return;
+    }
+    ++failures_;
+    try {
+        note_health(Outage::current());
+        try {
+            throw;
+        } catch (const Error& error) {
+            log_.debug(fmt::format("queue {}: {}", in_quotes(options_.queue_name), error.what()));
+        } catch (...) {
+            log_.current_exception("the SQL transport's thread");
+        }
+        const RetryPolicy backoff{{.delay = 50ms, .max_delay = 2s, .backoff = true}};
+        consoomer::detail::sleep_unless_stopped(backoff.delay_after(failures_), stop_);
+    } catch (...) {
+        std::this_thread::sleep_for(50ms);
     }
 }
 
@@ -65,7 +81,7 @@ void Clerk::take_turn() {
     renew_claims();
     look_for_rows();
     if (std::exchange(failures_, 0) > 0) {
-        note_health(nullptr);
+        note_health(std::nullopt);
     }
     if (connection_->wait(inbox_.wakeup, next_turn(), stop_) && search_) {
         search_->announce();
@@ -74,11 +90,12 @@ void Clerk::take_turn() {
 
 bool Clerk::read_orders() {
     const std::scoped_lock lock{inbox_.mutex};
-    if (std::exchange(generation_, inbox_.generation) != inbox_.generation) {
+    if (generation_ != inbox_.generation) {
         search_.reset();
         if (inbox_.demand) {
             search_.emplace(inbox_.demand->types, idle_interval(options_));
         }
+        generation_ = inbox_.generation;
     }
     if (std::exchange(inbox_.announced, false) && search_) {
         search_->announce();
@@ -172,62 +189,70 @@ bool Clerk::claim_rows(std::size_t room) {
     const Seconds now = this_second();
     std::vector<StoredRow> found = statements().lock_ready(now, room, search_->begin_step(Clock::now(), now));
     const bool exhausted = found.size() < room;
-    std::vector<Fetched> rows;
+    std::list<Fetched> rows;
     std::vector<RowId> ids;
     for (StoredRow& row : found) {
-        Content content = decode({std::move(row.columns.body), row.columns.headers});
-        if (search_->wants(row, content.headers.text("type").value_or(""))) {
+        StoredMessage message = decode({std::move(row.columns.body), row.columns.headers});
+        if (search_->wants(row, message.headers.text("type").value_or(""))) {
             ids.push_back(row.id);
             rows.push_back({.id = row.id,
                             .redelivered = !row.delivered_at.empty(),
-                            .content = std::make_shared<const Content>(std::move(content))});
+                            .message = std::make_shared<const StoredMessage>(std::move(message))});
         }
     }
     search_->end_step(Clock::now());
     statements().mark_claimed(ids, now);
     try {
+        hold(rows, now);
         connection_->commit(stop_);
     } catch (...) {
-        accept(std::move(rows), now, false, false);
+        accept(rows, false, false);
         throw;
     }
-    accept(std::move(rows), now, true, exhausted);
+    accept(rows, true, exhausted);
     return exhausted;
 }
 
-// A commit that failed may have taken effect all the same, and would hide its rows until redeliver_timeout.
-void Clerk::accept(std::vector<Fetched> rows, Seconds claimed_at, bool committed, bool exhausted) {
+// Before the commit, since it allocates: a claim that we had no record of would hide its row until redeliver_timeout.
+void Clerk::hold(std::list<Fetched>& rows, Seconds claimed_at) {
+    const std::scoped_lock lock{inbox_.mutex};
+    for (Fetched& row : rows) {
+        row.ticket = inbox_.claims.add(row.id, claimed_at);
+    }
+}
+
+// A commit that failed may have taken effect all the same, so its rows are released too.
+void Clerk::accept(std::list<Fetched>& rows, bool committed, bool exhausted) {
+    const bool any = !rows.empty();
     {
         const std::scoped_lock lock{inbox_.mutex};
         const bool still_wanted = committed && generation_ == inbox_.generation;
-        for (Fetched& row : rows) {
-            row.ticket = inbox_.claims.add(row.id, claimed_at);
-            if (still_wanted) {
-                inbox_.buffer.push_back(std::move(row));
-            } else {
-                inbox_.claims.settle(row.ticket, Fate::release);
-            }
+        if (still_wanted) {
+            inbox_.buffer.splice(inbox_.buffer.end(), rows);
+        }
+        for (const Fetched& unwanted : rows) {
+            inbox_.claims.settle(unwanted.ticket, Fate::release);
         }
         inbox_.claiming = false;
         if (still_wanted) {
             inbox_.searching = !exhausted;
-            inbox_.failure = nullptr;
+            inbox_.failure.reset();
         }
         inbox_.changed.notify_all();
     }
-    if (!rows.empty()) {
+    if (any) {
         tell_waiters();
     }
 }
 
-void Clerk::note_health(const Outage& failure) {
+void Clerk::note_health(std::optional<Outage> failure) {
     {
         const std::scoped_lock lock{inbox_.mutex};
-        inbox_.failure = failure;
         inbox_.failure_reported = false;
         inbox_.connected = !failure;
         inbox_.claiming = false;
         inbox_.metrics.retries += failure ? 1U : 0U;
+        inbox_.failure = std::move(failure);
     }
     tell_waiters();
 }

@@ -18,6 +18,7 @@ public:
 
 private:
     void run();
+    void recover() noexcept;
     void take_turn();
     bool read_orders();
     void open();
@@ -25,8 +26,9 @@ private:
     void renew_claims();
     void look_for_rows();
     bool claim_rows(std::size_t room);
-    void accept(std::vector<Fetched> rows, Seconds claimed_at, bool committed, bool exhausted);
-    void note_health(const Outage& failure);
+    void hold(std::list<Fetched>& rows, Seconds claimed_at);
+    void accept(std::list<Fetched>& rows, bool committed, bool exhausted);
+    void note_health(std::optional<Outage> failure);
     [[nodiscard]] Clock::time_point next_turn();
     void tell_waiters();
     [[nodiscard]] Statements statements() { return {*connection_, options_, stop_}; }

@@ -1,13 +1,11 @@
 #include "codec.hpp"
 
+#include "header_json.hpp"
+
 #include <consoomer/detail/text.hpp>
 #include <consoomer/sql/row.hpp>
 
-#include <nlohmann/json.hpp>
-#include <openssl/evp.h>
-
 #include <array>
-#include <cmath>
 #include <ctime>
 #include <utility>
 
@@ -15,153 +13,33 @@ namespace consoomer::sql::detail {
 
 namespace {
 
+using consoomer::detail::EnvelopeAccess;
 using consoomer::detail::is_utf8;
-using Json = nlohmann::ordered_json;
 
 constexpr const char* content_type_header = "Content-Type";
 constexpr const char* encoding_header = "X-Consoomer-Body-Encoding";
+/// Holds all that Symfony's columns have no place for. A reader passes over the keys that it does not know.
 constexpr const char* properties_header = "X-Consoomer-Properties";
-/// The only key of an object that stands for a header's bytes.
-constexpr const char* bytes_key = "X-Consoomer-Base64";
+/// The headers' types lie one level down in it.
+constexpr std::size_t deepest_property = deepest_header + 1;
 constexpr const char* time_format = "%Y-%m-%d %H:%M:%S";
-constexpr int deepest_nesting = 128;
-/// Its base64 still fits the gigabyte that either database takes.
-constexpr std::size_t largest_value = std::size_t{512} << 20U;
 
-/// Those that still mean something when the row is sent on.
-constexpr std::array<std::pair<const char*, std::optional<std::string> Properties::*>, 6> text_properties{{
+constexpr std::array<std::pair<const char*, std::optional<std::string> Properties::*>, 7> text_properties{{
     {"message_id", &Properties::message_id},
     {"correlation_id", &Properties::correlation_id},
     {"reply_to", &Properties::reply_to},
     {"content_encoding", &Properties::content_encoding},
     {"type", &Properties::type},
     {"app_id", &Properties::app_id},
+    {"user_id", &Properties::user_id},
 }};
 
-void check_size(std::string_view value) {
-    if (value.size() > largest_value) {
-        throw InvalidArgument{"a body or header of more than 512 MiB does not fit an SQL table"};
-    }
-}
-
-std::string to_base64(std::string_view bytes) {
-    std::string text((bytes.size() + 2) / 3 * 4, '\0');
-    EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(bytes.data()),
-                    static_cast<int>(bytes.size()));
-    return text;
-}
-
-std::optional<std::string> from_base64(std::string_view text) {
-    std::string bytes(text.size(), '\0');
-    const int padded =
-        EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                        reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
-    const int length = padded - static_cast<int>(text.ends_with('=')) - static_cast<int>(text.ends_with("=="));
-    bytes.resize(static_cast<std::size_t>(std::max(length, 0)));
-    return to_base64(bytes) == text ? std::optional{std::move(bytes)} : std::nullopt;
-}
-
-Json as_json(const Field& field);
-
-Json as_object(const Table& table) {
-    Json object = Json::object();
-    // Consumers pass over rows of other types by how this column starts.
-    if (table.contains("type")) {
-        object["type"] = nullptr;
-    }
-    for (const auto& [name, value] : table) {
-        object[is_utf8(name) ? name : consoomer::detail::printable(name)] = as_json(value);
-    }
-    return object;
-}
-
-Json as_json(const Field& field) {
-    if (const auto text = field.text()) {
-        check_size(*text);
-        return is_utf8(*text) ? Json(*text) : Json::object({{bytes_key, to_base64(*text)}});
-    }
-    return std::visit(
-        []<class T>(const T& value) -> Json {
-            if constexpr (std::is_arithmetic_v<T>) {
-                return value;
-            } else if constexpr (std::same_as<T, Decimal>) {
-                return value.value / std::pow(10.0, value.scale);
-            } else if constexpr (std::same_as<T, Timestamp>) {
-                return value.seconds;
-            } else if constexpr (std::same_as<T, Table>) {
-                return as_object(value);
-            } else if constexpr (std::same_as<T, Array>) {
-                Json list = Json::array();
-                for (const Field& element : value) {
-                    list.push_back(as_json(element));
-                }
-                return list;
-            } else {
-                return nullptr;
-            }
-        },
-        field.value());
-}
-
-Field as_field(const Json& json);
-
-Table as_table(const Json& object) {
-    std::vector<TableEntry> entries;
-    for (auto entry = object.begin(); entry != object.end(); ++entry) {
-        entries.push_back({entry.key(), as_field(entry.value())});
-    }
-    return Table{std::move(entries)};
-}
-
-Field as_field(const Json& json) {
-    switch (json.type()) {
-    case Json::value_t::string:
-        return json.get<std::string>();
-    case Json::value_t::boolean:
-        return json.get<bool>();
-    case Json::value_t::number_float:
-        return json.get<double>();
-    case Json::value_t::number_unsigned:
-        if (!std::in_range<std::int64_t>(json.get<std::uint64_t>())) {
-            return json.get<std::uint64_t>();
-        }
-        [[fallthrough]];
-    case Json::value_t::number_integer:
-        return json.get<std::int64_t>();
-    case Json::value_t::array: {
-        Array list;
-        for (const Json& element : json) {
-            list.push_back(as_field(element));
-        }
-        return list;
-    }
-    case Json::value_t::object: {
-        Table table = as_table(json);
-        const auto text = table.size() == 1 ? table.text(bytes_key) : std::nullopt;
-        auto bytes = text ? from_base64(*text) : std::nullopt;
-        return bytes ? Field{std::move(*bytes)} : Field{std::move(table)};
-    }
-    default:
-        return {};
-    }
-}
-
-std::optional<Table> parse_table(std::string_view text) {
-    bool too_deep = false;
-    const auto within_depth = [&too_deep](int depth, Json::parse_event_t, const Json&) {
-        too_deep = too_deep || depth > deepest_nesting;
-        return !too_deep;
-    };
-    const Json json = Json::parse(text, within_depth, false);
-    const bool php_empty_map = json.is_array() && json.empty();
-    if (too_deep || !(json.is_object() || php_empty_map)) {
-        return std::nullopt;
-    }
-    return as_table(json);
-}
-
 Table properties_to_keep(const Envelope& envelope) {
-    const Properties& properties = envelope.properties();
+    Properties properties = envelope.properties();
+    if (EnvelopeAccess::properties_as_received(envelope)) { // as on RabbitMQ, these two held for one trip
+        properties.expiration.reset();
+        properties.user_id.reset();
+    }
     Table kept;
     for (const auto& [name, member] : text_properties) {
         if (const auto& value = properties.*member) {
@@ -179,10 +57,16 @@ Table properties_to_keep(const Envelope& envelope) {
     if (properties.timestamp) {
         kept.set("timestamp", *properties.timestamp);
     }
+    if (properties.delivery_mode) {
+        kept.set("delivery_mode", static_cast<int>(*properties.delivery_mode));
+    }
+    if (properties.expiration) {
+        kept.set("expiration", std::int64_t{properties.expiration->count()});
+    }
     return kept;
 }
 
-void restore(const Table& kept, Properties& properties) {
+void restore_properties(const Table& kept, Properties& properties) {
     for (const auto& [name, member] : text_properties) {
         if (const auto text = kept.text(name)) {
             properties.*member = *text;
@@ -193,53 +77,117 @@ void restore(const Table& kept, Properties& properties) {
     }
     if (const auto seconds = kept.integer("timestamp")) {
         properties.timestamp = Timestamp{static_cast<std::uint64_t>(*seconds)};
+    } else if (const Field* field = kept.find("timestamp");
+               field != nullptr && field->get_if<std::uint64_t>() != nullptr) {
+        properties.timestamp = Timestamp{*field->get_if<std::uint64_t>()};
     }
+    if (const std::int64_t mode = kept.integer("delivery_mode").value_or(0); mode == 1 || mode == 2) {
+        properties.delivery_mode = static_cast<DeliveryMode>(mode);
+    }
+    if (const auto milliseconds = kept.integer("expiration")) {
+        properties.expiration = std::chrono::milliseconds{*milliseconds};
+    }
+}
+
+void keep_route(const Envelope& envelope, Table& kept) {
+    if (const auto* first = envelope.stamp<ReceivedStamp>();
+        first != nullptr && !(first->exchange.empty() && first->routing_key.empty())) {
+        kept.set("exchange", first->exchange);
+        kept.set("routing_key", first->routing_key);
+    }
+    if (const auto* address = envelope.stamp<AmqpStamp>(); address != nullptr && address->routing_key) {
+        kept.set("routing_key", *address->routing_key);
+    }
+}
+
+/// A message's own header must not be read as one of the row's.
+void keep_namesakes(Headers& headers, Table& kept) {
+    for (const char* name : {encoding_header, properties_header}) {
+        if (const Field* own = headers.find(name)) {
+            kept.set(name, *own);
+            headers.erase(name);
+        }
+    }
+}
+
+void restore_headers(const Table& kept, Headers& headers) {
+    for (const char* name : {encoding_header, properties_header}) {
+        if (const Field* own = kept.find(name)) {
+            headers.set(name, *own);
+        }
+    }
+    if (const Field* types = kept.find("header_types"); types != nullptr && types->get_if<Table>() != nullptr) {
+        headers = with_types(headers, *types->get_if<Table>());
+    }
+}
+
+Table take_kept(Headers& headers) {
+    const auto text = headers.text(properties_header);
+    auto kept = text ? from_json_object(*text, deepest_property) : std::nullopt;
+    if (!kept) {
+        return {};
+    }
+    headers.erase(properties_header);
+    return std::move(*kept);
 }
 
 } // namespace
 
-Columns encode(const Envelope& envelope) {
+Columns encode(const Envelope& envelope, std::string_view spare_id) {
     const std::string& body = envelope.body();
     check_size(body);
     Headers headers = envelope.headers();
-    if (const auto& content_type = envelope.properties().content_type) {
+    Table kept = properties_to_keep(envelope);
+    if (!spare_id.empty() && !envelope.properties().message_id) {
+        kept.set("message_id", spare_id);
+    }
+    keep_route(envelope, kept);
+    if (Table types = lost_types(headers); !types.empty()) {
+        kept.set("header_types", std::move(types));
+    }
+    keep_namesakes(headers, kept);
+    const auto& content_type = envelope.properties().content_type;
+    if (headers.contains(content_type_header)) {
+        kept.set("content_type", content_type ? Field{*content_type} : Field{});
+    } else if (content_type) {
         headers.set(content_type_header, *content_type);
     }
-    if (const Table kept = properties_to_keep(envelope); !kept.empty()) {
-        headers.set(properties_header, as_object(kept).dump());
+    if (!kept.empty()) {
+        headers.set(properties_header, to_json_object(kept, deepest_property));
     }
     const bool is_text = body.find('\0') == std::string::npos && is_utf8(body);
     if (!is_text) {
         headers.set(encoding_header, "base64");
     }
-    return {is_text ? body : to_base64(body), as_object(headers).dump()};
+    return {is_text ? body : to_base64(body), to_json_object(headers)};
 }
 
 Headers decode_headers(std::string_view column) {
-    auto headers = parse_table(column);
+    auto headers = from_json_object(column);
     return headers ? std::move(*headers) : Headers{{std::string{raw_headers_header}, column}};
 }
 
-Content decode(Columns columns) {
-    Content content{.body = std::move(columns.body), .headers = decode_headers(columns.headers)};
-    Headers& headers = content.headers;
-    if (const auto content_type = headers.text(content_type_header)) {
-        content.properties.content_type = *content_type;
+StoredMessage decode(Columns columns) {
+    StoredMessage message{{.body = std::move(columns.body), .headers = decode_headers(columns.headers)}, {}, {}};
+    Headers& headers = message.headers;
+    const Table kept = take_kept(headers);
+    if (kept.contains("content_type")) { // the header of that name is the message's own
+        message.properties.content_type = kept.text("content_type");
+    } else if (const auto content_type = headers.text(content_type_header)) {
+        message.properties.content_type = *content_type;
         headers.erase(content_type_header);
     }
-    if (const auto text = headers.text(properties_header)) {
-        if (const auto kept = parse_table(*text)) {
-            restore(*kept, content.properties);
-            headers.erase(properties_header);
-        }
-    }
     if (headers.text(encoding_header) == "base64") {
-        if (auto bytes = from_base64(content.body)) {
-            content.body = std::move(*bytes);
+        if (auto bytes = from_base64(message.body)) {
+            message.body = std::move(*bytes);
             headers.erase(encoding_header);
         }
     }
-    return content;
+    restore_properties(kept, message.properties);
+    restore_headers(kept, headers);
+    message.exchange = kept.text("exchange").value_or("");
+    message.routing_key = kept.text("routing_key");
+    return message;
 }
 
 std::string to_column(Seconds time) {

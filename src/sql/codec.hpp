@@ -17,11 +17,17 @@ struct Columns {
     std::string headers{};
 };
 
-/// Both columns are UTF-8 without NUL, whatever the envelope holds.
-Columns encode(const Envelope& envelope);
+/// A message, and how it was first published if the row says so.
+struct StoredMessage : Content {
+    std::string exchange;
+    std::optional<std::string> routing_key;
+};
+
+/// Both columns are UTF-8 without NUL, whatever the envelope holds. A message with no id gets `spare_id`.
+Columns encode(const Envelope& envelope, std::string_view spare_id = {});
 
 /// Takes any text: what it cannot read, it passes on as it is.
-Content decode(Columns columns);
+StoredMessage decode(Columns columns);
 Headers decode_headers(std::string_view column);
 
 /// `YYYY-MM-DD HH:MM:SS` in UTC.

@@ -2,6 +2,7 @@
 
 #include <consoomer/detail/log.hpp>
 #include <consoomer/detail/text.hpp>
+#include <consoomer/detail/thread.hpp>
 #include <consoomer/duration.hpp>
 #include <consoomer/sql/options.hpp>
 #include <consoomer/sql/transport.hpp>
@@ -21,6 +22,7 @@ using consoomer::detail::in_quotes;
 using consoomer::detail::is_utf8;
 using consoomer::detail::Log;
 using consoomer::detail::printable;
+using consoomer::detail::start_thread;
 
 /// The table is not there, or not even SQLite's file.
 class MissingTable : public DatabaseError {
@@ -80,6 +82,9 @@ enum class IfMissing { fail, create };
 /// `options` must outlive the connection.
 std::unique_ptr<Connection> connect_postgres(const Options& options, const std::stop_token& stop);
 std::unique_ptr<Connection> connect_sqlite(const Options& options, IfMissing if_missing, const std::stop_token& stop);
+
+/// Throws unless SQLite of that `sqlite3_libversion_number()` can run our statements.
+void check_sqlite_version(int version);
 
 inline std::unique_ptr<Connection> connect(const Options& options, IfMissing if_missing, const std::stop_token& stop) {
     return options.database.driver == Driver::sqlite ? connect_sqlite(options, if_missing, stop)

@@ -15,14 +15,21 @@ struct RowDelivery final : consoomer::detail::Delivery {
         : inbox{std::move(from)}, ticket{claim}, log{std::move(logger)} {}
 
     ~RowDelivery() override {
+        if (inbox->process != getpid()) {
+            return;
+        }
         std::unique_lock lock{inbox->mutex};
         if (inbox->claims.settle(ticket, Fate::release_after_pause)) {
             ++inbox->metrics.requeued;
             lock.unlock();
             inbox->wakeup.signal();
-            log.warn(fmt::format("row {} of queue {} was dropped unsettled, and is released after a pause; call ack, "
-                                 "reject or requeue on each envelope",
-                                 stamp.delivery_tag, in_quotes(stamp.queue)));
+            try {
+                log.warn(fmt::format("row {} of queue {} was dropped unsettled, and is released after a pause; call "
+                                     "ack, reject or requeue on each envelope",
+                                     stamp.delivery_tag, in_quotes(stamp.queue)));
+            } catch (...) {
+                log.current_exception("a row was dropped unsettled");
+            }
         }
     }
 
@@ -100,6 +107,7 @@ void Consumer::close(const std::stop_token& stop) {
     end_demand();
     Lock lock{inbox_->mutex};
     if (std::exchange(closed_, true)) {
+        inbox_->changed.wait(lock, stop, [this] { return close_ended_; });
         return;
     }
     inbox_->claims.release_all();
@@ -113,11 +121,18 @@ void Consumer::close(const std::stop_token& stop) {
     lock.lock();
     inbox_->connected = inbox_->connected ? std::optional{false} : std::nullopt;
     const std::size_t left = inbox_->claims.unwritten().size();
+    close_ended_ = true;
+    inbox_->changed.notify_all();
     lock.unlock();
-    if (left > 0) {
+    if (left == 0) {
+        return;
+    }
+    try {
         log_.warn(fmt::format("{} rows of queue {} could not be settled at {}; they will be delivered again after "
                               "redeliver_timeout",
                               left, in_quotes(options_.queue_name), to_string(options_.database)));
+    } catch (...) {
+        log_.current_exception("some rows could not be settled");
     }
 }
 
@@ -138,21 +153,26 @@ std::optional<Envelope> Consumer::take() {
     if (buffer.empty() || !inbox_->claims.is_safe(buffer.front().ticket, this_second(), options_.redeliver_timeout)) {
         return std::nullopt;
     }
-    Fetched row = std::move(buffer.front());
+    // All that can throw comes first: a delivery's destructor takes the lock that we hold.
+    const Fetched& row = buffer.front();
+    ReceivedStamp stamp{.queue = options_.queue_name,
+                        .exchange = row.message->exchange,
+                        .routing_key = row.message->routing_key.value_or(""),
+                        .redelivered = row.redelivered,
+                        .delivery_count = row.redelivered ? 1U : 0U,
+                        .delivery_tag = static_cast<std::uint64_t>(row.id)};
+    auto delivery = std::make_shared<RowDelivery>(inbox_, row.ticket, log_);
+    delivery->stamp = std::move(stamp);
+    Envelope envelope = EnvelopeAccess::received(row.message, std::move(delivery));
     buffer.pop_front();
     ++inbox_->metrics.received;
     inbox_->metrics.health.last_activity = std::chrono::system_clock::now();
-    auto delivery = std::make_shared<RowDelivery>(inbox_, row.ticket, log_);
-    delivery->stamp = {.queue = options_.queue_name,
-                       .redelivered = row.redelivered,
-                       .delivery_count = row.redelivered ? 1U : 0U,
-                       .delivery_tag = static_cast<std::uint64_t>(row.id)};
-    return EnvelopeAccess::received(std::move(row.content), std::move(delivery));
+    return envelope;
 }
 
 void Consumer::throw_new_failure() {
     if (inbox_->failure && !std::exchange(inbox_->failure_reported, true)) {
-        inbox_->failure();
+        inbox_->failure->raise();
     }
 }
 
@@ -167,6 +187,7 @@ std::vector<Envelope> Consumer::get(Duration timeout, const std::stop_token& sto
     Lock lock{inbox_->mutex};
     const std::uint64_t generation = inbox_->generation;
     const auto has_answer = [&] {
+        batch.reserve(batch.size() + inbox_->buffer.size());
         while (auto envelope = take()) {
             batch.push_back(std::move(*envelope));
         }
@@ -183,7 +204,7 @@ std::vector<Envelope> Consumer::get(Duration timeout, const std::stop_token& sto
     // However short the timeout, "empty" is what the database has said. The clerk's own deadlines end this wait.
     inbox_->changed.wait(lock, stop, [&] { return has_answer() || knows_queue(); });
     if (batch.empty() && inbox_->failure && inbox_->demand && !stop.stop_requested()) {
-        inbox_->failure();
+        inbox_->failure->raise();
     }
     return batch;
 }
@@ -215,7 +236,7 @@ void Consumer::flush(const std::stop_token& stop) {
     }
     throw_if_stopped(options_, stop);
     if (inbox_->failure) {
-        inbox_->failure();
+        inbox_->failure->raise();
     }
     throw Timeout{fmt::format("{} rows of queue {} were not settled at {} within query_timeout",
                               target - claims.written(), in_quotes(options_.queue_name), to_string(options_.database))};

@@ -17,6 +17,7 @@ public:
     /// Does nothing if it is consuming already.
     void start(Demand demand, std::function<void()> ring);
     void stop(const std::stop_token& stop);
+    /// A second call waits for the first.
     void close(const std::stop_token& stop);
     /// This transport has sent a row.
     void announce();
@@ -50,9 +51,10 @@ private:
     Options options_;
     Log log_;
     std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-    /// Guarded by the inbox's mutex, like the next.
+    /// Guarded by the inbox's mutex, like the rest.
     std::unique_ptr<Clerk> clerk_;
     bool closed_ = false;
+    bool close_ended_ = false;
 };
 
 } // namespace consoomer::sql::detail

@@ -5,8 +5,11 @@
 #include "outage.hpp"
 
 #include <condition_variable>
-#include <deque>
+#include <functional>
+#include <list>
 #include <mutex>
+
+#include <unistd.h>
 
 namespace consoomer::sql::detail {
 
@@ -15,7 +18,7 @@ struct Fetched {
     Ticket ticket = 0;
     RowId id = 0;
     bool redelivered = false;
-    std::shared_ptr<const Content> content{};
+    std::shared_ptr<const StoredMessage> message{};
 };
 
 struct Demand {
@@ -25,6 +28,7 @@ struct Demand {
 
 /// What a `Consumer` and its `Clerk` share. `mutex` guards all but `wakeup` and the ring.
 struct Inbox {
+    const pid_t process = getpid();
     std::mutex mutex;
     /// For callers who wait for the clerk.
     std::condition_variable_any changed;
@@ -39,14 +43,15 @@ struct Inbox {
     bool announced = false;
 
     Claims claims;
-    std::deque<Fetched> buffer;
+    /// A list, so that rows can join it after their commit without an allocation.
+    std::list<Fetched> buffer;
     /// A transaction that claims rows is open.
     bool claiming = false;
     /// The last look did not reach the end of the queue.
     bool searching = false;
 
-    /// Why the clerk cannot work just now. Calling it throws.
-    Outage failure;
+    /// Why the clerk cannot work just now.
+    std::optional<Outage> failure;
     bool failure_reported = false;
     /// A caller has waited for the clerk in vain, so that others need not.
     bool stalled = false;

@@ -114,10 +114,12 @@ private:
             return;
         }
         try {
-            start_thread([request = std::shared_ptr<PGcancel>{PQgetCancel(session()), PQfreeCancel}] {
-                std::array<char, 256> ignored{};
-                PQcancel(request.get(), ignored.data(), static_cast<int>(ignored.size()));
-            }).detach();
+            start_thread("consoomer-sql", Log{options_.logger},
+                         [request = std::shared_ptr<PGcancel>{PQgetCancel(session()), PQfreeCancel}] {
+                             std::array<char, 256> ignored{};
+                             PQcancel(request.get(), ignored.data(), static_cast<int>(ignored.size()));
+                         })
+                .detach();
         } catch (const std::exception&) { // with no thread to spare, the statement runs on
         }
     }

@@ -34,7 +34,8 @@ Keywords keywords_for(const Options& options) {
     return keywords;
 }
 
-Session open_session(const Keywords& keywords) {
+/// Null if memory ran out.
+Session open_session(const Keywords& keywords) try {
     std::vector<const char*> names;
     std::vector<const char*> values;
     for (const auto& [name, value] : keywords) {
@@ -44,6 +45,8 @@ Session open_session(const Keywords& keywords) {
     names.push_back(nullptr);
     values.push_back(nullptr);
     return {PQconnectdbParams(names.data(), values.data(), 0), PQfinish};
+} catch (const std::bad_alloc&) {
+    return {nullptr, PQfinish};
 }
 
 // libpq gives no code for a failed connect. Words that we do not know, as in another language, count as passing.
@@ -97,12 +100,13 @@ Session log_in(const Options& options, const std::stop_token& stop) {
     };
     throw_if_stopped(options, stop);
     const auto attempt = std::make_shared<Attempt>();
-    std::thread thread = start_thread([attempt, keywords = keywords_for(options)] {
-        Session session = open_session(keywords);
-        const std::scoped_lock lock{attempt->mutex};
-        attempt->session = std::move(session);
-        attempt->ended.notify_one();
-    });
+    std::thread thread =
+        start_thread("consoomer-sql", Log{options.logger}, [attempt, keywords = keywords_for(options)] {
+            Session session = open_session(keywords);
+            const std::scoped_lock lock{attempt->mutex};
+            attempt->session = std::move(session);
+            attempt->ended.notify_one();
+        });
 
     const auto further_hosts = std::ranges::count(options.database.host, ',');
     const Duration per_host = std::min<Duration>(options.connect_timeout, std::chrono::hours{24});
@@ -118,7 +122,7 @@ Session log_in(const Options& options, const std::stop_token& stop) {
     lock.unlock();
     thread.join();
     if (PQstatus(session.get()) != CONNECTION_OK) {
-        throw refusal(options, last_error(session.get()));
+        throw refusal(options, session ? last_error(session.get()) : "out of memory");
     }
     return session;
 }

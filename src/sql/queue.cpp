@@ -3,7 +3,12 @@
 #include "dsn.hpp"
 #include "schema.hpp"
 
+#include <consoomer/detail/message_ids.hpp>
 #include <consoomer/detail/message_limits.hpp>
+
+#include <openssl/rand.h>
+
+#include <unistd.h>
 
 namespace consoomer::sql::detail {
 
@@ -12,6 +17,15 @@ namespace {
 Options validated(Options options) {
     validate(options);
     return options;
+}
+
+std::string new_message_id() {
+    std::array<std::uint64_t, 2> random{};
+    if (RAND_bytes(reinterpret_cast<unsigned char*>(random.data()), sizeof random) != 1) {
+        throw Error{"OpenSSL has no random bytes for a message id", {.retryable = true}};
+    }
+    const auto id = consoomer::detail::MessageIds{random[0], random[1]}.of(0);
+    return {id.data(), id.size()};
 }
 
 NewRow row_for(const Envelope& envelope, const Options& options) {
@@ -23,18 +37,52 @@ NewRow row_for(const Envelope& envelope, const Options& options) {
     if (delay > consoomer::detail::longest_ttl) {
         throw InvalidArgument{"a delay on queue " + in_quotes(queue_name) + " must be at most ten years"};
     }
-    return {.queue_name = queue_name, .delay = delay, .columns = encode(envelope)};
+    return {.queue_name = queue_name, .delay = delay, .columns = encode(envelope, new_message_id())};
 }
 
 } // namespace
 
-Queue::Queue(Options options) : options_{validated(std::move(options))}, pool_{options_} {}
+Queue::Queue(Options options) : options_{validated(std::move(options))}, pool_{std::make_unique<Pool>(options_)} {}
+
+// A child has none of the parent's threads to join, and closing a connection would end the parent's session.
+Queue::~Queue() {
+    if (inherited()) {
+        [[maybe_unused]] const Pool* const left_open = pool_.release();
+        for (auto& [suffix, each] : consumers_) {
+            [[maybe_unused]] const Consumer* const left_running = each.release();
+        }
+    }
+} // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+
+bool Queue::inherited() const noexcept {
+    const pid_t process = process_;
+    return process != 0 && process != getpid();
+}
+
+void Queue::refuse_if_inherited() const {
+    if (inherited()) {
+        throw Closed{"the transport of queue " + in_quotes(options_.queue_name) +
+                     " belongs to the parent process; make a new one after fork()"};
+    }
+}
+
+void Queue::bind_to_process() {
+    if (pid_t unused = 0; !process_.compare_exchange_strong(unused, getpid())) {
+        refuse_if_inherited();
+    }
+}
+
+Pool& Queue::pool() {
+    bind_to_process();
+    return *pool_;
+}
 
 void Queue::setup(const std::stop_token& stop) {
-    create_table_if_missing(*pool_.lease(IfMissing::create, stop), options_, stop);
+    create_table_if_missing(*pool().lease(IfMissing::create, stop), options_, stop);
 }
 
 RowId Queue::insert(std::span<const Envelope> envelopes, const std::stop_token& stop) {
+    bind_to_process();
     std::vector<NewRow> rows;
     for (const Envelope& envelope : envelopes) {
         rows.push_back(row_for(envelope, options_));
@@ -55,8 +103,7 @@ RowId Queue::insert(std::span<const Envelope> envelopes, const std::stop_token& 
     sending_.confirmed += rows.size();
     sending_.confirm_time.record(Clock::now() - began);
     sending_.health.last_activity = std::chrono::system_clock::now();
-    lock.unlock();
-    for (Consumer* each : consumers()) {
+    for (const auto& [suffix, each] : consumers_) {
         each->announce();
     }
     return id;
@@ -75,7 +122,7 @@ RowId Queue::write_or_set_up(std::span<const NewRow> rows, const std::stop_token
 }
 
 RowId Queue::write(std::span<const NewRow> rows, const std::stop_token& stop) {
-    const Pool::Lease connection = pool_.lease(by_auto_setup(options_), stop);
+    const Pool::Lease connection = pool().lease(by_auto_setup(options_), stop);
     Statements statements{*connection, options_, stop};
     if (rows.size() == 1) {
         return statements.insert(rows.front());
@@ -90,6 +137,7 @@ RowId Queue::write(std::span<const NewRow> rows, const std::stop_token& stop) {
 }
 
 Consumer& Queue::consumer(const std::string& suffix) {
+    bind_to_process();
     const std::scoped_lock lock{mutex_};
     if (!consumers_.contains(suffix)) {
         Options options = options_;
@@ -101,6 +149,7 @@ Consumer& Queue::consumer(const std::string& suffix) {
 }
 
 std::vector<Consumer*> Queue::consumers() const {
+    refuse_if_inherited();
     const std::scoped_lock lock{mutex_};
     std::vector<Consumer*> all;
     for (const auto& [suffix, each] : consumers_) {
@@ -120,6 +169,7 @@ void Queue::start_consuming(consoomer::detail::Subscription subscription) {
 }
 
 std::optional<Envelope> Queue::poll() {
+    refuse_if_inherited();
     std::unique_lock lock{mutex_};
     Consumer* const subscribed = subscribed_;
     lock.unlock();
@@ -127,6 +177,9 @@ std::optional<Envelope> Queue::poll() {
 }
 
 void Queue::stop_consuming(const std::stop_token& stop) {
+    if (inherited()) {
+        return;
+    }
     for (Consumer* each : consumers()) {
         each->stop(stop);
     }
@@ -143,19 +196,23 @@ bool Queue::settle(const Envelope& envelope, Fate fate, std::uint64_t Metrics::*
 }
 
 void Queue::close(const std::stop_token& stop) {
+    if (inherited()) {
+        return;
+    }
     for (Consumer* each : consumers()) {
         each->close(stop);
     }
-    pool_.disconnect();
+    pool_->disconnect();
 }
 
 Metrics Queue::metrics() const {
+    refuse_if_inherited();
     std::unique_lock lock{mutex_};
     Metrics metrics = sending_;
     lock.unlock();
     metrics.unconfirmed = metrics.sent - metrics.confirmed - metrics.failed;
     std::optional<bool> connected;
-    pool_.report(metrics, connected);
+    pool_->report(metrics, connected);
     for (const Consumer* each : consumers()) {
         each->report(metrics, connected);
     }

@@ -6,6 +6,7 @@
 #include "pool.hpp"
 #include "statements.hpp"
 
+#include <atomic>
 #include <map>
 
 namespace consoomer::sql::detail {
@@ -14,6 +15,9 @@ namespace consoomer::sql::detail {
 class Queue final : public consoomer::detail::Backend {
 public:
     explicit Queue(Options options);
+    Queue(const Queue&) = delete;
+    Queue& operator=(const Queue&) = delete;
+    ~Queue() override;
 
     [[nodiscard]] std::vector<std::string> queues() const override { return {options_.queue_name}; }
     void setup(const std::stop_token& stop) override;
@@ -33,7 +37,7 @@ public:
     /// Of this `queue_name` plus `suffix`. It lives as long as the queue.
     Consumer& consumer(const std::string& suffix = {});
     /// A connection that creates nothing.
-    Pool::Lease lease(const std::stop_token& stop) { return pool_.lease(IfMissing::fail, stop); }
+    Pool::Lease lease(const std::stop_token& stop) { return pool().lease(IfMissing::fail, stop); }
 
     /// What `work(Statements&)` returns; with `auto_setup`, an empty value if the table is missing.
     template <class Work>
@@ -51,13 +55,22 @@ public:
     }
 
 private:
+    /// Whether this is the child of a `fork()`, and the parent had used the queue.
+    [[nodiscard]] bool inherited() const noexcept;
+    void refuse_if_inherited() const;
+    /// Comes before any lock, connection or thread.
+    void bind_to_process();
+    Pool& pool();
+
     RowId write(std::span<const NewRow> rows, const std::stop_token& stop);
     RowId write_or_set_up(std::span<const NewRow> rows, const std::stop_token& stop);
     bool settle(const Envelope& envelope, Fate fate, std::uint64_t Metrics::* counter);
     [[nodiscard]] std::vector<Consumer*> consumers() const;
 
     Options options_;
-    Pool pool_;
+    /// Zero until the first use.
+    std::atomic<pid_t> process_ = 0;
+    std::unique_ptr<Pool> pool_;
     mutable std::mutex mutex_;
     std::map<std::string, std::unique_ptr<Consumer>> consumers_;
     Consumer* subscribed_ = nullptr;

@@ -59,6 +59,7 @@ public:
     bool wants(const StoredRow& row, std::string_view type) {
         if (step_in_order_) {
             passed_over_.position = {row.available_at, row.id};
+            passed_over_.delivered_at = row.delivered_at;
         }
         if (!types_ || type.empty() || std::ranges::find(*types_, type) != types_->end()) {
             step_found_ = true;

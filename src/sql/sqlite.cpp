@@ -6,6 +6,7 @@
 #include <sqlite3.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 #include <utility>
 
@@ -44,6 +45,7 @@ void check_path(const Options& options, IfMissing if_missing) {
 class Sqlite final : public Connection {
 public:
     Sqlite(const Options& options, IfMissing if_missing, const std::stop_token& stop) : options_{options} {
+        check_sqlite_version(sqlite3_libversion_number());
         check_path(options, if_missing);
         const bool create = if_missing == IfMissing::create;
         sqlite3* opened = nullptr;
@@ -51,10 +53,13 @@ public:
                                          SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0), nullptr);
         database_.reset(opened);
         if (code != SQLITE_OK) {
-            throw ConnectionError{fmt::format("cannot open {}: {}; check the path and its permissions",
-                                              to_string(options.database), sqlite3_errmsg(opened)),
+            const bool passing = code == SQLITE_NOMEM || lacks_descriptors(code);
+            throw ConnectionError{fmt::format("cannot open {}: {}; {}", to_string(options.database),
+                                              sqlite3_errmsg(opened),
+                                              passing ? "the process is short of memory or file descriptors"
+                                                      : "check the path and its permissions"),
                                   ConnectStage::vhost,
-                                  {}};
+                                  {.retryable = passing}};
         }
         sqlite3_progress_handler(
             opened, 10'000, [](void* self) { return static_cast<Sqlite*>(self)->must_end() ? 1 : 0; }, this);
@@ -103,6 +108,11 @@ private:
 
     [[nodiscard]] bool must_end() const { return stop_.stop_requested() || Clock::now() >= deadline_; }
 
+    [[nodiscard]] bool lacks_descriptors(int code) const {
+        const int cause = code == SQLITE_CANTOPEN ? sqlite3_system_errno(database_.get()) : 0;
+        return cause == EMFILE || cause == ENFILE;
+    }
+
     int attempt(const std::string& sql, const Parameters& parameters, Result& result) {
         sqlite3_stmt* statement = nullptr;
         int code = sqlite3_prepare_v2(database_.get(), sql.c_str(), -1, &statement, nullptr);
@@ -138,7 +148,7 @@ private:
             throw MissingTable{options_, reason};
         }
         const bool transient = code == SQLITE_FULL || code == SQLITE_IOERR || code == SQLITE_NOMEM ||
-                               code == SQLITE_PROTOCOL || code == SQLITE_LOCKED;
+                               code == SQLITE_PROTOCOL || code == SQLITE_LOCKED || lacks_descriptors(code);
         throw DatabaseError{
             fmt::format("{} refused a statement on table {}: {}", where, in_quotes(options_.table_name), reason),
             {.retryable = transient, .may_have_arrived = code == SQLITE_IOERR}};
@@ -153,6 +163,15 @@ private:
 };
 
 } // namespace
+
+void check_sqlite_version(int version) {
+    constexpr int first_with_returning = 3'035'000;
+    if (version < first_with_returning) {
+        throw DatabaseError{fmt::format("this program runs with SQLite {}.{}.{}, and the SQL transport needs 3.35 or "
+                                        "later; upgrade the SQLite library",
+                                        version / 1'000'000, version / 1000 % 1000, version % 1000)};
+    }
+}
 
 std::unique_ptr<Connection> connect_sqlite(const Options& options, IfMissing if_missing, const std::stop_token& stop) {
     return std::make_unique<Sqlite>(options, if_missing, stop);

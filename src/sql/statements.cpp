@@ -23,6 +23,12 @@ std::string id_in(std::span<const RowId> ids) {
     return fmt::format("id IN ({})", fmt::join(ids, ","));
 }
 
+std::vector<RowId> ids_in(const Result& result) {
+    std::vector<RowId> ids(result.size());
+    std::ranges::transform(result, ids.begin(), [](const Cells& cells) { return number(cells[0]); });
+    return ids;
+}
+
 std::vector<StoredRow> rows_of(Result result) {
     std::vector<StoredRow> rows;
     for (Cells& cells : result) {
@@ -115,27 +121,70 @@ RowId Statements::insert(const NewRow& row) {
     return number(inserted[0][0]);
 }
 
+// PostgreSQL sorts NULL last, and SQLite first.
+std::vector<Statements::Range> Statements::ranges_after(const PassedOver& passed_over) const {
+    using enum Range;
+    if (!passed_over.position) {
+        return {whole};
+    }
+    if (passed_over.delivered_at.empty()) {
+        return postgres_ ? std::vector{same_times, later} : std::vector{same_times, later_claims, later};
+    }
+    return postgres_ ? std::vector{same_times, later_claims, never_claimed, later}
+                     : std::vector{same_times, later_claims, later};
+}
+
+std::string Statements::ready_in(Range range, Seconds now, const PassedOver& passed_over) {
+    if (range == Range::whole || !passed_over.position) {
+        return fmt::format("available_at <= {} AND {}", bind(now), unclaimed(now));
+    }
+    const std::string due = bind(passed_over.position->first);
+    if (range == Range::later) {
+        return fmt::format("available_at > {} AND available_at <= {} AND {}", due, bind(now), unclaimed(now));
+    }
+    if (range == Range::never_claimed) {
+        return fmt::format("available_at = {} AND delivered_at IS NULL", due);
+    }
+    if (range == Range::same_times) {
+        return fmt::format("available_at = {} AND delivered_at {} AND id > {}", due,
+                           passed_over.delivered_at.empty() ? "IS NULL" : "= " + bind(passed_over.delivered_at),
+                           passed_over.position->second);
+    }
+    return fmt::format("available_at = {} AND delivered_at > {} AND delivered_at < {}", due,
+                       bind(passed_over.delivered_at), bind(now - options_.redeliver_timeout));
+}
+
+std::string Statements::not_led_by(const std::set<std::string>& leads) {
+    if (leads.empty()) {
+        return {};
+    }
+    std::vector<std::string> placeholders(leads.size());
+    std::ranges::transform(leads, placeholders.begin(), [this](const std::string& lead) { return bind(lead); });
+    const std::string start = fmt::format("substr(headers, 1, {})", longest_lead);
+    return fmt::format(" AND {} NOT IN ({})",
+                       postgres_ ? fmt::format("split_part({}, ',', 1)", start)
+                                 : fmt::format("substr(headers, 1, instr({} || ',', ',') - 1)", start),
+                       fmt::join(placeholders, ","));
+}
+
+// Each statement reads one range of the index in its order. Any other order, or an OR between ranges, would have the
+// database sort every row that shares an available_at, for each step.
 std::vector<StoredRow> Statements::lock_ready(Seconds now, std::size_t limit, const PassedOver* passed_over) {
-    std::string where = fmt::format("{} AND available_at <= {} AND {}", in_queue(), bind(now), unclaimed(now));
-    if (passed_over != nullptr && passed_over->position) {
-        where += fmt::format(" AND available_at >= {0} AND (available_at > {0} OR id > {1})",
-                             bind(passed_over->position->first), passed_over->position->second);
-    }
-    if (passed_over != nullptr && !passed_over->leads.empty()) {
-        std::vector<std::string> leads;
-        for (const std::string& lead : passed_over->leads) {
-            leads.push_back(bind(lead));
+    const PassedOver nothing;
+    const PassedOver& skipped = passed_over != nullptr ? *passed_over : nothing;
+    std::vector<StoredRow> rows;
+    for (const Range range : ranges_after(skipped)) {
+        std::ranges::move(
+            rows_of(run(fmt::format(
+                "SELECT {} FROM {} WHERE {} AND {}{} ORDER BY available_at, delivered_at, id LIMIT {}{}",
+                columns(now, Reading::everything), table_, in_queue(), ready_in(range, now, skipped),
+                not_led_by(skipped.leads), limit - rows.size(), postgres_ ? " FOR UPDATE SKIP LOCKED" : ""))),
+            std::back_inserter(rows));
+        if (rows.size() == limit) {
+            break;
         }
-        const std::string start = fmt::format("substr(headers, 1, {})", longest_lead);
-        const std::string lead = postgres_ ? fmt::format("split_part({}, ',', 1)", start)
-                                           : fmt::format("substr(headers, 1, instr({} || ',', ',') - 1)", start);
-        where += fmt::format(" AND {} NOT IN ({})", lead, fmt::join(leads, ","));
     }
-    // The first order is that of the index, and needs no sorting. Only the second can be continued from a position.
-    return rows_of(
-        run(fmt::format("SELECT {} FROM {} WHERE {} ORDER BY {} LIMIT {}{}", columns(now, Reading::everything), table_,
-                        where, passed_over == nullptr ? "available_at, delivered_at, id" : "available_at, id", limit,
-                        postgres_ ? " FOR UPDATE SKIP LOCKED" : "")));
+    return rows;
 }
 
 void Statements::mark_claimed(std::span<const RowId> ids, Seconds now) {
@@ -144,12 +193,12 @@ void Statements::mark_claimed(std::span<const RowId> ids, Seconds now) {
     }
 }
 
-std::vector<StoredRow> Statements::claim(std::span<const RowId> ids, Seconds now, bool take_claimed) {
-    auto rows = rows_of(
-        run(fmt::format("SELECT {} FROM {} WHERE {}{} ORDER BY id{}", columns(now, Reading::everything), table_,
-                        id_in(ids), take_claimed ? "" : " AND " + unclaimed(now), postgres_ ? " FOR UPDATE" : "")));
-    mark_claimed(ids_of(rows), now);
-    return rows;
+std::vector<RowId> Statements::claim(std::span<const RowId> ids, Seconds now, bool take_claimed) {
+    std::vector<RowId> got =
+        ids_in(run(fmt::format("SELECT id FROM {} WHERE {}{} ORDER BY id{}", table_, id_in(ids),
+                               take_claimed ? "" : " AND " + unclaimed(now), postgres_ ? " FOR UPDATE" : "")));
+    mark_claimed(got, now);
+    return got;
 }
 
 std::vector<RowId> Statements::renew(std::span<const Claim> claims) {
@@ -282,11 +331,7 @@ StoredPage Statements::select(const Selection& selection, RowId after, std::size
 }
 
 std::vector<RowId> Statements::some_ids(std::size_t limit) {
-    std::vector<RowId> ids;
-    for (const Cells& cells : run(fmt::format("SELECT id FROM {} WHERE {} LIMIT {}", table_, in_queue(), limit))) {
-        ids.push_back(number(cells[0]));
-    }
-    return ids;
+    return ids_in(run(fmt::format("SELECT id FROM {} WHERE {} LIMIT {}", table_, in_queue(), limit)));
 }
 
 Counts Statements::count(std::optional<RowId> last_id) {

@@ -36,8 +36,10 @@ struct StoredPage {
 struct PassedOver {
     /// The start of the `headers` column, up to its first comma, for each type that is left.
     std::set<std::string> leads{};
-    /// The last row seen, in the order of `available_at` and `id`.
+    /// The `available_at` and `id` of the last row seen.
     std::optional<std::pair<std::string, RowId>> position{};
+    /// Its `delivered_at`, which the index sorts by between those two. Empty unless a claim on it has lapsed.
+    std::string delivered_at{};
 };
 
 inline constexpr std::size_t longest_lead = 300;
@@ -54,7 +56,7 @@ public:
     std::vector<StoredRow> lock_ready(Seconds now, std::size_t limit, const PassedOver* passed_over);
     void mark_claimed(std::span<const RowId> ids, Seconds now);
     /// Claims these rows, due or not, and returns those that it got.
-    std::vector<StoredRow> claim(std::span<const RowId> ids, Seconds now, bool take_claimed);
+    std::vector<RowId> claim(std::span<const RowId> ids, Seconds now, bool take_claimed);
     /// Returns the rows that were still ours.
     std::vector<RowId> renew(std::span<const Claim> claims);
     void settle(std::span<const Claim> claims);
@@ -83,6 +85,11 @@ private:
     std::string columns(Seconds now, Reading reading);
     std::string and_notify(const std::string& queue_name);
     [[nodiscard]] std::string time_text(std::string_view expression) const;
+    /// The parts of the index that follow a row, in terms of that row.
+    enum class Range { whole, same_times, later_claims, never_claimed, later };
+    [[nodiscard]] std::vector<Range> ranges_after(const PassedOver& passed_over) const;
+    std::string ready_in(Range range, Seconds now, const PassedOver& passed_over);
+    std::string not_led_by(const std::set<std::string>& leads);
     void release(const Claim& claim);
     std::vector<StoredRow> read(std::string where, const Selection& selection, std::size_t limit, Reading reading);
     StoredPage by_ids(const Selection& selection, std::span<const RowId> ids, std::size_t limit, Reading reading);

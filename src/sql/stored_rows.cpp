@@ -5,6 +5,7 @@
 #include <consoomer/messenger/stamps.hpp>
 
 #include <algorithm>
+#include <limits>
 #include <tuple>
 
 // Listing, counting, sending back and removing. No connection is held while the caller's code runs.
@@ -61,14 +62,51 @@ void walk(detail::Queue& queue, const Selection& wanted, Reading reading, std::s
 }
 
 Row row_of(StoredRow stored) {
-    auto [body, headers, properties] = detail::decode(std::move(stored.columns));
+    detail::StoredMessage message = detail::decode(std::move(stored.columns));
+    const Envelope envelope{std::move(message.body), std::move(message.headers), std::move(message.properties)};
     return {.id = stored.id,
-            .envelope = Envelope{std::move(body), std::move(headers), std::move(properties)},
+            .envelope = message.routing_key ? envelope.with(AmqpStamp{.routing_key = message.routing_key}) : envelope,
             .state = stored.state,
             .created_at = detail::from_column(stored.created_at),
             .available_at = detail::from_column(stored.available_at),
             .delivered_at =
                 stored.delivered_at.empty() ? std::nullopt : std::optional{detail::from_column(stored.delivered_at)}};
+}
+
+/// Those of the rows that still exist, with their bodies. `ids` must be sorted.
+std::vector<Row> whole_rows(detail::Queue& queue, const std::vector<RowId>& ids, const std::stop_token& stop) {
+    detail::StoredPage stored = queue.query(stop, [&](Statements& statements) {
+        return statements.select({.ids = ids}, std::numeric_limits<RowId>::min(), ids.size(), Reading::everything);
+    });
+    std::vector<Row> rows;
+    for (StoredRow& row : stored.rows) {
+        rows.push_back(row_of(std::move(row)));
+    }
+    return rows;
+}
+
+detail::StoredPage page_of(detail::Queue& queue, const Selection& selection, RowId after, std::size_t limit,
+                           Reading reading, const std::stop_token& stop) {
+    if (limit == 0 || limit > largest_page) {
+        throw InvalidArgument{"a page holds from 1 to 10,000 rows; follow Page::next for more"};
+    }
+    const Selection wanted = prepared(queue, selection, stop);
+    // A filter may drop rows after they are read, so do not ask for the last few one at a time.
+    const std::size_t at_once = selection.type || selection.ids ? std::max<std::size_t>(limit, 100) : limit;
+    detail::StoredPage page{.next = after};
+    while (page.next && page.rows.size() < limit) {
+        detail::StoredPage stored = queue.query(
+            stop, [&](Statements& statements) { return statements.select(wanted, *page.next, at_once, reading); });
+        page.next = stored.next;
+        for (StoredRow& row : stored.rows) {
+            if (page.rows.size() == limit) {
+                page.next = page.rows.back().id;
+                break;
+            }
+            page.rows.push_back(std::move(row));
+        }
+    }
+    return page;
 }
 
 std::string label(std::string_view text) {
@@ -97,10 +135,11 @@ public:
         const auto connection = queue_.lease(stop_);
         connection->begin(stop_);
         const detail::Seconds now = detail::this_second();
-        rows_ = Statements{*connection, queue_.options(), stop_}.claim(ids, now, take_claimed);
+        ids_ = Statements{*connection, queue_.options(), stop_}.claim(ids, now, take_claimed);
         const auto adopt = [&] {
-            for (const StoredRow& row : rows_) {
-                tickets_.push_back(keeper_.adopt(row.id, now));
+            tickets_.reserve(ids_.size());
+            for (const RowId id : ids_) {
+                tickets_.push_back(keeper_.adopt(id, now));
             }
         };
         try {
@@ -113,10 +152,11 @@ public:
     }
 
     void send_each(const std::function<bool(const Row&)>& send, BulkResult& outcome) {
-        for (std::size_t i = 0; i < rows_.size(); ++i) {
+        for (std::size_t i = 0; i < ids_.size(); ++i) {
             detail::throw_if_stopped(queue_.options(), stop_);
-            if (keeper_.holds(tickets_[i])) {
-                const bool sent = send(row_of(std::move(rows_[i])));
+            const std::vector<Row> row = whole_rows(queue_, {ids_[i]}, stop_); // one body at a time
+            if (!row.empty() && keeper_.holds(tickets_[i])) {
+                const bool sent = send(row.front());
                 keeper_.settle(tickets_[i], sent ? detail::Fate::remove : detail::Fate::release);
                 ++(sent ? outcome.removed : outcome.declined);
             }
@@ -128,39 +168,30 @@ private:
     detail::Queue& queue_;
     std::stop_token stop_;
     detail::Consumer& keeper_ = queue_.consumer();
-    std::vector<StoredRow> rows_;
+    std::vector<RowId> ids_;
     std::vector<detail::Ticket> tickets_;
 };
 
 } // namespace
 
 Page Transport::list(const Selection& selection, RowId after, std::size_t limit, const std::stop_token& stop) {
-    if (limit == 0 || limit > largest_page) {
-        throw InvalidArgument{"a page holds from 1 to 10,000 rows; follow Page::next for more"};
-    }
-    const Selection wanted = prepared(queue(), selection, stop);
-    // A filter may drop rows after they are read, so do not ask for the last few one at a time.
-    const std::size_t at_once = selection.type || selection.ids ? std::max<std::size_t>(limit, 100) : limit;
-    Page page{.next = after};
-    while (page.next && page.rows.size() < limit) {
-        detail::StoredPage stored = queue().query(stop, [&](Statements& statements) {
-            return statements.select(wanted, *page.next, at_once, Reading::everything);
-        });
-        page.next = stored.next;
-        for (StoredRow& row : stored.rows) {
-            if (page.rows.size() == limit) {
-                page.next = page.rows.back().id;
-                break;
-            }
-            page.rows.push_back(row_of(std::move(row)));
-        }
+    const detail::StoredPage found = page_of(queue(), selection, after, limit, Reading::times, stop);
+    return {.rows = whole_rows(queue(), detail::ids_of(found.rows), stop), .next = found.next};
+}
+
+Page Transport::list_without_bodies(const Selection& selection, RowId after, std::size_t limit,
+                                    const std::stop_token& stop) {
+    detail::StoredPage found = page_of(queue(), selection, after, limit, Reading::headers, stop);
+    Page page{.next = found.next};
+    for (StoredRow& row : found.rows) {
+        page.rows.push_back(row_of(std::move(row)));
     }
     return page;
 }
 
 std::optional<Row> Transport::find(RowId id, const std::stop_token& stop) {
-    Page page = list({.ids = std::vector{id}}, 0, 1, stop);
-    return page.rows.empty() ? std::nullopt : std::optional{std::move(page.rows.front())};
+    std::vector<Row> rows = whole_rows(queue(), {id}, stop);
+    return rows.empty() ? std::nullopt : std::optional{std::move(rows.front())};
 }
 
 Counts Transport::count(const Selection& selection, const std::stop_token& stop) {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <system_error>
 
 #include <poll.h>
@@ -44,19 +43,6 @@ Wakeup::Cause Wakeup::wait(Clock::time_point deadline, int socket, short events)
         }
     } while (Clock::now() < deadline);
     return Cause::deadline;
-}
-
-std::thread start_thread(std::function<void()> work) {
-    struct SignalsBlocked {
-        sigset_t before{};
-        SignalsBlocked() {
-            sigset_t all;
-            sigfillset(&all);
-            pthread_sigmask(SIG_SETMASK, &all, &before);
-        }
-        ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    } const inherited;
-    return std::thread{std::move(work)};
 }
 
 } // namespace consoomer::sql::detail

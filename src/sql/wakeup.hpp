@@ -2,9 +2,6 @@
 
 #include <consoomer/duration.hpp>
 
-#include <functional>
-#include <thread>
-
 namespace consoomer::sql::detail {
 
 /// Lets one thread sleep on a socket until another wakes it. A signal given before the wait is not lost.
@@ -25,8 +22,5 @@ public:
 private:
     int descriptor_;
 };
-
-/// A thread on which none of the program's signal handlers run.
-std::thread start_thread(std::function<void()> work);
 
 } // namespace consoomer::sql::detail

@@ -221,7 +221,8 @@ TEST_CASE("Symfony decodes a long history of hostile errors", "[retry]") {
     const std::string kind = GENERATE("amqp", "postgresql");
     CAPTURE(kind);
     Application app{kind, {.max_retries = 12, .delay = 0ms}};
-    app.bus.dispatch(Ping{.id = 6}, messenger::HeaderStamp{"odd", Table{{"bytes", "\xFF"}, {"number", 1}}});
+    app.bus.dispatch(Ping{.id = 6}, messenger::HeaderStamp{"odd", Table{{"bytes", "\xFF"}, {"number", 1}}},
+                     messenger::HeaderStamp{"price", Decimal::of(-15, 1)}, AmqpStamp{.routing_key = "eu.paid"});
     std::string error = "\xFF\xC3 \x01\"\\";
     while (error.size() < 200'000) {
         error += "ü🎉";

@@ -1,3 +1,4 @@
+#include "support/deadline.hpp"
 #include "support/recording_log.hpp"
 #include "support/relay.hpp"
 #include "support/socket.hpp"
@@ -74,6 +75,20 @@ TEST_CASE("On a silent network a send ends by its deadline, and the next one rec
     CHECK(transport.metrics().failed == 1);
 }
 
+TEST_CASE("A call that gets no answer ends at its deadline", "[outage]") {
+    const TestTable table{"postgresql"};
+    Relay relay{shared_postgres().port()};
+    sql::Transport transport{through(relay, table, "query_timeout=1.5&connect_timeout=1.5")};
+    if (GENERATE(false, true)) {
+        transport.setup();
+    }
+    relay.go_silent();
+    const Stopwatch watch;
+    CHECK_THROWS_WITH(transport.send(Envelope{}), ContainsSubstring("_timeout (1.5 s)"));
+    CHECK(watch.elapsed() >= 1500ms);
+    CHECK(watch.elapsed() < 1500ms + watch.slack());
+}
+
 TEST_CASE("A stop token ends a wait for a connection, an answer or a message", "[outage]") {
     const TestTable table{"postgresql"};
     Relay relay{shared_postgres().port()};
@@ -86,10 +101,11 @@ TEST_CASE("A stop token ends a wait for a connection, an answer or a message", "
     auto sending = std::async(std::launch::async, [&] { transport.send(Envelope{}, stop.get_token()); });
     auto getting = std::async(std::launch::async, [&] { return transport.get(1h, stop.get_token()); });
     CHECK(sending.wait_for(200ms) == std::future_status::timeout);
+    const Stopwatch watch;
     stop.request_stop();
-    CHECK(sending.wait_for(patience) == std::future_status::ready);
     CHECK_THROWS_AS(sending.get(), Cancelled);
     CHECK(getting.get().empty());
+    CHECK(watch.elapsed() < watch.slack());
 }
 
 TEST_CASE("A statement that gives up on a locked table does not stay behind at the server", "[outage]") {
@@ -112,9 +128,11 @@ TEST_CASE("A locked SQLite file is waited for, within the deadline", "[outage]")
     table.fill(1, "{}");
     auto other = table.connect();
     other->begin({});
+    const Stopwatch watch;
     CHECK_FALSE(thrown_by<Timeout>([&] {
                     sql::Transport{table.dsn("query_timeout=0.1")}.send(Envelope{});
                 }).may_have_arrived());
+    CHECK(watch.elapsed() < 100ms + watch.slack());
     sql::Transport transport{table.dsn()};
     CHECK(transport.count().ready == 1);
     auto sending = std::async(std::launch::async, [&] { return transport.send(Envelope{}); });
@@ -208,15 +226,15 @@ TEST_CASE("The destructor gives up on a silent network, and says what it left", 
     table.fill(1, "{}");
     Relay relay{shared_postgres().port()};
     const RecordingLog log;
-    const auto began = Clock::now();
-    {
-        sql::Transport transport{sql::parse_dsn(through(relay, table, "query_timeout=3600"), {.logger = log.logger()})};
-        const Envelope envelope = next_message(transport);
-        relay.go_silent();
-        CHECK(transport.ack(envelope));
-    }
-    CHECK(Clock::now() - began < patience);
-    CHECK(log.contains("1 rows of queue 'default' could not be settled"));
+    std::optional<sql::Transport> transport{
+        std::in_place, sql::parse_dsn(through(relay, table, "query_timeout=3600"), {.logger = log.logger()})};
+    const Envelope envelope = next_message(*transport);
+    relay.go_silent();
+    CHECK(transport->ack(envelope));
+    const Stopwatch watch;
+    transport.reset();
+    CHECK(watch.elapsed() < 5s + watch.slack());
+    CHECK(wait_until([&] { return log.contains("1 rows of queue 'default' could not be settled"); }));
 }
 
 } // namespace

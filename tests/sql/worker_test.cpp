@@ -168,6 +168,16 @@ TEST_CASE("A failure transport that is the worked queue under another name is re
     CHECK_NOTHROW(make("dbname=archive"));
 }
 
+TEST_CASE("A row that is larger than a broker takes is parked whole", "[worker]") {
+    ON_EACH_DATABASE(table);
+    const std::string body(17U << 20U, 'x');
+    sql::Transport{table.dsn()}.send(Envelope{body, {{"type", "App\\Job"}}});
+    const RunningWorker worker{table.dsn(), [](const Job&) {}};
+    sql::Transport parked{table.dsn("queue_name=failed.undecodable")};
+    REQUIRE(wait_until([&] { return parked.count().total() == 1 && table.count() == 1; }));
+    CHECK((parked.list().rows.at(0).envelope.body() == body));
+}
+
 TEST_CASE("A row whose headers are not JSON is parked with all that it had", "[worker]") {
     ON_EACH_DATABASE(table);
     table.fill(1, "{\"type\":");

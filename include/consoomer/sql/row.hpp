@@ -24,6 +24,7 @@ enum class RowState { ready, delayed, claimed };
 struct Row {
     RowId id = 0;
     /// With the body's own bytes, even if they are stored as base64. It can be sent, and needs no settling.
+    /// If the message had a routing key, an `AmqpStamp` holds it.
     Envelope envelope{};
     RowState state = RowState::ready;
     std::chrono::sys_seconds created_at{};

@@ -33,7 +33,8 @@ public:
 ///
 /// Every method may be called from any thread. A call connects if need be, within `connect_timeout`, and gives each
 /// statement `query_timeout`. It throws `ConnectionError`, `Timeout` or `DatabaseError`, and `Cancelled` if its stop
-/// token ends a wait; the transport stays usable.
+/// token ends a wait; the transport stays usable. In the child of a `fork()`, a transport that the parent had used
+/// throws `Closed`, and destroying it leaves the parent's connections alone.
 class Transport {
 public:
     /// Validates, or throws `InvalidArgument`. No I/O and no thread yet.
@@ -54,6 +55,7 @@ public:
 
     /// Returns once the row is committed. A `DelayStamp` ends on the next whole second, and `AmqpStamp::queue` names
     /// another `queue_name`. After a failure, `Error::may_have_arrived()` says whether the row may be there.
+    /// The row keeps the routing key, and a message with no `message_id` gets a UUID.
     RowId send(const Envelope& envelope, const std::stop_token& stop = {});
     /// Like `send()`, in one transaction: all or none.
     void send_all(std::span<const Envelope> envelopes, const std::stop_token& stop = {});
@@ -80,6 +82,9 @@ public:
     /// Up to `limit` rows (1 to 10,000) with ids above `after`, in any state. Late pages are as quick as the first.
     [[nodiscard]] Page list(const Selection& selection = {}, RowId after = 0, std::size_t limit = 50,
                             const std::stop_token& stop = {});
+    /// Like `list()`, but every body is empty and none is read. Such a row is for showing: do not send it.
+    [[nodiscard]] Page list_without_bodies(const Selection& selection = {}, RowId after = 0, std::size_t limit = 50,
+                                           const std::stop_token& stop = {});
     [[nodiscard]] std::optional<Row> find(RowId id, const std::stop_token& stop = {});
     [[nodiscard]] Counts count(const Selection& selection = {}, const std::stop_token& stop = {});
     /// Reads the headers of every selected row.
