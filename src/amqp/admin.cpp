@@ -19,24 +19,38 @@ Direction direction_for(const TopologyOptions& topology) {
 }
 
 Counts attempt(Context& context, const Declarations& steps, const std::stop_token& stop) {
+    context.loop().start();
     const auto ticket = context.admit();
     if (!ticket) {
         Failure::circuit_open().raise();
     }
-    Latch finished;
-    std::optional<Declared> result;
+    struct Attempt final : LoopFailureListener {
+        Latch finished;
+        std::optional<Declared> result;
+
+        void end(Declared declared) {
+            result = std::move(declared);
+            finished.open();
+        }
+        void on_loop_failed(const Failure& failure) override { end({.failure = failure}); }
+    } pending;
+    std::optional<Declared>& result = pending.result;
     std::optional<Declarer> declarer;
+    bool listening = false;
     context.loop().run([&] {
+        context.loop().add_listener(pending);
+        listening = true;
         if (!context.closing().stop_requested()) {
-            declarer.emplace(context, direction_for(context.options().topology), steps, [&](Declared declared) {
-                result = std::move(declared);
-                finished.open();
-            });
+            declarer.emplace(context, direction_for(context.options().topology), steps,
+                             [&](Declared declared) { pending.end(std::move(declared)); });
         }
     });
     // Connecting and each step have their own deadlines.
-    finished.wait(never, EitherStop{stop, context.closing()}.token());
-    context.loop().run([&] { declarer.reset(); });
+    pending.finished.wait(listening ? never : Clock::now(), EitherStop{stop, context.closing()}.token());
+    context.loop().run([&] {
+        context.loop().remove_listener(pending);
+        declarer.reset();
+    });
     if (!result) {
         context.record(*ticket, CircuitBreaker::Outcome::ignored);
         context.raise_interrupted();

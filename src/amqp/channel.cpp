@@ -50,7 +50,7 @@ bool Channel::congested() {
     return awaits_drain_;
 }
 
-void Channel::close(Task closed) {
+void Channel::close(Task closed) noexcept try {
     listener_ = nullptr;
     on_closed_ = std::move(closed);
     if (state_ == State::open) {
@@ -65,6 +65,8 @@ void Channel::close(Task closed) {
     } else if (connection_->blocked() && on_closed_) {
         std::exchange(on_closed_, {})();
     }
+} catch (...) { // destructors call it
+    connection_->loop().fail(std::current_exception());
 }
 
 void Channel::close_at(Clock::time_point time, Task closed) {

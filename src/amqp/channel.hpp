@@ -28,6 +28,8 @@ public:
     virtual void on_read_done() {}
     /// The socket has taken everything that was written while the channel was `congested`.
     virtual void on_drained() {}
+    /// See `FrameSink::keeps_unreadable`.
+    [[nodiscard]] virtual bool keeps_unreadable() const { return false; }
 
 protected:
     ~ChannelListener() = default;
@@ -59,7 +61,7 @@ public:
 
     /// In any state. The listener and the replies hear no more. `closed` runs, perhaps at once, when the broker has
     /// dealt with everything sent before, or cannot be expected to.
-    void close(Task closed = {});
+    void close(Task closed = {}) noexcept;
     /// The same, but the broker is not asked before `time`.
     void close_at(Clock::time_point time, Task closed);
 

@@ -32,12 +32,17 @@ Confirmation::~Confirmation() {
 
 void Confirmation::release() noexcept {
     if (sender_ && !sender_->context_->is_in_forked_child()) {
-        sender_->outbox_.unwatch(*publish_, false);
+        try {
+            sender_->outbox_.unwatch(*publish_, false);
+        } catch (...) {
+            sender_->context_->log().current_exception("a failed send could not be reported");
+        }
     }
 }
 
 void Confirmation::wait(const std::stop_token& stop) const {
     require_handle(sender_ != nullptr);
+    sender_->context_->require_own_process();
     if (!sender_->outbox_.await_outcome(*publish_, stop)) {
         detail::Failure::cancelled().for_send(true).raise();
     }
@@ -47,7 +52,7 @@ void Confirmation::wait(const std::stop_token& stop) const {
 }
 
 bool Confirmation::ready() const {
-    return !sender_ || sender_->outbox_.is_done(*publish_);
+    return !sender_ || sender_->context_->is_in_forked_child() || sender_->outbox_.is_done(*publish_);
 }
 
 PendingReply::PendingReply(std::shared_ptr<detail::Sender> sender, std::shared_ptr<detail::Call> call) noexcept
@@ -74,12 +79,14 @@ void PendingReply::release() noexcept {
 
 Envelope PendingReply::wait(const std::stop_token& stop) const {
     require_handle(sender_ != nullptr);
+    sender_->context_->require_own_process();
     return sender_->await_reply(*call_, stop);
 }
 
 bool PendingReply::ready() const {
     const Clock::time_point now = Clock::now();
-    return !sender_ || now >= call_->deadline || sender_->calls_.await(*call_, now, {});
+    return !sender_ || sender_->context_->is_in_forked_child() || now >= call_->deadline ||
+           sender_->calls_.await(*call_, now, {});
 }
 
 } // namespace consoomer

@@ -48,12 +48,27 @@ std::shared_ptr<Channel> Connection::open_channel(ChannelListener& listener, Cha
         return channel;
     }
     waiting_.push_back(channel);
-    if (state_ == State::closed) {
-        state_ = State::connecting;
-        host_failures_.clear();
-        dial();
+    // A caller gets an attempt of its own, with all of its deadline.
+    if (std::exchange(ahead_, false) || state_ == State::closed) {
+        connect();
     }
     return channel;
+}
+
+void Connection::connect_ahead() {
+    if (state_ == State::closed) {
+        ahead_ = true;
+        connect();
+    }
+}
+
+void Connection::connect() {
+    if (wire_) {
+        std::exchange(wire_, nullptr)->close();
+    }
+    state_ = State::connecting;
+    host_failures_.clear();
+    dial();
 }
 
 void Connection::add_observer(ConnectionObserver& observer) {
@@ -82,7 +97,8 @@ void Connection::close(Task closed) {
 }
 
 void Connection::drop(const Failure& failure) {
-    const bool was_open = std::exchange(state_, State::closed) == State::open;
+    const State before = std::exchange(state_, State::closed);
+    ahead_ = false;
     if (wire_) {
         std::exchange(wire_, nullptr)->close();
     }
@@ -98,8 +114,10 @@ void Connection::drop(const Failure& failure) {
     for (const auto& channel : lost) {
         channel->finish();
     }
-    if (was_open) {
+    if (before == State::open) {
         tell(ConnectionChange::lost, failure.message);
+    } else if (before == State::connecting && failure.retryable) {
+        tell(ConnectionChange::unreachable, failure.message);
     }
     for (const auto& channel : lost) {
         channel->lose(failure);
@@ -107,6 +125,17 @@ void Connection::drop(const Failure& failure) {
     if (on_closed_) {
         std::exchange(on_closed_, {})();
     }
+}
+
+void Connection::on_loop_failed(const Failure& failure) {
+    for (const auto* list : {&waiting_, &channels_}) {
+        for (const auto& channel : *list) {
+            if (channel) {
+                channel->listener_ = nullptr;
+            }
+        }
+    }
+    drop(failure);
 }
 
 void Connection::dial() {
@@ -143,6 +172,7 @@ void Connection::on_host_failed(const Failure& failure) {
 
 void Connection::on_logged_in() {
     state_ = State::open;
+    ahead_ = false;
     timer_.cancel();
     if (options_->heartbeat.count() > 0) {
         timer_.set(deadline_after(Duration{options_->heartbeat} / 2), [this] { beat(); });
@@ -228,7 +258,7 @@ void Connection::on_wire_failed(Failure failure) {
         return;
     }
     if (failure.stage == ConnectStage::login) {
-        failure.stage = handshake_->stage();
+        failure = handshake_->explained(std::move(failure));
     }
     on_host_failed(failure);
 }
@@ -292,6 +322,11 @@ std::uint64_t Connection::body_limit(std::uint16_t channel) const {
     }
     const std::size_t limit = channels_[channel]->settings_.max_body_bytes;
     return limit != 0 ? limit : UINT64_MAX;
+}
+
+bool Connection::keeps_unreadable(std::uint16_t channel) const {
+    const Channel* target = channel < channels_.size() ? channels_[channel].get() : nullptr;
+    return target != nullptr && target->listener_ != nullptr && target->listener_->keeps_unreadable();
 }
 
 void Connection::on_read_done() {

@@ -14,7 +14,8 @@
 
 namespace consoomer::detail {
 
-enum class ConnectionChange { connected, lost, blocked, unblocked };
+/// `unreachable` is an attempt to connect that has failed in a way that can pass.
+enum class ConnectionChange { connected, lost, unreachable, blocked, unblocked };
 
 class ConnectionObserver {
 public:
@@ -27,13 +28,16 @@ protected:
 
 /// One AMQP connection, opened whenever a channel needs it: hosts in turn, login, heartbeats and the routing of frames
 /// to channels. It never retries by itself. For use on the loop.
-class Connection final : WireListener {
+class Connection final : WireListener, public LoopFailureListener {
 public:
     /// The options must outlive it.
     Connection(EventLoop& loop, Direction direction, const ConnectionOptions& options, const TlsOptions& tls);
 
     /// Connects if need be. The listener hears of the outcome later, never within this call.
     [[nodiscard]] std::shared_ptr<Channel> open_channel(ChannelListener& listener, ChannelSettings settings);
+
+    /// Connects, if it is closed, though no channel needs it yet.
+    void connect_ahead();
 
     /// A new observer is told the present state.
     void add_observer(ConnectionObserver& observer);
@@ -43,6 +47,8 @@ public:
     void close(Task closed);
     /// Ends it now, and loses its channels with `failure`.
     void drop(const Failure& failure);
+    /// Like `drop`, but the channels' listeners do not hear of it, since they may be gone.
+    void on_loop_failed(const Failure& failure) override;
 
     [[nodiscard]] EventLoop& loop() const noexcept { return *loop_; }
     /// The broker's reason, while it does not read from this connection.
@@ -53,6 +59,7 @@ private:
 
     enum class State { closed, connecting, open, closing };
 
+    void connect();
     void dial();
     void on_host_failed(const Failure& failure);
     void on_logged_in();
@@ -72,6 +79,7 @@ private:
     void on_method(std::uint16_t channel, Method method) override;
     void on_message(std::uint16_t channel, Inbound& message) override;
     [[nodiscard]] std::uint64_t body_limit(std::uint16_t channel) const override;
+    [[nodiscard]] bool keeps_unreadable(std::uint16_t channel) const override;
     void on_read_done() override;
     void on_drained() override;
     void on_wire_failed(Failure failure) override;
@@ -81,6 +89,8 @@ private:
     const ConnectionOptions* options_;
     const TlsOptions* tls_;
     State state_ = State::closed;
+    /// The present attempt was begun by `connect_ahead`.
+    bool ahead_ = false;
     std::shared_ptr<Wire> wire_;
     std::optional<Handshake> handshake_;
     /// The connect deadline, then the heartbeat.

@@ -24,6 +24,9 @@ public:
     ConsumeLoop& operator=(const ConsumeLoop&) = delete;
 
     ~ConsumeLoop() {
+        if (state_->context->is_in_forked_child()) {
+            return;
+        }
         std::unique_lock lock{state_->consume_loops_mutex};
         if (--state_->consume_loops == 0) {
             const std::shared_ptr<Latch> stopped = state_->receiver->stop_consuming();
@@ -45,6 +48,7 @@ public:
 private:
     /// False when the loop is to end.
     bool take_one() {
+        state_->context->require_own_process();
         try {
             const bool go_on = state_->receiver->take(taken_, 1, visit_, true, stop_);
             last_outage_.clear();
@@ -68,6 +72,7 @@ private:
         const std::uint64_t first_send = state_->sender->outbox().next_id();
         try {
             const std::optional<Error> refusal = ask_handler(envelope);
+            state_->context->require_own_process(); // a handler that forks returns twice
             await_sends(first_send);
             if (refusal) {
                 reject_because(*state_, envelope, *refusal);
@@ -92,6 +97,8 @@ private:
             return std::nullopt;
         } catch (const Reject& reason) {
             return Error{reason.what()};
+        } catch (const UnreadableReply&) { // it is not about this message
+            throw;
         } catch (const DecodeError& reason) {
             return Error{reason.what()};
         }
@@ -123,6 +130,7 @@ private:
     }
 
     void keep(const Envelope& envelope, const std::string& reason) {
+        state_->context->require_own_process();
         state_->receiver->hold(*amqp_delivery_of(envelope), "was not handled (" + reason + ")", true);
     }
 

@@ -1,10 +1,12 @@
 #include "context.hpp"
 
+#include <system_error>
+
 namespace consoomer::detail {
 
 Context::Context(Options validated)
     : options_{std::move(validated)}, log_{options_.logger}, session_{Session::join(options_)},
-      retry_policy_{options_.retry}, events_{log_} {
+      retry_policy_{options_.retry}, reconnect_timer_{loop()} {
     if (options_.retry.circuit_breaker.enabled) {
         breaker_.emplace(options_.retry.circuit_breaker);
     }
@@ -15,8 +17,15 @@ Context::Context(Options validated)
     }
 }
 
-void Context::finish_closing(Clock::time_point deadline, const std::stop_token& stop) {
+void Context::require_own_process() const {
+    if (is_in_forked_child()) {
+        throw Closed{"this transport belongs to the process that forked this one; make a new transport here"};
+    }
+}
+
+void Context::disconnect(Clock::time_point deadline, const std::stop_token& stop) {
     loop().run([this] {
+        reconnect_timer_.cancel();
         on_blocked_ = {};
         session_->connection(Direction::publishing).remove_observer(*this);
         session_->connection(Direction::consuming).remove_observer(*this);
@@ -24,8 +33,30 @@ void Context::finish_closing(Clock::time_point deadline, const std::stop_token& 
         links_ = {};
     });
     session_->leave(deadline, stop);
+}
+
+void Context::finish_closing(Clock::time_point deadline, const std::stop_token& stop) {
     // Even when the broker has used up the time, the callbacks should hear of the sends that failed for it.
-    events_.finish(std::max(deadline, deadline_after(std::chrono::seconds{1})), stop);
+    events_.await_idle(std::max(deadline, deadline_after(std::chrono::seconds{1})), stop);
+    events_.close();
+    log_.flush();
+}
+
+void Context::post_event(std::function<void()> callback) {
+    try {
+        const bool taken = events_.post([self = shared_from_this(), callback = std::move(callback)] {
+            try {
+                callback();
+            } catch (...) {
+                self->log_.current_exception("an event callback threw");
+            }
+        });
+        if (!dropping_events_.exchange(!taken) && !taken && !closing_.stop_requested()) {
+            log_.warn("events are being dropped because their callbacks do not keep up");
+        }
+    } catch (const std::system_error&) {
+        log_.current_exception("events wait, since their thread cannot start");
+    }
 }
 
 void Context::raise_interrupted() const {
@@ -44,11 +75,11 @@ void Context::report_failed_send(Envelope envelope, const Failure& failure) {
     log_.error("message " + in_quotes(envelope.properties().message_id.value_or("")) +
                " has failed: " + failure.message);
     if (options_.events.send_failed) {
-        events_.post([self = shared_from_this(), envelope = std::move(envelope), failure] {
+        post_event([this, envelope = std::move(envelope), failure] {
             try {
                 failure.raise();
             } catch (const Error& error) {
-                self->options_.events.send_failed(envelope, error);
+                options_.events.send_failed(envelope, error);
             }
         });
     }
@@ -126,6 +157,14 @@ void Context::add_to(Metrics& metrics) const {
 }
 
 void Context::on_connection_change(ConnectionChange change, const ConnectionEvent& event) {
+    const bool down = change == ConnectionChange::lost || change == ConnectionChange::unreachable;
+    links_.at(static_cast<std::size_t>(event.direction)).wanted = down;
+    if (down) {
+        reconnect_later();
+    }
+    if (change == ConnectionChange::unreachable) { // whoever asked for the connection is told
+        return;
+    }
     const std::optional<std::string> blocked =
         change == ConnectionChange::blocked ? std::optional{event.reason} : std::nullopt;
     bool reconnected = false;
@@ -144,6 +183,23 @@ void Context::on_connection_change(ConnectionChange change, const ConnectionEven
     }
 }
 
+/// Without it, a service that gets no traffic while `health()` says it is disconnected would never be ready again.
+/// The pause leaves the first attempts to the calls, which follow the retry options.
+void Context::reconnect_later() {
+    const auto pause = std::chrono::duration_cast<Duration>(std::chrono::seconds{1} * (1 + random_fraction()));
+    reconnect_timer_.set(deadline_after(pause), [this] {
+        if (breaker_state() == CircuitState::open) {
+            reconnect_later();
+            return;
+        }
+        for (const Direction direction : {Direction::publishing, Direction::consuming}) {
+            if (std::exchange(links_.at(static_cast<std::size_t>(direction)).wanted, false)) {
+                session_->connection(direction).connect_ahead();
+            }
+        }
+    });
+}
+
 void Context::announce(ConnectionChange change, const ConnectionEvent& event, bool reconnected) {
     const std::string subject = (event.direction == Direction::publishing ? "publishing to " : "consuming from ") +
                                 in_quotes(options_.topology.exchange) + ": ";
@@ -155,6 +211,7 @@ void Context::announce(ConnectionChange change, const ConnectionEvent& event, bo
         callback = &options_.events.connected;
         break;
     case ConnectionChange::lost:
+    case ConnectionChange::unreachable:
         log_.warn(subject + event.reason);
         callback = &options_.events.lost;
         break;
@@ -168,7 +225,7 @@ void Context::announce(ConnectionChange change, const ConnectionEvent& event, bo
         break;
     }
     if (callback != nullptr && *callback) {
-        events_.post([self = shared_from_this(), callback, event] { (*callback)(event); });
+        post_event([callback, event] { (*callback)(event); });
     }
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "callback_thread.hpp"
 #include "channel.hpp"
 #include "connection.hpp"
-#include "event_thread.hpp"
 #include "failure.hpp"
 #include "session.hpp"
 #include "waiting.hpp"
@@ -32,13 +32,17 @@ public:
     [[nodiscard]] const Options& options() const noexcept { return options_; }
     [[nodiscard]] const Log& log() const noexcept { return log_; }
     [[nodiscard]] EventLoop& loop() const noexcept { return session_->loop(); }
-    [[nodiscard]] bool is_in_forked_child() const noexcept { return session_->is_in_forked_child(); }
+    [[nodiscard]] bool is_in_forked_child() const noexcept { return loop().is_in_forked_child(); }
+    /// Throws `Closed` in the child of a fork.
+    void require_own_process() const;
 
     /// Stopped once `close()` has begun.
     [[nodiscard]] std::stop_token closing() const noexcept { return closing_.get_token(); }
     /// False if it had begun already.
     bool begin_closing() noexcept { return closing_.request_stop(); }
     /// From off the loop, once every channel has been closed.
+    void disconnect(Clock::time_point deadline, const std::stop_token& stop);
+    /// Lets the event callbacks and the logger finish.
     void finish_closing(Clock::time_point deadline, const std::stop_token& stop);
     /// Throws `Closed` or `Cancelled`, for a wait that one of the two ended.
     [[noreturn]] void raise_interrupted() const;
@@ -73,12 +77,16 @@ private:
     struct Link {
         /// On the loop.
         bool observed = false;
+        /// On the loop: it is down, and is to be opened again in the background.
+        bool wanted = false;
         bool up = false;
         bool was_lost = false;
         std::optional<std::string> blocked;
     };
 
     void on_connection_change(ConnectionChange change, const ConnectionEvent& event) override;
+    void reconnect_later();
+    void post_event(std::function<void()> callback);
     void announce(ConnectionChange change, const ConnectionEvent& event, bool reconnected);
 
     Options options_;
@@ -87,7 +95,10 @@ private:
     RetryPolicy retry_policy_;
     std::optional<CircuitBreaker> breaker_;
     std::stop_source closing_;
-    EventThread events_;
+    CallbackThread events_{"consoomer-event"};
+    std::atomic<bool> dropping_events_{false};
+    /// On the loop.
+    Timer reconnect_timer_;
     std::function<void(const std::optional<std::string>&)> on_blocked_;
     std::atomic<std::uint64_t> retries_{0};
     std::atomic<Clock::time_point> last_activity_{Clock::time_point::min()};

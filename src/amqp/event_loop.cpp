@@ -3,6 +3,8 @@
 #include "loop_turns.hpp"
 #include "waiting.hpp"
 
+#include <consoomer/detail/thread.hpp>
+
 #include <utility> // Asio 1.22 needs it first
 
 #include <asio/executor_work_guard.hpp>
@@ -17,33 +19,59 @@
 namespace consoomer::detail {
 
 struct EventLoop::Impl {
+    explicit Impl(Log its_log) : log{std::move(its_log)} {}
+
+    Log log;
     asio::io_context context{1};
     std::mutex loop_mutex;
     std::vector<Task> deferred;
     bool gathering = false;
     std::thread::id io_thread;
+    std::vector<LoopFailureListener*> listeners;
+    std::exception_ptr error;
     LoopTurns turns{[this] { interrupt(); }};
 
     std::mutex thread_mutex;
     std::thread thread;
-    /// Also set by `stop`, so that nothing starts it afterwards.
-    std::atomic<bool> started{false};
+    /// The process's `fork_generation` at the start. Also set by `stop`, so that nothing starts it afterwards.
+    std::atomic<std::uint64_t> started{0};
 
     void start() {
-        if (started.load(std::memory_order_acquire)) {
+        if (started.load(std::memory_order_acquire) != 0) {
             return;
         }
         const std::lock_guard lock{thread_mutex};
-        if (!started) {
-            thread = start_thread("consoomer-io", [this] {
-                const auto work = asio::make_work_guard(context);
-                lock_and_perform([this] { io_thread = std::this_thread::get_id(); });
-                while (turns.await_turn()) {
-                    while (!turns.is_asked_to_yield() && context.run_one() > 0) {
-                    }
-                }
-            });
-            started = true;
+        if (started != 0) {
+            return;
+        }
+        try {
+            const asio::steady_timer opens_the_reactor{context};
+            thread = start_thread("consoomer-io", log, [this] { serve(); });
+        } catch (const std::exception& cause) {
+            Failure::connection(ConnectStage::lookup, std::string{"the I/O thread cannot start ("} + cause.what() +
+                                                          "); check the process's limits on open files and threads")
+                .raise();
+        }
+        started = fork_generation();
+    }
+
+    void serve() {
+        const auto work = asio::make_work_guard(context);
+        lock_and_perform([this] { io_thread = std::this_thread::get_id(); });
+        while (turns.await_turn()) {
+            while (!turns.is_asked_to_yield() && poll([this] { return context.run_one(); })) {
+            }
+        }
+    }
+
+    /// Whether `one_step` ran something. Asio itself can throw between our tasks.
+    template <class Step>
+    bool poll(Step one_step) {
+        try {
+            return one_step() > 0;
+        } catch (const std::exception&) {
+            lock_and_perform([] { throw; });
+            return true;
         }
     }
 
@@ -54,26 +82,78 @@ struct EventLoop::Impl {
     }
 
     /// With the lock held.
-    void perform(const Task& task, bool gather = false) {
+    template <class Function>
+    void perform(const Function& task, bool gather = false) noexcept {
         gathering = gather;
-        task();
-        for (std::size_t i = 0; i < deferred.size(); ++i) { // NOLINT(modernize-loop-convert): it can grow meanwhile
-            const Task next = std::move(deferred[i]);
-            next();
+        run_with_deferred(task);
+        // Each round frees memory, so a lasting shortage is the only way for all of them to fail.
+        for (int rounds_left = 100; error && rounds_left > 0; --rounds_left) {
+            run_with_deferred([this] { recover(); });
+        }
+    }
+
+    template <class Function>
+    void run_with_deferred(const Function& task) noexcept {
+        try {
+            task();
+            for (std::size_t i = 0; i < deferred.size(); ++i) { // NOLINT(modernize-loop-convert): it can grow meanwhile
+                const Task next = std::move(deferred[i]);
+                next();
+            }
+        } catch (...) {
+            error = std::current_exception(); // NOLINT(bugprone-throw-keyword-missing): stored
         }
         deferred.clear();
     }
 
-    void lock_and_perform(const Task& task) {
+    void recover() {
+        std::string cause = "an unknown exception";
+        try {
+            std::rethrow_exception(std::exchange(error, nullptr));
+        } catch (const std::exception& caught) {
+            cause = caught.what();
+        } catch (...) {
+        }
+        const Failure failure = Failure::connection(
+            ConnectStage::established, "the connections were closed after an error on the I/O thread: " + cause);
+        for (LoopFailureListener* listener : std::vector{listeners}) {
+            listener->on_loop_failed(failure);
+        }
+        log.error(failure.message);
+    }
+
+    template <class Function>
+    void lock_and_perform(const Function& task) {
         const std::lock_guard lock{loop_mutex};
         perform(task);
     }
 };
 
-EventLoop::EventLoop() : impl_{std::make_unique<Impl>()} {}
+EventLoop::EventLoop(Log log) : impl_{std::make_unique<Impl>(std::move(log))} {}
 
 EventLoop::~EventLoop() {
     stop();
+}
+
+void EventLoop::start() {
+    impl_->start();
+}
+
+bool EventLoop::is_in_forked_child() const noexcept {
+    const std::uint64_t started = impl_->started.load(std::memory_order_relaxed);
+    return started != 0 && started != fork_generation();
+}
+
+void EventLoop::add_listener(LoopFailureListener& listener) {
+    impl_->listeners.push_back(&listener);
+}
+
+void EventLoop::remove_listener(LoopFailureListener& listener) noexcept {
+    std::erase(impl_->listeners, &listener);
+}
+
+void EventLoop::fail(std::exception_ptr error) noexcept {
+    impl_->error = std::move(error); // NOLINT(bugprone-throw-keyword-missing): stored
 }
 
 void EventLoop::post(Task task) {
@@ -109,13 +189,13 @@ EventLoop::Turn::~Turn() {
 
 bool EventLoop::Turn::run_one(Clock::time_point deadline) const {
     asio::io_context& context = loop_->impl_->context;
-    return (deadline == never ? context.run_one() : context.run_one_until(deadline)) > 0;
+    return loop_->impl_->poll([&] { return deadline == never ? context.run_one() : context.run_one_until(deadline); });
 }
 
 void EventLoop::lend_a_hand() {
     constexpr int most_tasks = 8;
     if (const Turn turn{*this}; turn.granted()) {
-        for (int done = 0; done < most_tasks && impl_->context.poll_one() > 0; ++done) {
+        for (int done = 0; done < most_tasks && impl_->poll([this] { return impl_->context.poll_one(); }); ++done) {
         }
     }
 }
@@ -130,6 +210,10 @@ void EventLoop::reserve_for_io_thread() {
 
 void EventLoop::unreserve() {
     impl_->turns.unreserve();
+}
+
+const Log& EventLoop::log() const noexcept {
+    return impl_->log;
 }
 
 void EventLoop::defer(Task task) {
@@ -148,7 +232,7 @@ void EventLoop::stop() {
     std::thread thread;
     {
         const std::lock_guard lock{impl_->thread_mutex};
-        impl_->started = true;
+        impl_->started = fork_generation();
         thread = std::move(impl_->thread);
     }
     impl_->turns.end();
@@ -230,9 +314,7 @@ struct SocketWatch::State {
 };
 
 SocketWatch::SocketWatch(EventLoop& loop, int socket, Task readable, Task writable)
-    : state_{std::make_shared<State>(*loop.impl_, socket, std::move(readable), std::move(writable))} {
-    loop.impl_->start();
-}
+    : state_{std::make_shared<State>(*loop.impl_, socket, std::move(readable), std::move(writable))} {}
 
 SocketWatch::~SocketWatch() {
     asio::error_code ignored;

@@ -1,13 +1,27 @@
 #pragma once
 
+#include "failure.hpp"
+
+#include <consoomer/detail/log.hpp>
 #include <consoomer/duration.hpp>
 
+#include <exception>
 #include <functional>
 #include <memory>
 
 namespace consoomer::detail {
 
 using Task = std::function<void()>;
+
+/// Hears when a task on the loop has thrown, as for lack of memory. Any object on the loop may then be half changed.
+class LoopFailureListener {
+public:
+    /// Forgets its channels and timers, and ends with `failure` whatever others wait for. It may be called again.
+    virtual void on_loop_failed(const Failure& failure) = 0;
+
+protected:
+    ~LoopFailureListener() = default;
+};
 
 /// The I/O thread, started on first use, and the only door to Asio.
 ///
@@ -33,10 +47,17 @@ public:
         bool granted_;
     };
 
-    EventLoop();
+    explicit EventLoop(Log log = Log{nullptr});
     EventLoop(const EventLoop&) = delete;
     EventLoop& operator=(const EventLoop&) = delete;
     ~EventLoop();
+
+    /// From any thread: starts the I/O thread if need be. Throws `ConnectionError` if the process is out of threads or
+    /// file descriptors. A call that will wait for the loop comes here first, before it changes anything.
+    void start();
+    /// Whether the loop was started before a fork whose child this is. The thread is then gone, locks may be held for
+    /// ever, and the sockets are the parent's.
+    [[nodiscard]] bool is_in_forked_child() const noexcept;
 
     /// From any thread: runs `task` on the polling thread, unless the loop has been stopped.
     void post(Task task);
@@ -55,12 +76,20 @@ public:
     void reserve_for_io_thread();
     void unreserve();
 
+    [[nodiscard]] const Log& log() const noexcept;
+
     /// On the loop: runs `task` before the lock is released.
     void defer(Task task);
     /// On the loop: whether writes are to be posted instead of made now, since more is about to follow.
     [[nodiscard]] bool is_gathering() const noexcept;
     /// On the loop.
     [[nodiscard]] bool on_io_thread() const noexcept;
+
+    /// On the loop. Listeners hear in the order in which they were added.
+    void add_listener(LoopFailureListener& listener);
+    void remove_listener(LoopFailureListener& listener) noexcept;
+    /// On the loop, for code that may not throw: acts, once the task ends, as if the task had thrown this.
+    void fail(std::exception_ptr error) noexcept;
 
     /// From off the loop: ends the thread.
     void stop();

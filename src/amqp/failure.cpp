@@ -17,7 +17,7 @@ std::string_view advice_for(const Failure& refusal, std::string_view text) {
         return "; create it with setup() or auto_setup, or set redeclare_on_reconnect if it can be deleted meanwhile";
     }
     if (refusal.reply_code == 406 && text.find("inequivalent arg") != std::string_view::npos) {
-        return "; make the options match what exists, or delete it at the broker";
+        return "; make the options match what exists, set auto_setup=0 to use it as it is, or delete it at the broker";
     }
     if (refusal.reply_code == 541) {
         return "; this broker needs durable=true, or an exclusive queue";

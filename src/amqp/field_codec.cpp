@@ -204,6 +204,20 @@ bool skip_value(std::string_view& bytes, char kind, std::size_t levels) {
     return true;
 }
 
+/// Moves from the start of encoded properties to their headers, which it leaves empty if there are none.
+bool skip_to_headers(std::string_view& bytes) {
+    const auto flags = read_big_endian<std::uint16_t>(bytes.data());
+    bytes.remove_prefix(2);
+    const auto has = [flags](unsigned flag) { return (flags & flag) != 0; };
+    const bool more_flags_follow = has(1); // never for AMQP's own properties
+    if (more_flags_follow || (has(AMQP_BASIC_CONTENT_TYPE_FLAG) && !skip_short_string(bytes)) ||
+        (has(AMQP_BASIC_CONTENT_ENCODING_FLAG) && !skip_short_string(bytes))) {
+        return false;
+    }
+    bytes = has(AMQP_BASIC_HEADERS_FLAG) ? bytes : std::string_view{};
+    return true;
+}
+
 } // namespace
 
 amqp_table_t to_amqp(const Table& table, Pool& pool) {
@@ -293,13 +307,28 @@ bool nests_too_deep(std::string_view encoded_properties) {
     if (encoded_properties.size() < 5 * deepest_nesting) {
         return false;
     }
-    const auto flags = read_big_endian<std::uint16_t>(encoded_properties.data());
-    std::string_view bytes = encoded_properties.substr(2);
-    const auto has = [flags](unsigned flag) { return (flags & flag) != 0; };
-    const bool more_flags_follow = has(1); // never for AMQP's own properties
-    return more_flags_follow || (has(AMQP_BASIC_CONTENT_TYPE_FLAG) && !skip_short_string(bytes)) ||
-           (has(AMQP_BASIC_CONTENT_ENCODING_FLAG) && !skip_short_string(bytes)) ||
-           (has(AMQP_BASIC_HEADERS_FLAG) && !skip_value(bytes, AMQP_FIELD_KIND_TABLE, deepest_nesting));
+    std::string_view bytes = encoded_properties;
+    return !skip_to_headers(bytes) || (!bytes.empty() && !skip_value(bytes, AMQP_FIELD_KIND_TABLE, deepest_nesting));
+}
+
+std::string with_deep_headers_as_bytes(std::string_view encoded_properties) {
+    std::string result{encoded_properties};
+    std::string_view bytes = result;
+    if (!skip_to_headers(bytes) || bytes.size() < 4) {
+        return result;
+    }
+    bytes = bytes.substr(4, read_big_endian<std::uint32_t>(bytes.data()));
+    while (skip_short_string(bytes) && !bytes.empty()) {
+        char& kind = result[static_cast<std::size_t>(bytes.data() - result.data())];
+        bytes.remove_prefix(1);
+        if (std::string_view trial = bytes; !skip_value(trial, kind, deepest_nesting - 1)) {
+            kind = AMQP_FIELD_KIND_BYTES; // a table or an array begins with its length, as this does
+        }
+        if (!skip_value(bytes, kind, deepest_nesting - 1)) {
+            break;
+        }
+    }
+    return result;
 }
 
 } // namespace consoomer::detail

@@ -134,20 +134,29 @@ void FrameReader::read_header(std::uint16_t channel, std::string_view payload, F
     message.size = payload.size() + assembly.missing;
     assembly.expect = Assembly::Expect::body;
 
-    const std::string_view encoded = payload.substr(content_prefix_size);
+    std::string_view encoded = payload.substr(content_prefix_size);
+    std::string flattened;
+    if (nests_too_deep(encoded)) {
+        message.poison = "its headers nest more than " + std::to_string(deepest_nesting) + " deep";
+        encoded = flattened = with_deep_headers_as_bytes(encoded);
+    }
     void* decoded = nullptr;
-    if (nests_too_deep(encoded) ||
+    if ((!flattened.empty() && nests_too_deep(encoded)) ||
         amqp_decode_properties(AMQP_BASIC_CLASS, pool_.get(), as_bytes(encoded), &decoded) < 0) {
-        message.poison = "its headers are malformed or nest more than " + std::to_string(deepest_nesting) + " deep";
+        message.poison = "its headers are malformed";
         *message.content = {};
     } else {
         from_amqp(*static_cast<const amqp_basic_properties_t*>(decoded), *message.content);
     }
-    if (const std::uint64_t limit = sink.body_limit(channel); assembly.missing > limit) {
+    const std::uint64_t limit = sink.body_limit(channel);
+    if (assembly.missing > limit) {
         message.poison = "its body of " + std::to_string(assembly.missing) +
                          " bytes is above max_body_bytes=" + std::to_string(limit);
     }
-    if (message.poison.empty()) {
+    assembly.keeps_body = message.poison.empty() || sink.keeps_unreadable(channel);
+    if (assembly.keeps_body && assembly.missing > limit) {
+        message.body_file = std::make_shared<BodyFile>();
+    } else if (assembly.keeps_body) {
         message.content->body.reserve(static_cast<std::size_t>(std::min(assembly.missing, largest_reservation)));
     }
     if (assembly.missing == 0) {
@@ -160,7 +169,9 @@ void FrameReader::read_body(std::uint16_t channel, std::string_view payload, Fra
     if (payload.size() > assembly.missing) {
         throw ProtocolError{"the peer sent a longer body than it announced"};
     }
-    if (assembly.message.poison.empty()) {
+    if (assembly.message.body_file) {
+        assembly.message.body_file->append(payload);
+    } else if (assembly.keeps_body) {
         assembly.message.content->body += payload;
     }
     assembly.missing -= payload.size();
@@ -168,6 +179,7 @@ void FrameReader::read_body(std::uint16_t channel, std::string_view payload, Fra
         assembly.expect = Assembly::Expect::method;
         sink.on_message(channel, assembly.message);
         assembly.message.content.reset();
+        assembly.message.body_file.reset();
     }
 }
 

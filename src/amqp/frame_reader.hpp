@@ -1,5 +1,6 @@
 #pragma once
 
+#include "body_file.hpp"
 #include "rabbitmq.hpp"
 
 #include <consoomer/envelope.hpp>
@@ -30,8 +31,10 @@ struct Inbound {
     std::string exchange{};
     std::string routing_key{};
     std::shared_ptr<Content> content{};
-    /// Why the message cannot be handed out; empty if it can. Its body is not kept.
+    /// Why the message is not for a handler; empty if it is. Its body is kept only if the sink says so.
     std::string poison{};
+    /// Holds the body in place of `content`.
+    std::shared_ptr<BodyFile> body_file{};
     /// Of its headers and body, on the wire.
     std::uint64_t size = 0;
     /// What the sink leaves here is overwritten for the channel's next message.
@@ -56,6 +59,8 @@ public:
     virtual void on_message(std::uint16_t channel, Inbound& message) = 0;
     /// The largest body worth keeping on that channel.
     [[nodiscard]] virtual std::uint64_t body_limit(std::uint16_t channel) const = 0;
+    /// Whether it wants the body of a poisoned message, which goes to a file if it is above the limit.
+    [[nodiscard]] virtual bool keeps_unreadable(std::uint16_t /*channel*/) const { return false; }
 
 protected:
     ~FrameSink() = default;
@@ -82,6 +87,7 @@ private:
         enum class Expect { method, header, body };
         Expect expect = Expect::method;
         std::uint64_t missing = 0;
+        bool keeps_body = true;
         Inbound message{};
     };
 

@@ -1,5 +1,8 @@
 #include "inbox.hpp"
 
+#include <consoomer/detail/effective_options.hpp>
+
+#include <algorithm>
 #include <typeinfo>
 
 namespace consoomer::detail {
@@ -18,6 +21,7 @@ Envelope unopened_copy(const AmqpDelivery& original) {
     copy->stamp.redelivered = true;
     ++copy->stamp.delivery_count;
     copy->queue = original.queue;
+    copy->unreadable = original.unreadable;
     copy->stream_content = original.stream_content;
     return EnvelopeAccess::received(original.stream_content, std::move(copy));
 }
@@ -34,6 +38,8 @@ Inbox::Inbox(Context& context, const std::vector<QueueOptions>& queues)
       cursors_(queues.size(), StreamCursor{context.options().consume.stream_offset.value_or(StreamPosition::next)}) {
     for (std::size_t i = 0; i < queues.size(); ++i) {
         prefetch_.push_back(prefetch_share(context.options().consume.max_unacked_messages, queues.size(), i));
+        const Field* single = queues[i].arguments.find("x-single-active-consumer");
+        keeps_order_.push_back(single != nullptr && *single == Field{true} && !is_stream(queues[i]));
     }
 }
 
@@ -66,10 +72,16 @@ Inbox::Taken Inbox::take(std::vector<Envelope>& batch, std::size_t most, Visit& 
         return Taken::none_in_time;
     }
     for (; most > 0 && !buffers_.empty(); --most) {
-        batch.push_back(buffers_.pop());
-        ++received_;
+        Envelope& place = batch.emplace_back();
+        place = hand_out();
     }
     return Taken::some;
+}
+
+Envelope Inbox::hand_out() {
+    ++received_;
+    ++handed_out_;
+    return buffers_.pop();
 }
 
 bool Inbox::await_consuming(const std::function<void()>& wake, const Visit& visit, const std::stop_token& stop) {
@@ -78,6 +90,7 @@ bool Inbox::await_consuming(const std::function<void()>& wake, const Visit& visi
         return !is_interrupted(visit);
     }
     const std::uint64_t attempts_before = attempts_;
+    handover_wanted_ = false;
     if (!std::exchange(start_wanted_, true)) {
         lock.unlock();
         wake();
@@ -100,12 +113,12 @@ std::optional<Envelope> Inbox::poll(bool& wake, std::optional<Failure>& failure)
         failure = Failure::closed();
     } else if (!consuming_) {
         wake = !std::exchange(start_wanted_, true);
+        handover_wanted_ = false;
         if (!std::exchange(failure_polled_, true)) {
             failure = failure_;
         }
     } else if (!buffers_.empty()) {
-        ++received_;
-        return buffers_.pop();
+        return hand_out();
     }
     return std::nullopt;
 }
@@ -131,9 +144,10 @@ std::optional<Inbox::Flush> Inbox::settle(const Envelope& envelope, Verdict verd
     if (!is_open(delivery)) {
         return std::nullopt;
     }
+    --handed_out_;
     apply(delivery, verdict);
     keep_as_spare(envelope);
-    return flush_for(delivery.queue);
+    return owes_handover() ? Flush::now : flush_for(delivery.queue);
 }
 
 void Inbox::keep_as_spare(const Envelope& envelope) {
@@ -152,7 +166,7 @@ void Inbox::apply(AmqpDelivery& delivery, Verdict verdict) {
     if (!delivery.stamp.stream_offset) {
         ledger_.decide(delivery.stamp.delivery_tag, verdict);
     } else if (verdict != Verdict::requeue) { // anything but an ack makes RabbitMQ 3 close the connection
-        cursors_[delivery.queue].settled(*delivery.stamp.stream_offset);
+        cursors_[delivery.queue].settled(delivery.stamp.delivery_tag);
         ledger_.decide(delivery.stamp.delivery_tag, Verdict::ack);
     } else {
         buffers_.push_front(delivery.queue, unopened_copy(delivery));
@@ -176,6 +190,7 @@ std::optional<Clock::time_point> Inbox::hold(AmqpDelivery& delivery) {
         return std::nullopt;
     }
     delivery.settled = true;
+    --handed_out_;
     Envelope copy = unopened_copy(delivery);
     delivery_of(copy).stamp = delivery.stamp;
     return held_.emplace_back(Held{pause_.due(Clock::now()), std::move(copy)}).due;
@@ -243,11 +258,11 @@ std::uint64_t Inbox::lose_channel(const Failure& cause) {
     const std::lock_guard lock{mutex_};
     consuming_ = false;
     last_loss_ = cause;
-    while (!buffers_.empty()) {
-        buffers_.pop();
-    }
+    buffers_.clear();
     held_.clear();
     ledger_.clear();
+    handed_out_ = 0;
+    handover_wanted_ = false;
     for (StreamCursor& cursor : cursors_) {
         cursor.rewind();
     }
@@ -258,7 +273,7 @@ std::uint64_t Inbox::lose_channel(const Failure& cause) {
 void Inbox::give_back(const Envelope& envelope) {
     const AmqpDelivery& delivery = delivery_of(envelope);
     if (delivery.stamp.stream_offset) {
-        cursors_[delivery.queue].given_back(*delivery.stamp.stream_offset);
+        cursors_[delivery.queue].given_back(delivery.stamp.delivery_tag);
     }
     ledger_.decide(delivery.stamp.delivery_tag, delivery.stamp.stream_offset ? Verdict::ack : Verdict::requeue);
 }
@@ -269,14 +284,29 @@ void Inbox::stop_consuming() {
     start_wanted_ = false;
     failure_.reset();
     ++stops_;
-    while (!buffers_.empty()) {
-        give_back(buffers_.pop());
+    handover_wanted_ = std::find(keeps_order_.begin(), keeps_order_.end(), true) != keeps_order_.end();
+    for (auto buffered = std::exchange(buffers_, QueueRotation<Envelope>{prefetch_.size()}); !buffered.empty();) {
+        Envelope envelope = buffered.pop();
+        if (const std::size_t queue = delivery_of(envelope).queue; keeps_order_[queue]) {
+            buffers_.push(queue, std::move(envelope));
+        } else {
+            give_back(envelope);
+        }
     }
-    for (const Held& held : std::exchange(held_, {})) {
-        ++settled_[static_cast<std::size_t>(Verdict::requeue)];
-        give_back(held.envelope);
+    for (Held& held : std::exchange(held_, {})) {
+        if (keeps_order_[delivery_of(held.envelope).queue]) {
+            held_.push_back(std::move(held));
+        } else {
+            ++settled_[static_cast<std::size_t>(Verdict::requeue)];
+            give_back(held.envelope);
+        }
     }
     changed_.notify_all();
+}
+
+bool Inbox::is_ready_to_hand_over() const {
+    const std::lock_guard lock{mutex_};
+    return owes_handover();
 }
 
 void Inbox::close() {
@@ -296,17 +326,17 @@ bool Inbox::deliver(std::vector<Arrival>& arrivals, SpareMessages& spares) {
             const auto& offset = delivery.stamp.stream_offset;
             ledger_.delivered(delivery.stamp.delivery_tag, delivery.queue);
             if (offset && verdict != Verdict::requeue) {
-                cursors_[delivery.queue].delivered(*offset);
+                cursors_[delivery.queue].delivered(delivery.stamp.delivery_tag, StreamMark::of(*offset, envelope));
             }
+            poisoned_ += verdict == Verdict::reject || (!verdict && delivery.unreadable) ? 1U : 0U;
             if (!verdict) {
                 buffers_.push(delivery.queue, std::move(envelope));
                 ++kept;
                 continue;
             }
             if (offset && verdict == Verdict::reject) {
-                cursors_[delivery.queue].settled(*offset);
+                cursors_[delivery.queue].settled(delivery.stamp.delivery_tag);
             }
-            poisoned_ += verdict == Verdict::reject ? 1U : 0U;
             ledger_.decide(delivery.stamp.delivery_tag, offset ? Verdict::ack : *verdict);
             refused_some = true;
         }
@@ -330,9 +360,14 @@ void Inbox::take_settlements(std::vector<Settlement>& frames, bool timer_fired) 
     flush_timer_set_ = flush_timer_set_ && !timer_fired;
 }
 
-Field Inbox::stream_position(std::size_t queue) {
+StreamCursor Inbox::stream_cursor(std::size_t queue) const {
     const std::lock_guard lock{mutex_};
-    return cursors_[queue].position();
+    return cursors_[queue];
+}
+
+void Inbox::restart_stream(std::size_t queue) {
+    const std::lock_guard lock{mutex_};
+    cursors_[queue].restart();
 }
 
 void Inbox::stream_subscribed(std::size_t queue) {

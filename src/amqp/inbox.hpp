@@ -105,8 +105,13 @@ public:
     void lose_consumer(const Failure& cause);
     /// Returns the next channel's generation.
     std::uint64_t lose_channel(const Failure& cause);
-    /// Interrupts the visits, and gives back what has not been handed out.
+    /// Interrupts the visits, and gives back what has not been handed out, except to queues that keep their order.
     void stop_consuming();
+    /// Whether the channel is now to be closed, which passes a queue that keeps its order to its standby consumer:
+    /// consuming is stopped, and all that was handed out is settled.
+    [[nodiscard]] bool is_ready_to_hand_over() const;
+    /// Whether the queue has a single active consumer. A cancel would let the standby begin with later messages.
+    [[nodiscard]] bool keeps_order(std::size_t queue) const { return keeps_order_[queue]; }
     /// Nothing can be settled afterwards.
     void close();
     /// Empties the list, and adds what has been settled to `spares`. Whether there is something to send.
@@ -115,7 +120,8 @@ public:
     void take_settlements(std::vector<Settlement>& frames, bool timer_fired);
     /// Requeues the held messages that are due, and says when the next is.
     Clock::time_point release_held(Clock::time_point now);
-    [[nodiscard]] Field stream_position(std::size_t queue);
+    [[nodiscard]] StreamCursor stream_cursor(std::size_t queue) const;
+    void restart_stream(std::size_t queue);
     void stream_subscribed(std::size_t queue);
 
 private:
@@ -132,9 +138,12 @@ private:
     void keep_as_spare(const Envelope& envelope);
     [[nodiscard]] Flush flush_for(std::size_t queue);
     void announce();
+    [[nodiscard]] bool owes_handover() const noexcept { return handover_wanted_ && handed_out_ == 0; }
+    [[nodiscard]] Envelope hand_out();
 
     Context* context_;
     std::vector<std::size_t> prefetch_;
+    std::vector<bool> keeps_order_;
     mutable std::mutex mutex_;
     LoopCondition changed_;
     std::function<void()> ring_;
@@ -158,6 +167,9 @@ private:
     Failure last_loss_;
     std::uint64_t stops_ = 0;
     bool closed_ = false;
+    /// On this channel, and not settled.
+    std::size_t handed_out_ = 0;
+    bool handover_wanted_ = false;
 
     std::uint64_t received_ = 0;
     /// By verdict.

@@ -1,11 +1,12 @@
 #include "lookup.hpp"
 
-#include "waiting.hpp"
+#include <consoomer/detail/thread.hpp>
 
 #include <arpa/inet.h>
 #include <netdb.h>
 
 #include <cstring>
+#include <mutex>
 #include <system_error>
 
 namespace consoomer::detail {
@@ -22,6 +23,7 @@ struct Lookup::State : std::enable_shared_from_this<State> {
         hints.ai_flags = AI_NUMERICSERV;
         addrinfo* found = nullptr;
         const int status = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
+        const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner{found, freeaddrinfo};
         std::vector<Address> addresses;
         if (status == 0) {
             for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
@@ -29,7 +31,6 @@ struct Lookup::State : std::enable_shared_from_this<State> {
                 address.size = entry->ai_addrlen;
                 std::memcpy(&address.storage, entry->ai_addr, entry->ai_addrlen);
             }
-            freeaddrinfo(found);
         }
         report(std::move(addresses), status == 0 ? "" : gai_strerror(status));
     }
@@ -55,7 +56,13 @@ Lookup::Lookup(EventLoop& loop, const std::string& host, std::uint16_t port, Don
         return;
     }
     try {
-        start_thread("consoomer-dns", [state = state_, host, port] { state->resolve(host, port); }).detach();
+        start_thread("consoomer-dns", loop.log(), [state = state_, host, port] {
+            try {
+                state->resolve(host, port);
+            } catch (const std::exception& error) {
+                state->report({}, error.what());
+            }
+        }).detach();
     } catch (const std::system_error& error) {
         state_->report({}, error.what());
     }

@@ -37,7 +37,7 @@ void Outbox::Summary::add(const Publish& publish) {
 }
 
 void Outbox::Summary::add(const Summary& other) {
-    if (other.first_id < first_id) {
+    if (other.first && other.first_id < first_id) {
         first = other.first;
         first_id = other.first_id;
     }
@@ -55,8 +55,12 @@ std::optional<Failure> Outbox::Summary::as_failure() const {
     return failure;
 }
 
-Outbox::Outbox(Context& context)
-    : context_{&context}, message_ids_{random_message_ids()}, room_{context.loop()}, progress_{context.loop()} {}
+Outbox::Outbox(Context& context) : context_{&context}, room_{context.loop()}, progress_{context.loop()} {}
+
+const MessageIds& Outbox::message_ids() const {
+    std::call_once(ids_drawn_, [this] { message_ids_ = random_message_ids(); });
+    return *message_ids_;
+}
 
 bool Outbox::has_room(std::size_t size) const {
     return !blocked_ && open_count_ < context_->options().publish.max_unconfirmed &&
@@ -88,11 +92,16 @@ Outbox::Added Outbox::add(const std::shared_ptr<Publish>& publish, Clock::time_p
         Failure::closed().raise();
     }
     publish->id = next_id();
+    open_.push_back(publish);
+    try {
+        fresh_.push_back(publish);
+    } catch (...) {
+        open_.pop_back();
+        throw;
+    }
     next_id_.store(publish->id + 1, std::memory_order_relaxed);
     ++open_count_;
     open_bytes_ += size;
-    open_.push_back(publish);
-    fresh_.push_back(publish);
     batched_bytes_ += size + frame_bytes;
     const bool fills_batch = batched_bytes_ >= batch_bytes;
     batched_bytes_ = fills_batch ? 0 : batched_bytes_;
@@ -152,7 +161,11 @@ void Outbox::unwatch(Publish& publish, bool seen) {
 void Outbox::note_unwatched_failure(const Publish& publish) {
     if (!publish.flushed) {
         const bool fits = unwatched_failures_.size() < most_summaries || unwatched_failures_.contains(publish.thread);
-        unwatched_failures_[fits ? publish.thread : any_thread].add(publish);
+        const std::uint64_t owner = fits ? publish.thread : any_thread;
+        unwatched_failures_[owner].add(publish);
+        if (!publish.told_to_others) {
+            untold_failures_[owner].add(publish);
+        }
     }
 }
 
@@ -160,7 +173,7 @@ void Outbox::report(const Publish& publish) const {
     Envelope envelope = publish.message.envelope;
     if (!envelope.properties().message_id) {
         Properties properties = publish.message.properties();
-        const MessageIds::Text id = message_ids_.of(publish.id);
+        const MessageIds::Text id = message_ids().of(publish.id);
         properties.message_id.emplace(id.begin(), id.end());
         envelope = envelope.with_properties(std::move(properties));
     }
@@ -184,18 +197,6 @@ bool Outbox::await_own(std::uint64_t first_id, Clock::time_point deadline, const
     });
 }
 
-template <class Predicate>
-void Outbox::take_watched_failures(Summary& summary, Predicate wanted) {
-    std::erase_if(watched_failures_, [&](const auto& entry) {
-        Publish& publish = *entry.second;
-        if (wanted(publish)) {
-            publish.flushed = true;
-            summary.add(publish);
-        }
-        return publish.flushed;
-    });
-}
-
 std::optional<Failure> Outbox::take_own_failures(std::uint64_t first_id) {
     const std::uint64_t thread = this_thread();
     Summary summary;
@@ -206,20 +207,36 @@ std::optional<Failure> Outbox::take_own_failures(std::uint64_t first_id) {
             summary.add(found->second);
             if (found->second.first_id >= first_id) { // else a flush is still owed the earlier ones
                 unwatched_failures_.erase(found);
+                untold_failures_.erase(owner);
             }
         }
     }
-    take_watched_failures(summary, [&](const Publish& send) { return send.thread == thread && send.id >= first_id; });
+    std::erase_if(watched_failures_, [&](const auto& entry) {
+        Publish& publish = *entry.second;
+        if (publish.thread == thread && publish.id >= first_id) {
+            publish.flushed = true;
+            summary.add(publish);
+        }
+        return publish.flushed;
+    });
     return summary.as_failure();
 }
 
 std::optional<Failure> Outbox::take_all_failures() {
+    const std::uint64_t thread = this_thread();
     Summary summary;
     const std::lock_guard lock{mutex_};
-    for (const auto& [thread, failures] : std::exchange(unwatched_failures_, {})) {
+    for (const auto& [owner, failures] : std::exchange(untold_failures_, {})) {
         summary.add(failures);
     }
-    take_watched_failures(summary, [](const Publish&) { return true; });
+    unwatched_failures_.erase(thread);
+    std::erase_if(watched_failures_, [&](const auto& entry) {
+        Publish& publish = *entry.second;
+        if (!std::exchange(publish.told_to_others, true)) {
+            summary.add(publish);
+        }
+        return publish.flushed = publish.thread == thread;
+    });
     return summary.as_failure();
 }
 
@@ -243,28 +260,35 @@ void Outbox::take(Publishes& taken) {
     taken.swap(fresh_);
 }
 
+Publishes Outbox::take_all_open() {
+    Publishes all;
+    const std::lock_guard lock{mutex_};
+    std::copy_if(open_.begin(), open_.end(), std::back_inserter(all), [](const auto& send) { return !send->done; });
+    fresh_.clear();
+    return all;
+}
+
 void Outbox::finish(Publishes& finished) {
     const Clock::time_point now = Clock::now();
     {
         const std::lock_guard lock{mutex_};
         for (const auto& publish : finished) {
-            publish->done = true;
-            --open_count_;
-            open_bytes_ -= publish->message.size;
             if (!publish->failure) {
                 ++confirmed_;
                 confirm_time_.record(now - publish->since);
                 context_->message_moved(now);
-                continue;
-            }
-            ++failed_;
-            if (!publish->seen && publish->watched) {
+            } else if (!publish->seen && publish->watched) {
                 watched_failures_.emplace(publish->id, publish);
             } else if (!publish->seen) {
                 note_unwatched_failure(*publish);
-                // Under the lock, so that a flush that throws for it finds it logged and its event queued.
+                // Under the lock, so that a flush that throws for it finds its log line and its event queued.
                 report(*publish);
             }
+            // Last, so that it stays open if any of that throws.
+            publish->done = true;
+            failed_ += publish->failure ? 1U : 0U;
+            --open_count_;
+            open_bytes_ -= publish->message.size;
         }
         while (!open_.empty() && open_.front()->done) {
             open_.pop_front();

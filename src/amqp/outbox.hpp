@@ -57,6 +57,7 @@ public:
     bool await_own(std::uint64_t first_id, Clock::time_point deadline, const std::stop_token& stop);
     /// What this thread has not been told of, among its sends from `first_id` on.
     [[nodiscard]] std::optional<Failure> take_own_failures(std::uint64_t first_id);
+    /// What no thread has been told of. Another thread's failures stay for its own `flush()` or `consume()` too.
     [[nodiscard]] std::optional<Failure> take_all_failures();
 
     /// Refuses further sends.
@@ -66,12 +67,15 @@ public:
     // For the loop.
     /// Swaps the new sends into `taken`, which must be empty.
     void take(Publishes& taken);
+    /// All that have no outcome yet, new or not.
+    [[nodiscard]] Publishes take_all_open();
     /// Publishes their outcomes, and empties the list.
     void finish(Publishes& finished);
     void set_ready(bool ready);
     void set_blocked(const std::optional<std::string>& reason);
 
-    [[nodiscard]] const MessageIds& message_ids() const noexcept { return message_ids_; }
+    /// Drawn at first use, so that the children of a fork do not share those of a transport that was made before it.
+    [[nodiscard]] const MessageIds& message_ids() const;
 
 private:
     /// Several failures of one thread, of which only the first is kept.
@@ -91,11 +95,10 @@ private:
     [[nodiscard]] Failure no_room() const;
     void note_unwatched_failure(const Publish& publish);
     void report(const Publish& publish) const;
-    template <class Predicate>
-    void take_watched_failures(Summary& summary, Predicate wanted);
 
     Context* context_;
-    MessageIds message_ids_;
+    mutable std::once_flag ids_drawn_;
+    mutable std::optional<MessageIds> message_ids_;
     mutable std::mutex mutex_;
     LoopCondition room_;
     LoopCondition progress_;
@@ -114,6 +117,8 @@ private:
     std::map<std::uint64_t, std::shared_ptr<Publish>> watched_failures_;
     /// By thread.
     std::map<std::uint64_t, Summary> unwatched_failures_;
+    /// Those of them that no `flush_all()` has thrown for.
+    std::map<std::uint64_t, Summary> untold_failures_;
     std::uint64_t confirmed_ = 0;
     std::uint64_t failed_ = 0;
     Histogram confirm_time_;

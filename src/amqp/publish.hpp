@@ -36,6 +36,8 @@ struct Publish {
     bool seen = false;
     /// A `flush()` has thrown for it.
     bool flushed = false;
+    /// Another thread's `flush_all()` has thrown for it.
+    bool told_to_others = false;
 
     // The loop's.
     /// Anyone's to read once it is done.
@@ -43,7 +45,6 @@ struct Publish {
     CircuitBreaker::Ticket ticket;
     std::size_t failed_attempts = 0;
     bool may_have_arrived = false;
-    bool returned = false;
     /// It must be the only one in flight, to show whether it is what closes the channel.
     bool alone = false;
     bool delay_redeclared = false;

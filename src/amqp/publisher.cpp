@@ -11,6 +11,7 @@ Publisher::Publisher(Context& context, Outbox& outbox, OpenCalls& calls, const D
     : context_{&context}, outbox_{&outbox}, calls_{&calls}, delays_{context, delays}, backoff_{context.loop()},
       deadline_{context.loop()} {
     context.on_blocked([this](const std::optional<std::string>& reason) { on_blocked(reason); });
+    context.loop().run([this] { context_->loop().add_listener(*this); });
 }
 
 void Publisher::pump() {
@@ -38,6 +39,8 @@ void Publisher::take_fresh(Clock::time_point now) {
     outbox_->take(scratch_);
     for (auto& publish : scratch_) {
         publish->since = now;
+        // A stream answers a decimal by closing the connection, and only the broker knows where a message goes.
+        publish->alone = has_decimal(publish->message.headers());
         queued_.push_back(std::move(publish));
     }
     scratch_.clear();
@@ -112,7 +115,6 @@ void Publisher::write(std::shared_ptr<Publish> publish, Clock::time_point now) {
               .message = "the headers do not fit this broker's frame_max; move large values into the body"});
     } else {
         publish->since = last_written_ = now;
-        publish->returned = false;
         alone_in_flight_ = publish->alone;
         if (!needs_content_again(*publish)) { // freeing it costs least while it is in the cache
             publish->message.drop_content();
@@ -121,11 +123,11 @@ void Publisher::write(std::shared_ptr<Publish> publish, Clock::time_point now) {
     }
 }
 
-/// To send it again, to tell its return from another's, or to report its failure.
+/// To send it again, to tell its return from another's, or to explain or report its failure.
 bool Publisher::needs_content_again(const Publish& publish) const {
     const Options& options = context_->options();
-    return options.retry.enabled || options.events.send_failed || publish.message.delay || publish.reply_deadline ||
-           publish.message.properties().message_id;
+    return options.retry.enabled || options.events.send_failed || publish.alone || publish.message.delay ||
+           publish.reply_deadline || publish.message.properties().message_id;
 }
 
 bool Publisher::encode(const Publish& publish) {
@@ -160,16 +162,21 @@ void Publisher::listen_for_replies() {
 void Publisher::on_notice(Method method) {
     if (method.id == AMQP_BASIC_ACK_METHOD) {
         const auto& ack = method.as<amqp_basic_ack_t>();
-        window_.settle(ack.delivery_tag, ack.multiple != 0, scratch_);
+        Publishes returned;
+        window_.settle(ack.delivery_tag, ack.multiple != 0, scratch_, returned);
         for (auto& publish : scratch_) {
-            on_confirmed(std::move(publish));
+            context_->record(publish->ticket, CircuitBreaker::Outcome::success);
+            finished_.push_back(std::move(publish));
         }
         scratch_.clear();
+        for (auto& publish : returned) {
+            on_returned(std::move(publish));
+        }
     } else if (method.id == AMQP_BASIC_NACK_METHOD) {
         const auto& nack = method.as<amqp_basic_nack_t>();
         nacked_one_ = true;
         Publishes refused;
-        window_.settle(nack.delivery_tag, nack.multiple != 0, refused);
+        window_.settle(nack.delivery_tag, nack.multiple != 0, refused, refused);
         for (const auto& publish : refused) {
             publish->may_have_arrived = true; // in the other queues of its route
         }
@@ -181,11 +188,8 @@ void Publisher::on_notice(Method method) {
     }
 }
 
-void Publisher::on_confirmed(std::shared_ptr<Publish> publish) {
-    if (!publish->returned) {
-        context_->record(publish->ticket, CircuitBreaker::Outcome::success);
-        finished_.push_back(std::move(publish));
-    } else if (publish->message.delay && !std::exchange(publish->delay_redeclared, true)) {
+void Publisher::on_returned(std::shared_ptr<Publish> publish) {
+    if (publish->message.delay && !std::exchange(publish->delay_redeclared, true)) {
         delays_.reset();
         requeue(std::move(publish));
     } else {
@@ -207,33 +211,25 @@ void Publisher::on_message(Inbound& message) {
         calls_->answer(message);
         return;
     }
-    // The broker may have changed a header, and a return that matched nothing would pass for a success.
-    for (const bool compare_headers : {true, false}) {
-        if (const auto* publish =
-                window_.find_returned([&](const auto& sent) { return is_echo_of(message, *sent, compare_headers); })) {
-            (*publish)->returned = true;
-            return;
-        }
+    const Content& echo = *message.content;
+    if (!window_.note_return(ReturnKey::of(echo.properties.message_id.value_or(""), message.exchange,
+                                           message.routing_key, echo.body, echo.headers),
+                             return_keys())) {
+        // Its ack would pass for a success.
+        give_up_channel("the broker returned a message that matches no send in flight");
     }
 }
 
-bool Publisher::is_echo_of(const Inbound& returned, const Publish& publish, bool compare_headers) const {
+ReturnKey Publisher::return_key(const Publish& publish) const {
     const Outgoing& sent = publish.message;
-    const Content& echo = *returned.content;
-    if (!sent.mandatory || returned.exchange != sent.exchange || returned.routing_key != sent.routing_key) {
-        return false;
+    if (!sent.mandatory) {
+        return {};
     }
-    if (!sent.properties().message_id) {
-        const MessageIds::Text id = outbox_->message_ids().of(publish.id);
-        return echo.properties.message_id == std::string_view{id.data(), id.size()};
+    if (const auto& id = sent.properties().message_id) { // the program's own ids need not be unique
+        return ReturnKey::of(*id, sent.exchange, sent.routing_key, sent.envelope.body(), sent.headers());
     }
-    // The program's own ids need not be unique.
-    const auto is_echoed = [&echo](const TableEntry& header) {
-        const Field* echoed = echo.headers.find(header.name);
-        return echoed != nullptr ? *echoed == header.value : header.name == "BCC";
-    };
-    return echo.properties.message_id == sent.properties().message_id && echo.body == sent.envelope.body() &&
-           (!compare_headers || std::all_of(sent.headers().begin(), sent.headers().end(), is_echoed));
+    const MessageIds::Text id = outbox_->message_ids().of(publish.id);
+    return ReturnKey::of_unique_id({id.data(), id.size()});
 }
 
 void Publisher::on_blocked(const std::optional<std::string>& reason) {

@@ -17,7 +17,7 @@ namespace consoomer::detail {
 
 /// Takes sends from the outbox and brings each to an outcome: it opens the publishing channel, writes in order, and
 /// matches confirms and returns. publisher_recovery.cpp has what it does about failures. For use on the loop.
-class Publisher final : ChannelListener {
+class Publisher final : ChannelListener, LoopFailureListener {
 public:
     Publisher(Context& context, Outbox& outbox, OpenCalls& calls, const DelayPlan& delays);
 
@@ -27,6 +27,8 @@ public:
     void sweep();
     /// Fails what is left. Nothing happens afterwards.
     void shut_down();
+    /// After `shut_down`, in a task of its own: the loop forgets this object.
+    void detach() noexcept;
 
 private:
     enum class State { closed, opening, ready, shut_down };
@@ -39,8 +41,11 @@ private:
     [[nodiscard]] bool encode(const Publish& publish);
     [[nodiscard]] bool needs_content_again(const Publish& publish) const;
     void listen_for_replies();
-    [[nodiscard]] bool is_echo_of(const Inbound& returned, const Publish& publish, bool compare_headers) const;
-    void on_confirmed(std::shared_ptr<Publish> publish);
+    [[nodiscard]] ReturnKey return_key(const Publish& publish) const;
+    [[nodiscard]] auto return_keys() const {
+        return [this](const std::shared_ptr<Publish>& publish) { return return_key(*publish); };
+    }
+    void on_returned(std::shared_ptr<Publish> publish);
     void on_blocked(const std::optional<std::string>& reason);
 
     void on_channel_open() override;
@@ -51,11 +56,13 @@ private:
 
     // Recovery.
     void on_channel_lost(const Failure& failure) override;
+    void on_loop_failed(const Failure& failure) override;
+    void give_up_channel(const std::string& reason);
     void leave_doubtful_channel(Clock::time_point now);
     void forget_channel();
     void on_open_failed(const Failure& failure);
     void on_delay_declared(const std::optional<Failure>& failure);
-    void on_refused(Publishes in_flight, const Failure& failure);
+    void on_refused(Publishes in_flight, bool culprit_known, const Failure& failure);
     /// Counts one failed attempt against each of them, and one against the circuit breaker.
     void retry_or_fail(Publishes publishes, const Failure& failure);
     /// Queues it again at its place in the order of sending.
@@ -87,8 +94,6 @@ private:
     ConfirmWindow<std::shared_ptr<Publish>> window_;
     /// The one in the window must stay the only one.
     bool alone_in_flight_ = false;
-    /// The channel has carried a publish that left the window unconfirmed.
-    bool gave_up_on_one_ = false;
     /// The channel has carried a publish that was nacked.
     bool nacked_one_ = false;
     Clock::time_point next_replacement_;

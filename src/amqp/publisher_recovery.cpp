@@ -9,6 +9,8 @@ namespace {
 
 /// A full queue nacks too, and should not cost a channel for each message.
 constexpr Duration replacement_interval = std::chrono::milliseconds{250};
+/// Bounds what a channel remembers of sends that it gave up on.
+constexpr std::size_t most_abandoned = 65'536;
 
 bool is_withdrawn(const std::shared_ptr<Publish>& publish) {
     return publish->stage == Publish::Stage::withdrawn;
@@ -38,17 +40,50 @@ void Publisher::on_channel_lost(const Failure& failure) {
     }
     forget_channel();
     delays_.reset(failure);
+    const bool culprit_known = window_.size() == 1 && window_.abandoned() == 0;
     Publishes in_flight;
     window_.reset(in_flight);
-    if (failure.retryable) {
+    if (culprit_known && failure.reply_code == AMQP_INTERNAL_ERROR &&
+        has_decimal(in_flight.front()->message.headers())) {
+        Failure refusal = failure.during("a stream on its route cannot store a decimal header; send that as text");
+        refusal.retryable = false;
+        mark_unknown(in_flight); // it may be in the other queues of its route
+        on_refused(std::move(in_flight), true, refusal);
+    } else if (failure.retryable) {
         mark_unknown(in_flight);
         retry_or_fail(std::move(in_flight), failure);
     } else {
-        on_refused(std::move(in_flight), failure);
+        on_refused(std::move(in_flight), culprit_known, failure);
     }
-    gave_up_on_one_ = false;
     calls_->fail_written(failure);
     pump();
+}
+
+void Publisher::give_up_channel(const std::string& reason) {
+    channel_->close();
+    on_channel_lost(Failure::connection(ConnectStage::established, reason));
+}
+
+/// A send may have been dropped between two of the lists, so the outbox says which are still open.
+void Publisher::on_loop_failed(const Failure& failure) {
+    const bool was_shut_down = state_ == State::shut_down;
+    backoff_.cancel();
+    deadline_.cancel();
+    declarer_.reset();
+    delays_.reset();
+    channel_.reset();
+    forget_channel();
+    state_ = was_shut_down ? State::shut_down : State::closed;
+    window_ = {};
+    queued_.clear();
+    scratch_.clear();
+    finished_.clear();
+    for (auto& publish : outbox_->take_all_open()) {
+        publish->may_have_arrived = publish->stage != Publish::Stage::unwritten;
+        fail(std::move(publish), failure);
+    }
+    outbox_->finish(finished_);
+    calls_->fail_written(failure);
 }
 
 void Publisher::forget_channel() {
@@ -61,6 +96,10 @@ void Publisher::forget_channel() {
 /// On RabbitMQ 3.10, a channel whose first publish to a quorum queue finds the leader dead nacks every later one too.
 /// A new channel looks the leader up again.
 void Publisher::leave_doubtful_channel(Clock::time_point now) {
+    if (window_.abandoned() > most_abandoned) {
+        give_up_channel("the broker has left too many earlier sends unanswered");
+        return;
+    }
     if (!nacked_one_ || !window_.empty() || blocked_ || now < next_replacement_ || calls_->any_written()) {
         return;
     }
@@ -68,12 +107,10 @@ void Publisher::leave_doubtful_channel(Clock::time_point now) {
     std::exchange(channel_, nullptr)->close();
     forget_channel();
     window_ = {};
-    gave_up_on_one_ = false;
 }
 
 /// The broker does not say which publish it closed the channel for, and those before it may be stored unconfirmed.
-void Publisher::on_refused(Publishes in_flight, const Failure& failure) {
-    const bool culprit_known = in_flight.size() == 1 && !gave_up_on_one_;
+void Publisher::on_refused(Publishes in_flight, bool culprit_known, const Failure& failure) {
     if (!culprit_known) {
         mark_unknown(in_flight);
     }
@@ -175,8 +212,7 @@ void Publisher::sweep() {
     }
     take_fresh(Clock::now());
     Publishes withdrawn;
-    window_.remove_if(is_withdrawn, withdrawn);
-    gave_up_on_one_ = gave_up_on_one_ || !withdrawn.empty();
+    window_.abandon_if(is_withdrawn, return_keys(), withdrawn);
     for (auto& publish : take_queued()) {
         if (is_withdrawn(publish)) {
             withdrawn.push_back(std::move(publish));
@@ -215,6 +251,10 @@ void Publisher::shut_down() {
     outbox_->finish(finished_);
 }
 
+void Publisher::detach() noexcept {
+    context_->loop().remove_listener(*this);
+}
+
 Clock::time_point Publisher::stall_deadline(const Publish& publish) const {
     return deadline_or_never(confirm_timeout_of(context_->options().publish), std::max(publish.since, last_written_));
 }
@@ -244,7 +284,7 @@ void Publisher::expire_unconfirmed(Clock::time_point now) {
     Clock::time_point oldest_kept = now;
     Clock::time_point newest_overdue = Clock::time_point::min();
     Publishes overdue;
-    window_.remove_if(
+    window_.abandon_if(
         [&](const std::shared_ptr<Publish>& publish) {
             if (now < deadline_or_never(limit, publish->since)) {
                 oldest_kept = std::min(oldest_kept, publish->since);
@@ -260,7 +300,7 @@ void Publisher::expire_unconfirmed(Clock::time_point now) {
             newest_overdue = std::max(newest_overdue, publish->since);
             return true;
         },
-        overdue);
+        return_keys(), overdue);
     watch_deadlines(oldest_kept);
     if (overdue.empty()) {
         return;
@@ -268,7 +308,6 @@ void Publisher::expire_unconfirmed(Clock::time_point now) {
     const Failure failure =
         Failure::timeout("no confirm came within " + setting("confirm_timeout", limit) +
                          (blocked_ ? "; the broker is blocking publishers (" + *blocked_ + ")" : ""));
-    gave_up_on_one_ = true;
     mark_unknown(overdue);
     retry_or_fail(std::move(overdue), failure);
     channel_->drop_connection_if_silent_since(newest_overdue, failure);

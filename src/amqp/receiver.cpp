@@ -24,10 +24,22 @@ Task Receiver::on_subscriber(Action action) {
     };
 }
 
-void Receiver::require_queues() const {
+void Receiver::prepare(bool paced, const std::stop_token& stop) {
     if (!has_queues_) {
         throw InvalidArgument{"receiving needs a queue; set the option queue or queues"};
     }
+    try {
+        context_->loop().start();
+    } catch (const Error&) {
+        if (paced) { // without a loop there is no timer to do it
+            sleep_unless_stopped(ReconnectPause::shortest, stop);
+        }
+        throw;
+    }
+}
+
+void Receiver::keep_unreadable() {
+    context_->loop().run([this] { subscriber_.keep_unreadable(); });
 }
 
 void Receiver::claim(const Envelope& envelope) {
@@ -36,7 +48,7 @@ void Receiver::claim(const Envelope& envelope) {
 
 bool Receiver::take(std::vector<Envelope>& batch, std::size_t most, Inbox::Visit& visit, bool paced,
                     const std::stop_token& stop) {
-    require_queues();
+    prepare(paced, stop);
     for (bool restarted = false;; restarted = true) {
         const Inbox::Taken taken = inbox_.take(batch, most, visit, stop);
         if (taken != Inbox::Taken::not_consuming) {
@@ -76,7 +88,7 @@ bool Receiver::start_consuming(const Inbox::Visit& visit, bool paced, const std:
 }
 
 std::optional<Envelope> Receiver::poll() {
-    require_queues();
+    prepare(true, {});
     bool wake = false;
     std::optional<Failure> failure;
     std::optional<Envelope> envelope = inbox_.poll(wake, failure);
@@ -141,6 +153,7 @@ std::shared_ptr<Latch> Receiver::stop_consuming() {
 std::shared_ptr<Latch> Receiver::close() {
     auto done = std::make_shared<Latch>();
     context_->loop().run([&] { subscriber_.shut_down([done] { done->open(); }); });
+    context_->loop().run([this] { subscriber_.detach(); });
     return done;
 }
 

@@ -21,6 +21,7 @@ public:
     bool take(std::vector<Envelope>& batch, std::size_t most, Inbox::Visit& visit, bool paced,
               const std::stop_token& stop);
     std::optional<Envelope> poll();
+    void keep_unreadable();
 
     bool settle(const Envelope& envelope, Verdict verdict);
     /// Requeues it after a pause, with a log line that starts with `why`.
@@ -39,7 +40,7 @@ private:
     Receiver(std::shared_ptr<Context> context, const std::vector<QueueOptions>& queues);
 
     bool start_consuming(const Inbox::Visit& visit, bool paced, const std::stop_token& stop);
-    void require_queues() const;
+    void prepare(bool paced, const std::stop_token& stop);
     void claim(const Envelope& envelope);
     template <class Action>
     Task on_subscriber(Action action);

@@ -1,5 +1,7 @@
 #include "sender.hpp"
 
+#include <algorithm>
+
 namespace consoomer::detail {
 
 namespace {
@@ -14,9 +16,32 @@ constexpr std::size_t handful = 6;
 
 Sender::Sender(std::shared_ptr<Context> context)
     : context_{std::move(context)}, plan_{context_->options()}, outbox_{*context_},
-      publisher_{*context_, outbox_, calls_, plan_.delays()} {}
+      publisher_{*context_, outbox_, calls_, plan_.delays()} {
+    const std::vector<QueueOptions> queues = queues_of(context_->options().topology);
+    for (const QueueOptions& queue : queues) {
+        if (is_stream(queue)) {
+            streams_.push_back(queue.name);
+        }
+    }
+    only_streams_ = streams_.size() == queues.size();
+}
+
+/// The publisher would find this out too, at the price of the connection.
+void Sender::refuse_decimal_for_stream(const Outgoing& message) const {
+    const bool to_queue = message.delay ? !message.delay->target_queue.empty() : message.exchange.empty();
+    if (streams_.empty() || !has_decimal(message.headers())) {
+        return;
+    }
+    const std::string_view queue = message.delay ? message.delay->target_queue : message.routing_key;
+    if (to_queue ? std::find(streams_.begin(), streams_.end(), queue) != streams_.end() : only_streams_) {
+        throw InvalidArgument{"a header holds a decimal, which stream " +
+                              in_quotes(to_queue ? queue : streams_.front()) + " cannot store; send it as text"};
+    }
+}
 
 Outbox::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits, const std::stop_token& stop) {
+    refuse_decimal_for_stream(publish->message);
+    context_->loop().start();
     const auto ticket = context_->admit();
     if (!ticket) {
         Failure::circuit_open().raise();
@@ -182,6 +207,7 @@ std::optional<Failure> Sender::close(Clock::time_point deadline, const std::stop
     calls_.fail_all(Failure::closed());
     outbox_.await_all(deadline, stop);
     context_->loop().run([this] { publisher_.shut_down(); });
+    context_->loop().run([this] { publisher_.detach(); });
     return outbox_.take_all_failures();
 }
 

@@ -38,6 +38,7 @@ private:
 
     /// A caller that will wait anyway may as well do the writing itself.
     Outbox::Added submit(const std::shared_ptr<Publish>& publish, bool caller_waits, const std::stop_token& stop);
+    void refuse_decimal_for_stream(const Outgoing& message) const;
     void wake_publisher(bool at_once);
     void send_planned(Outgoing message, const std::stop_token& stop);
     /// Returns once it is queued on an open channel.
@@ -48,6 +49,9 @@ private:
 
     std::shared_ptr<Context> context_;
     SendPlan plan_;
+    /// Among the transport's own queues.
+    std::vector<std::string> streams_;
+    bool only_streams_ = false;
     Outbox outbox_;
     OpenCalls calls_;
     Publisher publisher_;

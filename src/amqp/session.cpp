@@ -2,8 +2,6 @@
 
 #include "waiting.hpp"
 
-#include <unistd.h>
-
 #include <mutex>
 #include <tuple>
 #include <vector>
@@ -31,9 +29,11 @@ auto identity(const ConnectionOptions& options) {
 } // namespace
 
 Session::Session(const Options& options)
-    : options_{options.connection}, tls_{options.tls}, process_{getpid()},
+    : options_{options.connection}, tls_{options.tls}, loop_{Log{options.logger}},
       publishing_{loop_, Direction::publishing, options_, tls_},
       consuming_{loop_, Direction::consuming, options_, tls_} {
+    loop_.add_listener(publishing_);
+    loop_.add_listener(consuming_);
     if (tls_.enabled) { // see `tls_stream`
         loop_.reserve_for_io_thread();
     }
@@ -78,12 +78,8 @@ void Session::leave(Clock::time_point deadline, const std::stop_token& stop) {
     loop_.stop();
 }
 
-bool Session::is_in_forked_child() const noexcept {
-    return getpid() != process_;
-}
-
 bool Session::suits(const Options& options) const {
-    return identity(options_) == identity(options.connection) && tls_ == options.tls && !is_in_forked_child();
+    return identity(options_) == identity(options.connection) && tls_ == options.tls && !loop_.is_in_forked_child();
 }
 
 } // namespace consoomer::detail

@@ -5,8 +5,6 @@
 
 #include <consoomer/options.hpp>
 
-#include <sys/types.h>
-
 #include <memory>
 #include <stop_token>
 
@@ -29,15 +27,11 @@ public:
         return direction == Direction::publishing ? publishing_ : consuming_;
     }
 
-    /// In the child of a fork the thread is gone, locks may be held for ever, and the sockets are the parent's.
-    [[nodiscard]] bool is_in_forked_child() const noexcept;
-
 private:
     [[nodiscard]] bool suits(const Options& options) const;
 
     ConnectionOptions options_;
     TlsOptions tls_;
-    pid_t process_;
     /// Under the lock of the shared sessions, if it is one.
     std::size_t users_ = 1;
     EventLoop loop_;

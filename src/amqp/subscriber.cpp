@@ -17,6 +17,8 @@ constexpr Duration redeclare_grace = std::chrono::milliseconds{500};
 /// A channel holds settlements back while a quorum queue has this many to commit, and drops them when it closes.
 constexpr std::size_t quorum_command_window = 32;
 constexpr Duration quorum_commit_grace = std::chrono::milliseconds{250};
+/// A stream delivers at once what it holds. One that stays silent this long does not hold the anchor.
+constexpr Duration anchor_patience = std::chrono::seconds{3};
 
 /// A tag ends in the index of its queue.
 std::size_t queue_of(std::string_view tag) {
@@ -31,11 +33,20 @@ std::optional<std::uint64_t> count_in(const Headers& headers, std::string_view n
     return number && *number >= 0 ? std::optional{static_cast<std::uint64_t>(*number)} : std::nullopt;
 }
 
+std::shared_ptr<const Unreadable> unreadable_from(const Inbound& message) {
+    auto unreadable = std::make_shared<Unreadable>();
+    unreadable->reason = message.poison;
+    if (message.body_file) {
+        unreadable->load_body = [file = message.body_file] { return file->load(); };
+    }
+    return unreadable;
+}
+
 } // namespace
 
 Subscriber::Subscriber(Context& context, Inbox& inbox, const std::vector<QueueOptions>& queues)
     : context_{&context}, inbox_{&inbox}, attempt_timer_{context.loop()}, flush_timer_{context.loop()},
-      held_timer_{context.loop()} {
+      held_timer_{context.loop()}, anchor_timer_{context.loop()} {
     const Options& options = context.options();
     for (const QueueOptions& queue : queues) {
         const QueueFlags flags = queue.flags.value_or(QueueFlags{});
@@ -44,7 +55,9 @@ Subscriber::Subscriber(Context& context, Inbox& inbox, const std::vector<QueueOp
                               .stream = is_stream(queue),
                               .type_unknown = !typed && (flags.passive || !options.topology.auto_setup)});
         owns_exclusive_queue_ = owns_exclusive_queue_ || flags.exclusive;
+        has_ordered_queue_ = has_ordered_queue_ || inbox.keeps_order(consumers_.size() - 1);
     }
+    context.loop().run([this] { context_->loop().add_listener(*this); });
 }
 
 void Subscriber::start(bool paced) {
@@ -123,7 +136,9 @@ void Subscriber::consume_next() {
     consumer->tag = "consoomer." + std::to_string(++tags_) + "." + std::to_string(index);
     Table arguments = context_->options().consume.consumer_arguments;
     if (consumer->stream) {
-        arguments.set("x-stream-offset", inbox_->stream_position(index));
+        const StreamCursor cursor = inbox_->stream_cursor(index);
+        arguments.set("x-stream-offset", cursor.position());
+        consumer->anchor = cursor.anchor();
     }
     amqp_basic_qos_t qos{0, static_cast<std::uint16_t>(inbox_->prefetch(index)), 0};
     channel_->call(AMQP_BASIC_QOS_METHOD, &qos, [](Method) {});
@@ -133,6 +148,9 @@ void Subscriber::consume_next() {
     const auto once_started = consumer->once_started = std::make_shared<Task>();
     channel_->call(AMQP_BASIC_CONSUME_METHOD, &consume, [this, index, attempt = attempts_, once_started](Method) {
         inbox_->stream_subscribed(index);
+        if (consumers_[index].anchor) {
+            watch_anchors();
+        }
         if (consumers_[index].once_started == once_started) {
             consumers_[index].once_started.reset();
         }
@@ -183,28 +201,53 @@ void Subscriber::note_loss(Duration least_pause) {
     }
 }
 
-void Subscriber::on_channel_lost(const Failure& failure) {
+void Subscriber::forget_channel(const Failure& cause) {
     channel_.reset();
     channel_open_ = false;
+    anchor_timer_.cancel();
     arrivals_.clear();
     frames_since_cancel_ = 0;
     held_back_since_.reset();
     for (Consumer& consumer : consumers_) {
         consumer.tag.clear();
+        consumer.once_started.reset();
     }
+    generation_ = inbox_->lose_channel(cause);
+}
+
+void Subscriber::report_stopped() {
+    for (const Task& done : std::exchange(stopped_, {})) {
+        done();
+    }
+}
+
+void Subscriber::on_channel_lost(const Failure& failure) {
     if (failure.kind == Failure::Kind::broker && !ticket_) { // a lost connection has been logged already
         context_->log().warn("the channel that consumes queue " + in_quotes(consumers_.front().queue) +
                              (consumers_.size() > 1 ? " and others" : "") +
                              " was closed, and its unsettled messages will be delivered again: " + failure.message);
     }
     note_loss(Duration::zero());
-    generation_ = inbox_->lose_channel(failure);
+    forget_channel(failure);
     if (ticket_) {
         end_attempt(starting_.empty() ? failure : failure.during("consuming queue " + in_quotes(starting_)));
     }
-    for (const Task& done : std::exchange(stopped_, {})) {
-        done();
+    report_stopped();
+}
+
+void Subscriber::on_loop_failed(const Failure& failure) {
+    attempt_timer_.cancel();
+    flush_timer_.cancel();
+    held_timer_.cancel();
+    declarer_.reset();
+    note_loss(Duration::zero());
+    forget_channel(failure);
+    inbox_->take_settlements(frames_, true);
+    frames_.clear();
+    if (ticket_ || inbox_->start_is_wanted()) {
+        end_attempt(failure);
     }
+    report_stopped();
 }
 
 void Subscriber::on_notice(Method method) {
@@ -218,13 +261,71 @@ void Subscriber::on_cancelled(std::string_view tag) {
     if (index >= consumers_.size() || consumers_[index].tag != tag) {
         return;
     }
+    // After a consumer timeout, RabbitMQ 4.3 keeps the consumer until it is answered. It takes a cancel as it takes a
+    // cancel-ok, for which older releases close the connection; those ignore a cancel of what they have removed.
+    amqp_basic_cancel_t answer{as_bytes(tag), /*nowait*/ 1};
+    channel_->cast(AMQP_BASIC_CANCEL_METHOD, &answer);
+    Consumer& consumer = consumers_[index];
+    consumer.tag.clear();
+    const Duration pause = context_->options().topology.redeclare_on_reconnect ? Duration::zero() : redeclare_grace;
+    if (consumer.stream) {
+        hand_over();
+        inbox_->restart_stream(index);
+        lose_consumer(index, "the stream was deleted; one of that name will be read from its first message", pause);
+    } else {
+        lose_consumer(index, "the queue was deleted, its node is down, or the consumer timeout fired", pause);
+    }
+}
+
+void Subscriber::lose_consumer(std::size_t index, const std::string& reason, Duration least_pause) {
     hand_over();
-    consumers_[index].tag.clear();
-    const Failure cause = Failure::connection(
-        ConnectStage::established, "the broker cancelled the consumer of queue " + in_quotes(consumers_[index].queue) +
-                                       ": the queue was deleted, its node is down, or the consumer timeout fired");
+    const Failure cause =
+        Failure::connection(ConnectStage::established, "the broker cancelled the consumer of queue " +
+                                                           in_quotes(consumers_[index].queue) + ": " + reason);
     context_->log().warn(cause.message);
-    note_loss(context_->options().topology.redeclare_on_reconnect ? Duration::zero() : redeclare_grace);
+    note_loss(least_pause);
+    inbox_->lose_consumer(cause);
+}
+
+/// Whether the first delivery of a stream's consumer is new to the program.
+bool Subscriber::check_anchor(std::size_t index, StreamMark first) {
+    const StreamCursor::Anchor anchor = *std::exchange(consumers_[index].anchor, std::nullopt);
+    if (first == anchor.mark) {
+        return !anchor.done;
+    }
+    if (first.offset <= anchor.mark.offset) {
+        restart_stream(index);
+        return false;
+    }
+    if (const std::uint64_t wanted = anchor.mark.offset + (anchor.done ? 1 : 0); first.offset > wanted) {
+        context_->log().warn("stream " + in_quotes(consumers_[index].queue) + " no longer holds offsets " +
+                             std::to_string(wanted) + " to " + std::to_string(first.offset - 1) +
+                             ", which were not read; raise its x-max-age or x-max-length-bytes");
+    }
+    return true;
+}
+
+/// The round trip tells a silent stream from a silent network.
+void Subscriber::watch_anchors() {
+    anchor_timer_.set(deadline_after(anchor_patience), [this] {
+        after_round_trip([this, tags = tags_] {
+            for (std::size_t index = 0; index < consumers_.size() && tags == tags_; ++index) {
+                if (!consumers_[index].tag.empty() && consumers_[index].anchor) {
+                    restart_stream(index);
+                }
+            }
+        });
+    });
+}
+
+void Subscriber::restart_stream(std::size_t index) {
+    hand_over();
+    cancel(consumers_[index], [] {});
+    inbox_->restart_stream(index);
+    const Failure cause = Failure::connection(ConnectStage::established,
+                                              "stream " + in_quotes(consumers_[index].queue) +
+                                                  " was deleted and made again, so it is read from its first message");
+    context_->log().warn(cause.message);
     inbox_->lose_consumer(cause);
 }
 
@@ -236,6 +337,7 @@ std::shared_ptr<AmqpDelivery> Subscriber::blank_delivery() {
     }
     delivery->owner.reset();
     delivery->settled = false;
+    delivery->unreadable.reset();
     delivery->stamp.delivery_count = 0;
     return delivery;
 }
@@ -272,15 +374,21 @@ void Subscriber::on_message(Inbound& message) {
     delivery->reusable =
         message.size <= SpareMessages::largest && !stamp.stream_offset ? message.content.get() : nullptr;
 
+    if (!message.poison.empty() && keeps_unreadable_) {
+        delivery->unreadable = unreadable_from(message);
+    }
+    Envelope envelope = EnvelopeAccess::received(std::move(message.content), std::move(delivery));
     std::optional<Verdict> verdict;
-    if (message.consumer_tag != consumer.tag) { // on its way while the consumer was being cancelled
+    // It may have been on its way while the consumer was being cancelled.
+    if (message.consumer_tag != consumer.tag ||
+        (consumer.anchor && !check_anchor(index, StreamMark::of(stamp.stream_offset.value_or(0), envelope)))) {
         verdict = Verdict::requeue;
-    } else if (!message.poison.empty()) {
+    } else if (!message.poison.empty() && !keeps_unreadable_) {
         verdict = Verdict::reject;
-        context_->log().error("rejected message " + in_quotes(message.content->properties.message_id.value_or("")) +
+        context_->log().error("rejected message " + in_quotes(envelope.properties().message_id.value_or("")) +
                               " of queue " + in_quotes(consumer.queue) + " unread: " + message.poison);
     }
-    arrivals_.push_back({EnvelopeAccess::received(std::move(message.content), std::move(delivery)), verdict});
+    arrivals_.push_back({std::move(envelope), verdict});
     message.spare = spares_.contents.take();
 }
 
@@ -335,6 +443,26 @@ void Subscriber::flush(bool timer_fired) {
     if (held_back) {
         held_back_since_ = Clock::now();
     }
+    if (has_ordered_queue_ && channel_open_ && !shut_down_ && inbox_->is_ready_to_hand_over()) {
+        // Not at once: the caller may be in the middle of using the channel.
+        context_->loop().defer([this] { pass_to_standby(); });
+    }
+}
+
+/// Closing the channel puts its deliveries back and activates the standby in one step, so that begins with the first
+/// of them. A cancel would activate it before they are back, and a requeue before the cancel would bring them to us.
+void Subscriber::pass_to_standby() {
+    if (!channel_open_ || !inbox_->is_ready_to_hand_over()) {
+        return;
+    }
+    flush();
+    leaves_at_ = push_out_settlements();
+    if (leaving_) {
+        leaving_->close();
+    }
+    leaving_ = channel_;
+    forget_channel(Failure::cancelled());
+    leaving_->close_at(leaves_at_, [this] { report_stopped(); });
 }
 
 void Subscriber::flush_soon() {
@@ -345,6 +473,7 @@ void Subscriber::flush_soon() {
 
 void Subscriber::release_held_at(Clock::time_point due) {
     if (!shut_down_) {
+        pass_to_standby();
         held_timer_.set_by(due, [this] {
             release_held_at(inbox_->release_held(Clock::now()));
             flush();
@@ -394,10 +523,10 @@ void Subscriber::stop(Task done) {
         }
     };
     stopped_.push_back(std::move(done));
-    for (Consumer& consumer : consumers_) {
-        if (!consumer.tag.empty()) {
+    for (std::size_t index = 0; index < consumers_.size(); ++index) {
+        if (!consumers_[index].tag.empty() && !inbox_->keeps_order(index)) {
             ++*awaited;
-            cancel(consumer, count_down);
+            cancel(consumers_[index], count_down);
         }
     }
     flush();
@@ -410,11 +539,12 @@ Clock::time_point Subscriber::push_out_settlements() {
         return {};
     }
     Clock::time_point close_at;
-    for (const Consumer& consumer : consumers_) {
+    for (std::size_t index = 0; index < consumers_.size(); ++index) {
+        const Consumer& consumer = consumers_[index];
         if (consumer.stream) {
             continue;
         }
-        if (consumer.tag.empty() || consumer.once_started) {
+        if (consumer.tag.empty() || consumer.once_started || inbox_->keeps_order(index)) {
             close_at = *held_back_since_ + quorum_commit_grace;
         } else {
             amqp_basic_cancel_t without_reply{as_bytes(consumer.tag), 1};
@@ -432,17 +562,25 @@ void Subscriber::shut_down(Task done) {
     inbox_->close();
     spares_ = {};
     flush();
-    inbox_->lose_channel(Failure::closed());
-    channel_open_ = false;
-    for (const Task& stopped : std::exchange(stopped_, {})) {
-        stopped();
-    }
+    std::shared_ptr<Channel> last = std::exchange(leaving_, nullptr);
     if (channel_) {
-        const Clock::time_point time = push_out_settlements();
-        std::exchange(channel_, nullptr)->close_at(time, std::move(done));
+        if (last) {
+            last->close();
+        }
+        last = channel_;
+        leaves_at_ = push_out_settlements();
+    }
+    forget_channel(Failure::closed());
+    report_stopped();
+    if (last) {
+        last->close_at(leaves_at_, std::move(done));
     } else {
         done();
     }
+}
+
+void Subscriber::detach() noexcept {
+    context_->loop().remove_listener(*this);
 }
 
 } // namespace consoomer::detail

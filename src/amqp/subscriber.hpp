@@ -15,7 +15,7 @@
 namespace consoomer::detail {
 
 /// Keeps a consumer on each queue, on one channel, fills the inbox and sends its settlements. For use on the loop.
-class Subscriber final : ChannelListener {
+class Subscriber final : ChannelListener, LoopFailureListener {
 public:
     Subscriber(Context& context, Inbox& inbox, const std::vector<QueueOptions>& queues);
 
@@ -26,6 +26,11 @@ public:
     void stop(Task done);
     /// `done` runs, perhaps at once, when the broker has the last acks or cannot be expected to answer.
     void shut_down(Task done);
+
+    /// After `shut_down`, in a task of its own: the loop forgets this object.
+    void detach() noexcept;
+    /// See `TransportAccess::keep_unreadable`.
+    void keep_unreadable() noexcept { keeps_unreadable_ = true; }
 
     void flush(bool timer_fired = false);
     void flush_soon();
@@ -41,6 +46,8 @@ private:
         bool type_unknown = false;
         /// Set until the broker answers `basic.consume`; it holds what to do then.
         std::shared_ptr<Task> once_started{};
+        /// For a stream: the delivery that must come first, until one has.
+        std::optional<StreamCursor::Anchor> anchor{};
     };
 
     void attempt();
@@ -50,6 +57,13 @@ private:
     void abort_attempt();
     void note_loss(Duration least_pause);
     void on_cancelled(std::string_view tag);
+    void lose_consumer(std::size_t index, const std::string& reason, Duration least_pause);
+    [[nodiscard]] bool check_anchor(std::size_t index, StreamMark first);
+    void watch_anchors();
+    void restart_stream(std::size_t index);
+    void pass_to_standby();
+    void forget_channel(const Failure& cause);
+    void report_stopped();
     void cancel(Consumer& consumer, const Task& then);
     [[nodiscard]] Clock::time_point push_out_settlements();
     void warn_if_early(const Consumer& consumer, const Headers& headers);
@@ -61,6 +75,8 @@ private:
 
     void on_channel_open() override;
     void on_channel_lost(const Failure& failure) override;
+    void on_loop_failed(const Failure& failure) override;
+    [[nodiscard]] bool keeps_unreadable() const override { return keeps_unreadable_; }
     void on_notice(Method method) override;
     void on_message(Inbound& message) override;
     void on_read_done() override { hand_over(); }
@@ -69,10 +85,15 @@ private:
     Inbox* inbox_;
     std::vector<Consumer> consumers_;
     bool owns_exclusive_queue_ = false;
+    bool has_ordered_queue_ = false;
     std::shared_ptr<Channel> channel_;
     bool channel_open_ = false;
     std::uint64_t generation_ = 1;
     bool shut_down_ = false;
+    bool keeps_unreadable_ = false;
+    /// The channel that `pass_to_standby` is closing, and when.
+    std::shared_ptr<Channel> leaving_;
+    Clock::time_point leaves_at_;
 
     /// Set during an attempt.
     std::optional<CircuitBreaker::Ticket> ticket_;
@@ -101,6 +122,7 @@ private:
     Timer attempt_timer_;
     Timer flush_timer_;
     Timer held_timer_;
+    Timer anchor_timer_;
     Clock::time_point next_early_warning_{};
 };
 

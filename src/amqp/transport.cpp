@@ -19,15 +19,27 @@ std::shared_ptr<detail::TransportState> make_state(Options options) {
 void close_state(detail::TransportState& state, const std::stop_token& stop) {
     detail::Context& context = *state.context;
     if (!context.begin_closing()) {
-        return;
+        if (state.closed.wait(Clock::now(), {})) {
+            return;
+        }
+        if (!state.closed.wait(detail::never, stop)) { // the first call has the deadline
+            detail::Failure::cancelled().raise();
+        }
+    } else {
+        const Clock::time_point deadline = detail::deadline_or_never(context.options().connection.rpc_timeout);
+        {
+            // Opened before the callbacks are awaited, since one of them may be the second caller.
+            const std::unique_ptr<detail::Latch, void (*)(detail::Latch*)> opener{
+                &state.closed, [](detail::Latch* closed) { closed->open(); }};
+            const auto acks_arrived = state.receiver->close();
+            state.failure_at_close = state.sender->close(deadline, stop);
+            acks_arrived->wait(deadline, stop);
+            context.disconnect(deadline, stop);
+        }
+        context.finish_closing(deadline, stop);
     }
-    const Clock::time_point deadline = detail::deadline_or_never(context.options().connection.rpc_timeout);
-    const auto acks_arrived = state.receiver->close();
-    const std::optional<detail::Failure> unreported = state.sender->close(deadline, stop);
-    acks_arrived->wait(deadline, stop);
-    context.finish_closing(deadline, stop);
-    if (unreported) {
-        unreported->raise();
+    if (state.failure_at_close) {
+        state.failure_at_close->raise();
     }
 }
 
@@ -44,8 +56,9 @@ void dispose(std::shared_ptr<detail::TransportState> state) noexcept {
     }
     try {
         close_state(*state, {});
-    } catch (const std::exception& error) {
-        state->context->log().error(std::string{"while the transport was being destroyed: "} + error.what());
+    } catch (const std::exception&) {
+        state->context->log().current_exception("while the transport was being destroyed");
+        state->context->log().flush();
     }
 }
 
@@ -78,6 +91,7 @@ detail::TransportState& Transport::state() const {
     if (!state_) {
         throw InvalidArgument{"this transport has been moved from; use the one that it was moved to"};
     }
+    state_->context->require_own_process();
     return *state_;
 }
 
@@ -201,6 +215,10 @@ void Transport::close(const std::stop_token& stop) {
 
 std::optional<Envelope> detail::TransportAccess::poll(Transport& transport) {
     return transport.state().receiver->poll();
+}
+
+void detail::TransportAccess::keep_unreadable(Transport& transport) {
+    transport.state().receiver->keep_unreadable();
 }
 
 void detail::TransportAccess::watch(Transport& transport, std::function<void()> ring) {

@@ -23,6 +23,9 @@ struct TransportState {
     /// that.
     std::size_t consume_loops = 0;
     std::mutex consume_loops_mutex;
+    Latch closed;
+    /// Set before `closed` opens.
+    std::optional<Failure> failure_at_close;
 };
 
 /// `Transport::consume`.

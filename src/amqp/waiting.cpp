@@ -2,6 +2,7 @@
 
 #include <consoomer/detail/thread.hpp>
 
+#include <atomic>
 #include <csignal>
 #include <pthread.h>
 
@@ -21,12 +22,16 @@ std::thread start_thread([[maybe_unused]] const char* name, std::function<void()
     private:
         sigset_t previous_{};
     } const blocked;
-    return std::thread{[=, run = std::move(run)] {
+    std::thread thread{[=, run = std::move(run)] {
 #ifdef __linux__
         pthread_setname_np(pthread_self(), name);
 #endif
         run();
     }};
+#ifdef __linux__
+    pthread_setname_np(thread.native_handle(), name); // it may not have run yet
+#endif
+    return thread;
 }
 
 std::thread start_thread(const char* name, Log log, std::function<void()> run) {
@@ -37,6 +42,12 @@ std::thread start_thread(const char* name, Log log, std::function<void()> run) {
             log.current_exception(name);
         }
     });
+}
+
+std::uint64_t fork_generation() noexcept {
+    static std::atomic<std::uint64_t> generation{1};
+    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+    return generation.load(std::memory_order_relaxed);
 }
 
 } // namespace consoomer::detail

@@ -3,6 +3,7 @@
 #include <consoomer/duration.hpp>
 
 #include <condition_variable>
+#include <cstdint>
 #include <functional>
 #include <mutex>
 #include <stop_token>
@@ -93,7 +94,10 @@ private:
     std::stop_callback<Forward> second_;
 };
 
-/// A thread that never takes one of the program's signals. `name` holds at most 15 characters.
+/// Like the one of thread.hpp, for a `run` that throws nothing.
 std::thread start_thread(const char* name, std::function<void()> run);
+
+/// Differs between a process and the child of its fork. It costs no system call.
+std::uint64_t fork_generation() noexcept;
 
 } // namespace consoomer::detail

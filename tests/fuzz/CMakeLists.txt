@@ -22,10 +22,11 @@ function(consoomer_add_fuzz_target name)
 endfunction()
 
 consoomer_add_fuzz_target(dsn
-    SOURCES src/amqp/dsn.cpp src/amqp/field.cpp src/amqp/log.cpp tests/support/recording_log.cpp
-    LINK fmt spdlog)
+    SOURCES src/amqp/dsn.cpp src/amqp/field.cpp src/amqp/log.cpp src/amqp/callback_thread.cpp src/amqp/waiting.cpp
+            tests/support/recording_log.cpp
+    LINK fmt spdlog Threads)
 consoomer_add_fuzz_target(frames
-    SOURCES src/amqp/frame_reader.cpp src/amqp/field_codec.cpp src/amqp/field.cpp
+    SOURCES src/amqp/frame_reader.cpp src/amqp/body_file.cpp src/amqp/field_codec.cpp src/amqp/field.cpp
     LINK fmt rabbitmq-c)
 
 if(CONSOOMER_WITH_MESSENGER)

@@ -4,9 +4,28 @@
 #include <spdlog/sinks/sink.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <fstream>
 #include <mutex>
+#include <thread>
 
 namespace consoomer::testing {
+
+namespace {
+
+bool is_some_log_being_written() {
+    std::error_code ignored;
+    for (std::filesystem::directory_iterator task{"/proc/self/task", ignored}, end; task != end;
+         task.increment(ignored)) {
+        std::string name;
+        if (std::ifstream{task->path() / "comm"} >> name && name == "consoomer-log") {
+            return true;
+        }
+    }
+    return false;
+}
+
+} // namespace
 
 class RecordingLog::Sink : public spdlog::sinks::sink {
 public:
@@ -37,6 +56,11 @@ RecordingLog::RecordingLog()
 }
 
 std::vector<std::string> RecordingLog::lines() const {
+    // A line can still be on its way when the call that it explains has returned.
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{2};
+    while (is_some_log_being_written() && std::chrono::steady_clock::now() < deadline) {
+        std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    }
     return sink_->lines();
 }
 

@@ -3,6 +3,8 @@
 #include "broker.hpp"
 #include "relay_loop.hpp"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <iterator>
 
@@ -124,6 +126,14 @@ bool Relay::has_cut() const {
 
 void Relay::disarm() {
     loop_->call([this] { loop_->trap.reset(); });
+}
+
+void Relay::inject(std::uint8_t type, std::uint16_t channel, std::string_view payload) {
+    std::string frame{static_cast<char>(type), static_cast<char>(channel >> 8U), static_cast<char>(channel), 0, 0};
+    frame += {static_cast<char>(payload.size() >> 8U), static_cast<char>(payload.size())};
+    frame.append(payload).push_back('\xCE');
+    loop_->call(
+        [&] { (void)::send(loop_->links.back().client.descriptor(), frame.data(), frame.size(), MSG_NOSIGNAL); });
 }
 
 std::size_t Relay::connections() const {

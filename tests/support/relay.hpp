@@ -68,6 +68,9 @@ public:
     [[nodiscard]] bool has_cut() const;
     void disarm();
 
+    /// Writes a whole frame to the client of the latest connection, past any stall, as if the broker had sent it.
+    void inject(std::uint8_t type, std::uint16_t channel, std::string_view payload);
+
     /// All that were accepted so far.
     [[nodiscard]] std::size_t connections() const;
     [[nodiscard]] std::size_t open_connections() const;

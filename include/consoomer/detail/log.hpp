@@ -12,7 +12,10 @@ class logger;
 namespace consoomer::detail {
 
 /// The user's logger, or one that writes warnings and errors to stderr. It keeps spdlog's headers out of other files.
-/// Control characters in a line are escaped. Thread-safe.
+/// Control characters in a line are escaped. Thread-safe, and safe under any lock.
+///
+/// The logger runs on a thread of its own, so that a sink that blocks or calls back stops nothing. A call waits a few
+/// milliseconds for a quick sink, which puts the line out before what it explains, and not at all for a slow one.
 class Log {
 public:
     explicit Log(std::shared_ptr<spdlog::logger> logger);
@@ -24,8 +27,12 @@ public:
     /// From a catch block: logs what was caught as an error, after `where`.
     void current_exception(std::string_view where) const noexcept;
 
+    /// Waits for earlier lines, up to a second and only while the sink takes some. So does the last copy's destructor.
+    void flush() const noexcept;
+
 private:
-    std::shared_ptr<spdlog::logger> logger_;
+    class Writer;
+    std::shared_ptr<Writer> writer_;
 };
 
 } // namespace consoomer::detail

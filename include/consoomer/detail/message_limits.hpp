@@ -4,6 +4,7 @@
 #include <consoomer/envelope.hpp>
 #include <consoomer/errors.hpp>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstddef>
@@ -72,6 +73,11 @@ inline std::size_t checked_size(const Field& field, std::string_view header, std
             throw InvalidArgument{"header " + in_quotes(header) +
                                   " holds NaN or an infinity, which the broker cannot read; send it as text"};
         }
+        if (field.get_if<std::uint64_t>() != nullptr && !field.integer()) {
+            throw InvalidArgument{
+                "header " + in_quotes(header) +
+                " holds an integer of 2^63 or more, which the broker makes negative; send it as text"};
+        }
         return 1 + sizeof(double);
     }
     if (depth >= deepest_nesting) {
@@ -107,6 +113,21 @@ inline std::size_t checked_size(const Headers& headers, std::size_t limit = larg
         }
     }
     return size;
+}
+
+inline bool has_decimal(const Headers& headers);
+
+inline bool has_decimal(const Field& field) {
+    if (const auto* array = field.get_if<Array>()) {
+        return std::any_of(array->begin(), array->end(), [](const Field& element) { return has_decimal(element); });
+    }
+    const auto* table = field.get_if<Table>();
+    return table != nullptr ? has_decimal(*table) : field.get_if<Decimal>() != nullptr;
+}
+
+inline bool has_decimal(const Headers& headers) {
+    return std::any_of(headers.begin(), headers.end(),
+                       [](const TableEntry& entry) { return has_decimal(entry.value); });
 }
 
 inline void check_properties(const Properties& properties) {

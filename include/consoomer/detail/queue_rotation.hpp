@@ -26,13 +26,20 @@ public:
     /// The rotation must not be empty.
     Item pop() {
         const std::size_t queue = turns_.front();
-        Item item = std::move(buffers_[queue].front());
-        buffers_[queue].pop_front();
-        turns_.pop_front();
-        if (!buffers_[queue].empty()) {
+        if (buffers_[queue].size() > 1) { // first, since it can throw
             turns_.push_back(queue);
         }
+        turns_.pop_front();
+        Item item = std::move(buffers_[queue].front());
+        buffers_[queue].pop_front();
         return item;
+    }
+
+    void clear() noexcept {
+        turns_.clear();
+        for (std::deque<Item>& buffer : buffers_) {
+            buffer.clear();
+        }
     }
 
     [[nodiscard]] bool empty() const noexcept { return turns_.empty(); }
