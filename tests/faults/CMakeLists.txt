@@ -3,10 +3,10 @@ consoomer_add_program(fault_actor SOURCES actor.cpp LINK consoomer::consoomer fm
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 consoomer_add_test(fault_tests
     SOURCES ${tests} raw_publish.cpp scene.cpp traffic.cpp
-    LINK ${CMAKE_DL_LIBS}
+    LINK ${CMAKE_DL_LIBS} spdlog
     PROGRAMS fault_actor
     LABELS broker threads
-    SPLIT cluster million sick_broker silence connecting process sweep delays backlog)
+    SPLIT cluster million sick_broker silence connecting process sweep delays backlog outcomes consumers)
 
 set_tests_properties(fault_tests.cluster PROPERTIES LABELS "broker;cluster" PROCESSORS 2)
 set_tests_properties(fault_tests.million PROPERTIES LABELS "broker;million" PROCESSORS 2)

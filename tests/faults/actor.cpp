@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,6 +37,16 @@ Envelope next(Transport& transport) {
     const std::vector<Envelope> batch = transport.get(30s);
     expect(!batch.empty(), "a message comes");
     return batch.front();
+}
+
+template <class Expected>
+bool throws(const std::function<void()>& call) {
+    try {
+        call();
+        return false;
+    } catch (const Expected&) {
+        return true;
+    }
 }
 
 /// Needs a prefetch of two.
@@ -98,7 +109,10 @@ void fork_and_exit(Options options) {
         const Confirmation in_flight = transport.send_async(Envelope{"during"});
         const pid_t child = fork();
         if (child == 0) {
-            std::exit(0); // NOLINT(concurrency-mt-unsafe): the scenario
+            const bool refused = throws<Closed>([&] { transport.send(Envelope{"from the child"}); }) &&
+                                 throws<Closed>([&] { transport.ack(held); }) &&
+                                 throws<Closed>([&] { in_flight.wait(); });
+            std::exit(refused ? 0 : 1); // NOLINT(concurrency-mt-unsafe): the scenario
         }
         int status = -1;
         expect(child > 0 && waitpid(child, &status, 0) == child && status == 0, "the child exits with 0");
@@ -108,6 +122,43 @@ void fork_and_exit(Options options) {
 
     expect(transport.ack(held), "the parent's delivery is still its own");
     transport.close();
+}
+
+/// As a daemon does.
+void fork_before_first_use(const Options& options) {
+    Transport transport{options};
+    for (int round = 0; round < 2; ++round) {
+        const pid_t child = fork();
+        if (child == 0) {
+            transport.send(Envelope{"from a child"});
+            return;
+        }
+        int status = -1;
+        expect(child > 0 && waitpid(child, &status, 0) == child && status == 0, "the child exits with 0");
+    }
+    const Envelope first = next(transport);
+    expect(first.properties().message_id != next(transport).properties().message_id, "the ids differ");
+}
+
+void run_out_of_descriptors(const Options& options) {
+    rlimit plenty{};
+    expect(getrlimit(RLIMIT_NOFILE, &plenty) == 0, "the limit can be read");
+    const auto lowest_free = [] {
+        const int descriptor = dup(0);
+        close(descriptor);
+        return static_cast<rlim_t>(descriptor);
+    };
+    for (rlim_t spare = 0; spare < 4; ++spare) {
+        Transport transport{options};
+        const rlimit few{lowest_free() + spare, plenty.rlim_max};
+        expect(setrlimit(RLIMIT_NOFILE, &few) == 0, "the limit can be lowered");
+        const bool refused = throws<ConnectionError>([&] { (void)transport.get(1ms); }) &&
+                             throws<ConnectionError>([&] { transport.send(Envelope{"refused"}); }) &&
+                             throws<ConnectionError>([&] { transport.connect(); });
+        expect(setrlimit(RLIMIT_NOFILE, &plenty) == 0 && refused, "each call throws");
+        transport.send(Envelope{"later"});
+        expect(transport.ack(next(transport)), "the transport recovers");
+    }
 }
 
 /// Prints each body, up to "last".
@@ -160,9 +211,13 @@ void move_a_million(const Options& options) {
 
 int main(int argc, char** argv) try {
     const std::map<std::string, std::function<void(const Options&)>> scenarios{
-        {"ack-second-and-die", ack_second_and_die}, {"write-under-signals", write_under_signals},
-        {"fork-and-exit", fork_and_exit},           {"consume-to-last", consume_to_last},
+        {"ack-second-and-die", ack_second_and_die},
+        {"write-under-signals", write_under_signals},
+        {"fork-and-exit", fork_and_exit},
+        {"consume-to-last", consume_to_last},
         {"move-a-million", move_a_million},
+        {"fork-before-first-use", fork_before_first_use},
+        {"run-out-of-descriptors", run_out_of_descriptors},
     };
     expect(argc == 3 && scenarios.contains(argv[1]), "the arguments are a scenario and a DSN");
     scenarios.at(argv[1])(parse_dsn(argv[2]));

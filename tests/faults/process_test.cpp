@@ -84,7 +84,7 @@ TEST_CASE("resets during writes and a timer signal every 10 ms do not harm the p
     CHECK(result.status == 0);
 }
 
-TEST_CASE("a forked child that calls exit() does not hang or harm its parent's connections", "[process]") {
+TEST_CASE("a forked child is refused its parent's transport, and its exit() does not hang or harm it", "[process]") {
     Scene scene{shared_broker(), GENERATE(Link::plain, Link::tls)};
     scene.declare();
     const std::string dsn = scene.dsn(GENERATE("confirm_timeout=20", "confirm_timeout=20&persistent=1"));
@@ -96,6 +96,18 @@ TEST_CASE("a forked child that calls exit() does not hang or harm its parent's c
     CHECK(result.status == 0);
     CHECK(scene.relay.connections() == 2);
     CHECK(scene.peer.message_count(scene.name) == 0);
+}
+
+TEST_CASE("a transport that was not used before a fork works in each child", "[process]") {
+    Scene scene;
+    scene.declare();
+    CHECK_NOTHROW(run_checked(actor("fork-before-first-use", scene.dsn())));
+}
+
+TEST_CASE("without a free file descriptor calls throw, and work again once there is one", "[process]") {
+    Scene scene;
+    scene.declare();
+    CHECK_NOTHROW(run_checked(actor("run-out-of-descriptors", scene.dsn("confirm_timeout=20"))));
 }
 
 TEST_CASE("headers nested 26,000 deep are rejected, and later messages flow", "[process]") {

@@ -124,9 +124,10 @@ TEST_CASE_METHOD(Fixture, "heartbeats flow while the program does nothing", "[wa
 TEST_CASE_METHOD(Fixture, "connect_timeout and rpc_timeout end a wait for a stalled broker", "[waits]") {
     const auto check_ends = [&](const std::function<void()>& call) {
         relay.stall();
-        const Duration elapsed = time_of([&] { CHECK(thrown<Error>(call).retryable()); });
-        CHECK(elapsed >= 300ms);
-        CHECK(elapsed < 9s);
+        const Stopwatch watch;
+        CHECK(thrown<Error>(call).retryable());
+        CHECK(watch.elapsed() >= 300ms);
+        CHECK(watch.elapsed() < 300ms + watch.slack());
         relay.resume();
     };
     check_ends([&] { Transport{usual("connect_timeout=0.3")}.connect(); });

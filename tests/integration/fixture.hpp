@@ -1,6 +1,7 @@
 #pragma once
 
 #include "support/catch.hpp"
+#include "support/deadline.hpp"
 #include "support/peer.hpp"
 #include "support/recording_log.hpp"
 #include "support/relay.hpp"

@@ -51,9 +51,11 @@ TEST_CASE_METHOD(Fixture, "events, health and metrics follow a connection that i
     transport.send(Envelope{"before"});
     CHECK(transport.health().connected);
 
+    relay.refuse();
     relay.cut();
     REQUIRE(events.reaches(2));
     CHECK_FALSE(transport.health().connected);
+    relay.resume();
     transport.send(Envelope{"after"});
     CHECK(transport.get().empty());
 

@@ -53,9 +53,10 @@ TEST_CASE_METHOD(Fixture, "get() waits for its timeout once, however many queues
     }
     Transport transport{bare(query)};
     CHECK(transport.get(0s).empty());
-    const Duration elapsed = time_of([&] { CHECK(transport.get().empty()); });
-    CHECK(elapsed >= 300ms);
-    CHECK(elapsed < 14s);
+    const Stopwatch watch;
+    CHECK(transport.get().empty());
+    CHECK(watch.elapsed() >= 300ms);
+    CHECK(watch.elapsed() < 300ms + watch.slack());
     CHECK(time_of([&] { CHECK(transport.get(400ms).empty()); }) >= 400ms);
 }
 

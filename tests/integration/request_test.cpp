@@ -106,7 +106,9 @@ TEST_CASE_METHOD(Fixture, "a request that nobody can get fails at once, and only
 TEST_CASE_METHOD(Fixture, "a request's timeout covers connecting", "[waits]") {
     Transport client{bare("connect_timeout=60")};
     relay.stall();
-    CHECK(time_of([&] { CHECK_THROWS_AS(client.request(Envelope{}, 200ms), Timeout); }) < 20s);
+    const Stopwatch watch;
+    CHECK_THROWS_AS(client.request(Envelope{}, 500ms), Timeout);
+    CHECK(watch.elapsed() < 500ms + watch.slack());
     relay.resume();
 }
 

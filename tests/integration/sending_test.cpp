@@ -106,10 +106,10 @@ TEST_CASE_METHOD(Fixture, "a confirm that misses confirm_timeout leaves the outc
     (void)transport.send_async(Envelope{"warm"});
     REQUIRE(wait_until([&] { return transport.metrics().unconfirmed == 0; }));
     relay.stall(Direction::to_client);
-    const Duration elapsed =
-        time_of([&] { CHECK(thrown<Timeout>([&] { transport.send(Envelope{"stored"}); }).may_have_arrived()); });
-    CHECK(elapsed >= 300ms);
-    CHECK(elapsed < 20s);
+    const Stopwatch watch;
+    CHECK(thrown<Timeout>([&] { transport.send(Envelope{"stored"}); }).may_have_arrived());
+    CHECK(watch.elapsed() >= 300ms);
+    CHECK(watch.elapsed() < 300ms + watch.slack());
     CHECK(comes_to_hold(2));
     relay.resume();
 }

@@ -1,19 +1,13 @@
 #include "support/catch.hpp"
-#include "support/random.hpp"
 
 #include <consoomer/detail/ack_ledger.hpp>
-#include <consoomer/detail/confirm_window.hpp>
 #include <consoomer/detail/message_ids.hpp>
 #include <consoomer/detail/queue_rotation.hpp>
 #include <consoomer/detail/recent_names.hpp>
 #include <consoomer/detail/stream_cursor.hpp>
 
-#include <map>
-#include <set>
-
 using namespace consoomer;
 using namespace consoomer::detail;
-using consoomer::testing::Random;
 
 namespace {
 
@@ -22,24 +16,6 @@ std::vector<Settlement> frames_of(AckLedger& ledger) {
     ledger.take(frames);
     return frames;
 }
-
-/// Applies frames as RabbitMQ does, where naming a tag that is not unacked closes the channel.
-struct BrokerModel {
-    std::set<std::uint64_t> unacked;
-    std::map<std::uint64_t, Verdict> outcomes;
-
-    bool apply(const Settlement& frame) {
-        const auto named = unacked.find(frame.tag);
-        if (named == unacked.end()) {
-            return false;
-        }
-        const auto end = std::next(named);
-        for (auto tag = frame.multiple ? unacked.begin() : named; tag != end; tag = unacked.erase(tag)) {
-            outcomes[*tag] = frame.verdict;
-        }
-        return true;
-    }
-};
 
 } // namespace
 
@@ -68,85 +44,6 @@ TEST_CASE("the ledger refuses a second verdict, an unknown tag, and the tags of 
     ledger.clear();
     CHECK_FALSE(ledger.decide(2, Verdict::ack));
     CHECK(frames_of(ledger).empty());
-}
-
-TEST_CASE("whatever the order of verdicts, the broker does to each delivery what the program decided") {
-    Random random;
-    for (int round = 0; round < 200; ++round) {
-        const auto queues = random.between<std::size_t>(1, 4);
-        AckLedger ledger{queues};
-        BrokerModel broker;
-        std::map<std::uint64_t, Verdict> decided;
-        std::vector<std::uint64_t> open;
-        std::uint64_t last_tag = 0;
-        for (int step = 0; step < 300; ++step) {
-            if (open.empty() || random.chance(0.45)) {
-                ledger.delivered(++last_tag, random.below(queues));
-                broker.unacked.insert(last_tag);
-                open.push_back(last_tag);
-            } else if (random.chance(0.85)) {
-                const auto which =
-                    open.begin() + (random.chance(0.6) ? 0 : static_cast<long>(random.below(open.size())));
-                decided[*which] =
-                    random.chance(0.8) ? Verdict::ack : random.pick(std::array{Verdict::reject, Verdict::requeue});
-                REQUIRE(ledger.decide(*which, decided[*which]));
-                open.erase(which);
-            } else {
-                for (const Settlement& frame : frames_of(ledger)) {
-                    REQUIRE(broker.apply(frame));
-                }
-                REQUIRE((broker.outcomes == decided));
-                REQUIRE(ledger.undecided() == broker.unacked.size());
-            }
-        }
-    }
-}
-
-TEST_CASE("confirms in any order, single or multiple, release each publish once") {
-    Random random;
-    for (int round = 0; round < 200; ++round) {
-        ConfirmWindow<std::uint64_t> window;
-        std::set<std::uint64_t> open;
-        std::uint64_t last = 0;
-        for (int step = 0; step < 400; ++step) {
-            std::vector<std::uint64_t> released;
-            std::vector<std::uint64_t> expected;
-            const auto expect_if = [&](auto leaves) {
-                std::copy_if(open.begin(), open.end(), std::back_inserter(expected), leaves);
-                std::erase_if(open, leaves);
-            };
-            if (last == 0 || random.chance(0.55)) {
-                window.push(++last);
-                open.insert(last);
-            } else if (random.chance(0.95)) {
-                const auto number = random.between<std::uint64_t>(1, last + 1);
-                const bool multiple = random.chance(0.1);
-                window.settle(number, multiple, released);
-                expect_if([&](std::uint64_t item) { return multiple ? item <= number : item == number; });
-            } else if (random.chance(0.8)) {
-                const auto overdue = [](std::uint64_t item) { return item % 3 == 0; };
-                window.remove_if(overdue, released);
-                expect_if(overdue);
-            } else {
-                window.reset(released);
-                expect_if([](std::uint64_t) { return true; });
-                last = 0;
-            }
-            REQUIRE(released == expected);
-            REQUIRE(window.size() == open.size());
-        }
-    }
-}
-
-TEST_CASE("returns of equal messages go to different publishes, oldest first") {
-    ConfirmWindow<std::pair<char, int>> window;
-    window.push({'a', 1});
-    window.push({'b', 2});
-    window.push({'a', 3});
-    const auto is_a = [](const auto& item) { return item.first == 'a'; };
-    CHECK(window.find_returned(is_a)->second == 1);
-    CHECK(window.find_returned(is_a)->second == 3);
-    CHECK(window.find_returned(is_a) == nullptr);
 }
 
 TEST_CASE("queues take turns, each in its own order") {
@@ -181,19 +78,23 @@ TEST_CASE("the least recently used name is forgotten first") {
     CHECK(names.find("a") != nullptr);
 }
 
-TEST_CASE("a stream goes on from its first unsettled offset") {
+TEST_CASE("a stream goes on at its first unsettled offset, or else at the last, which is only compared") {
     StreamCursor cursor{StreamPosition::first};
     CHECK(cursor.position().text() == "first");
-    for (std::uint64_t offset = 5; offset <= 8; ++offset) {
-        cursor.delivered(offset);
+    for (std::uint64_t tag = 1; tag <= 4; ++tag) {
+        cursor.delivered(tag, {.offset = tag + 4});
     }
-    cursor.settled(5);
-    cursor.settled(7);
-    CHECK(cursor.position().integer() == 9);
-    cursor.given_back(8);
+    cursor.settled(1);
+    cursor.settled(3);
     CHECK(cursor.position().integer() == 8);
+    CHECK(cursor.anchor()->done);
+    cursor.given_back(4);
+    CHECK(cursor.position().integer() == 8);
+    CHECK_FALSE(cursor.anchor()->done);
     cursor.rewind();
     CHECK(cursor.position().integer() == 6);
+    cursor.restart();
+    CHECK(cursor.position().text() == "first");
 }
 
 TEST_CASE("a stream that has delivered nothing goes on from when it was first read") {

@@ -28,7 +28,7 @@ Field any_field(Random& random, int depth) {
                                         static_cast<std::int32_t>(bits),
                                         static_cast<std::uint32_t>(bits),
                                         static_cast<std::int64_t>(bits),
-                                        bits,
+                                        bits >> 1U,
                                         static_cast<float>(bits) / 7,
                                         static_cast<double>(bits) / -7,
                                         Decimal{static_cast<std::uint8_t>(bits), static_cast<std::uint32_t>(bits)},
@@ -168,6 +168,7 @@ TEST_CASE("sending and receiving draw the line for nesting at the same depth") {
     REQUIRE(reading.messages.size() == 3);
     CHECK(reading.messages[0].poison.empty());
     CHECK_THAT(reading.messages[1].poison, ContainsSubstring("nest"));
+    CHECK(reading.messages[1].content->headers.at("deep").get_if<Bytes>() != nullptr);
     CHECK(reading.messages[2].content->body == "next");
     CHECK_NOTHROW(checked_size(nested(deepest_nesting)));
     CHECK_THROWS_WITH(checked_size(nested(deepest_nesting + 1)), ContainsSubstring("'deep'"));
