@@ -21,11 +21,11 @@ int main() try {
     // With confirm_timeout in the DSN, this returns once the broker has the message.
     transport.send(consoomer::Envelope{R"({"id":1})", {{"tenant", "acme"}}, {.content_type = "application/json"}});
 
-    // For many messages, send without waiting and learn of any failure from flush().
+    // For many messages, send without waiting and learn of any failure from flush_all().
     for (int id = 2; id <= 100; ++id) {
         (void)transport.send_async(consoomer::Envelope{R"({"id":)" + std::to_string(id) + "}"});
     }
-    transport.flush();
+    transport.flush_all();
     std::cout << "the broker has 100 orders\n";
 } catch (const consoomer::Error& error) {
     std::cerr << error.what() << '\n';
