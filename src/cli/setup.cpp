@@ -54,6 +54,15 @@ std::string set_up(const sql::Options& options, const SetupArguments& /*argument
     return "table " + options.table_name;
 }
 
+/// A transport can be of use although no worker could run on it.
+void set_up_worker(messenger::Bus& bus, const std::string& transport, const std::stop_token& stop) {
+    try {
+        bus.setup_for_worker(transport, stop);
+    } catch (const InvalidArgument& error) {
+        warn(fmt::format("{}: a worker's queues are not set up: {}", transport, error.what()));
+    }
+}
+
 } // namespace
 
 ExitStatus run(const SetupArguments& arguments, const std::stop_token& stop) {
@@ -84,6 +93,12 @@ ExitStatus run(const SetupArguments& arguments, const std::stop_token& stop) {
             if (dynamic_cast<const ConnectionError*>(&error) != nullptr && error.retryable()) {
                 unreachable.push_back(place);
             }
+        }
+    }
+    // Only now, since a worker needs other transports than its own, whose failures have been told once already.
+    for (const Target& target : targets.usable) {
+        if (status == ExitStatus::done && !target.transport.empty() && !target.set_aside) {
+            set_up_worker(*resolver.bus(), target.transport, stop);
         }
     }
     return targets.misconfigured ? ExitStatus::usage : status;

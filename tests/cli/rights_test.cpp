@@ -9,6 +9,7 @@ TEST_CASE("after an administrator's setup, users with the documented rights can 
     const std::string delayer = vhost.add_user_for({"Send with a delay"});
     const std::string reader = vhost.add_user_for({"Receive, count or purge"});
     const std::string doctor = vhost.add_user_for({"Declare the topology", "The round trip of `doctor`"});
+    const std::string worker = vhost.add_user_for({"Run a worker"});
     vhost.create();
     const auto as = [&](const std::string& user) {
         return vhost.dsn(user, "orders", "auto_setup=0&confirm_timeout=30&queue=billing&routing_key=eu");
@@ -23,6 +24,19 @@ TEST_CASE("after an administrator's setup, users with the documented rights can 
     CHECK_THAT(cli_ok({"doctor", as(reader)}), ContainsSubstring("may not compare the settings of queue billing") &&
                                                    ContainsSubstring("warn  round trip"));
     CHECK_THAT(cli_ok({"doctor", as(doctor)}), !ContainsSubstring("Not tried"));
+
+    const TempDir folder;
+    const auto config_for = [&](const std::string& user) {
+        return folder.write(user + ".yaml", "framework: {messenger: {transports: {async: {dsn: '" + as(user) +
+                                                "', serializer: messenger.transport.symfony_serializer, "
+                                                "retry_strategy: {max_retries: 1, delay: 10}}}}}");
+    };
+    cli_ok({"setup", "-c", config_for("guest")});
+    cli_ok({"send", as("guest"), "{}", "--routing-key", "eu", "-H", "type=Job"});
+    const std::string attempts = folder.file("attempts");
+    const Process working{cli_words(
+        {"work", "async", "-c", config_for(worker), "--", "sh", "-c", R"(echo attempt >>"$0"; exit 1)", attempts})};
+    CHECK(wait_until([&] { return std::filesystem::exists(attempts) && read_file(attempts) == "attempt\nattempt\n"; }));
 }
 
 TEST_CASE("doctor fails a queue that dead-letters to nowhere") {
