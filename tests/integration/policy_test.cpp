@@ -233,6 +233,15 @@ TEST_CASE("a broker that denies transient queues delays all the same, and one th
     CHECK_THAT(error.what(), ContainsSubstring("check the user and password") && !ContainsSubstring("too long"));
 }
 
+TEST_CASE("a password too long for the broker's first frame is named as the cause", "[policies]") {
+    Options options = parse_dsn(shared_broker().dsn("orders"));
+    options.connection.password = std::string(9600, 't');
+    const auto error = thrown<ConnectionError>([&] { Transport{options}.connect(); });
+    CHECK(error.stage() == ConnectStage::login);
+    CHECK_THAT(error.what(),
+               ContainsSubstring("8192") && ContainsSubstring("initial_frame_max") && !ContainsSubstring("ttt"));
+}
+
 TEST_CASE_METHOD(Fixture, "numbers and booleans in Symfony's DSN reach the broker as such", "[policies]") {
     const std::string arguments = "&queues[" + name + "][arguments]";
     Transport transport{
