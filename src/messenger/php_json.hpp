@@ -4,11 +4,33 @@
 
 #include <cstddef>
 #include <string_view>
+#include <utility>
 
 // Where PHP's JSON parser is stricter than nlohmann's.
 namespace consoomer::detail::messaging {
 
 inline constexpr std::size_t php_json_depth = 512;
+
+/// nlohmann's destructor first moves all of a value's children to a new list. That doubles the memory of a large value,
+/// and ends the process if there is none. An emptied value needs no list.
+inline void empty_out(nlohmann::json& value) noexcept { // NOLINT(bugprone-exception-escape): its iterators are valid
+    if (value.is_structured()) {
+        for (nlohmann::json& child : value) {
+            empty_out(child);
+        }
+        value.clear();
+    }
+}
+
+/// A value of bounded depth that allocates nothing when it goes.
+struct JsonDocument {
+    explicit JsonDocument(nlohmann::json from) noexcept : value(std::move(from)) {}
+    JsonDocument(JsonDocument&&) noexcept = default;
+    JsonDocument& operator=(JsonDocument&&) = delete;
+    ~JsonDocument() { empty_out(value); }
+
+    nlohmann::json value;
+};
 
 /// Whether the text begins with one of those brackets and nests no deeper than PHP reads, which is settled before a
 /// parser allocates anything. nlohmann would also skip a byte order mark, and stop at a NUL.
@@ -57,11 +79,11 @@ inline bool nests_within(const nlohmann::json& value, std::size_t depth) {
 }
 
 /// A discarded value unless PHP would parse the text.
-inline nlohmann::json parse_like_php(std::string_view text, std::string_view brackets) {
+inline JsonDocument parse_like_php(std::string_view text, std::string_view brackets) {
     if (!within_php_limits(text, brackets)) {
-        return nlohmann::json::value_t::discarded;
+        return JsonDocument(nlohmann::json::value_t::discarded);
     }
-    return nlohmann::json::parse(text, nullptr, false);
+    return JsonDocument(nlohmann::json::parse(text, nullptr, false));
 }
 
 /// The same verdict, without building the value.

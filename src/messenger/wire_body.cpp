@@ -141,12 +141,12 @@ std::shared_ptr<const void> decode_body(const std::string& body, const Handler& 
         }
         return nullptr;
     }
-    Json message = parse_like_php(body, "{[");
-    if (message.is_discarded()) {
+    JsonDocument message = parse_like_php(body, "{[");
+    if (message.value.is_discarded()) {
         throw not_json();
     }
     try {
-        return decode_with_empty_maps(handler, message, body.size());
+        return decode_with_empty_maps(handler, message.value, body.size());
     } catch (const std::bad_alloc&) {
         throw;
     } catch (const std::exception& error) {

@@ -1,8 +1,7 @@
+#include "php_json.hpp"
 #include "wire.hpp"
 
 #include <consoomer/detail/text.hpp>
-
-#include <nlohmann/json.hpp>
 
 #include <cmath>
 #include <variant>
@@ -13,6 +12,13 @@ namespace {
 
 using Json = nlohmann::json;
 
+/// Not from an initializer list, whose temporary values would allocate as they go.
+Json tagged(const char* tag, Json value) {
+    Json object = Json::object();
+    object[tag] = std::move(value);
+    return object;
+}
+
 Json packed_bytes(std::string_view bytes) {
     constexpr std::string_view digits = "0123456789abcdef";
     std::string hex;
@@ -20,7 +26,7 @@ Json packed_bytes(std::string_view bytes) {
         const auto byte = static_cast<unsigned char>(c);
         hex += {digits[byte >> 4U], digits[byte & 0xFU]};
     }
-    return Json::object({{"hex", std::move(hex)}});
+    return tagged("hex", std::move(hex));
 }
 
 Json packed_text(std::string_view text) {
@@ -42,17 +48,17 @@ Json packed_field(const Field& field) {
     return std::visit(
         []<class T>(const T& value) -> Json {
             if constexpr (std::is_floating_point_v<T>) {
-                return std::isfinite(value) ? Json(value) : Json::object({{"float", std::to_string(value)}});
+                return std::isfinite(value) ? Json(value) : tagged("float", std::to_string(value));
             } else if constexpr (std::same_as<T, std::string>) {
                 return packed_text(value);
             } else if constexpr (std::same_as<T, Bytes>) {
                 return packed_bytes(value.data);
             } else if constexpr (std::same_as<T, Decimal>) {
-                return Json::object({{"decimal", value.signed_value()}, {"scale", value.scale}});
+                return tagged("decimal", std::to_string(value.signed_value()) + "e-" + std::to_string(value.scale));
             } else if constexpr (std::same_as<T, Timestamp>) {
-                return Json::object({{"timestamp", value.seconds}});
+                return tagged("timestamp", value.seconds);
             } else if constexpr (std::same_as<T, Table>) {
-                return Json::object({{"table", packed_table(value)}});
+                return tagged("table", packed_table(value));
             } else if constexpr (std::same_as<T, Array>) {
                 Json list = Json::array();
                 for (const Field& element : value) {
@@ -70,7 +76,8 @@ Json packed_field(const Field& field) {
 
 std::string packed_metadata(const Envelope& envelope) {
     const Properties& properties = envelope.properties();
-    Json all = Json::object();
+    JsonDocument document(Json::object());
+    Json& all = document.value;
     all["headers"] = packed_table(envelope.headers());
     const auto add = [&all](const char* name, const std::optional<std::string>& text) {
         if (text) {

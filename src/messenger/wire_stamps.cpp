@@ -49,21 +49,25 @@ constexpr StampClass error_stamp{"ErrorDetailsStamp", "exceptionMessage", false}
 constexpr StampClass failure_stamp{"SentToFailureTransportStamp", "originalReceiverName", false};
 constexpr std::array road_stamps{&delay_stamp, &redelivery_stamp, &error_stamp, &failure_stamp};
 
-/// The stamp's entries, or a discarded value if any is malformed.
-Json parse_entries(const StampClass& stamp, std::string_view text) {
-    Json entries = parse_like_php(text, "[");
-    if (entries.is_array() && std::ranges::all_of(entries, [&](const Json& entry) { return stamp.accepts(entry); })) {
+/// The stamp's entries; nothing if any is malformed.
+std::optional<JsonDocument> parse_entries(const StampClass& stamp, std::string_view text) {
+    JsonDocument entries = parse_like_php(text, "[");
+    if (entries.value.is_array() &&
+        std::ranges::all_of(entries.value, [&](const Json& entry) { return stamp.accepts(entry); })) {
         return entries;
     }
-    return Json::value_t::discarded;
+    return std::nullopt;
 }
 
-Json entries_of(const Headers& headers, const StampClass& stamp) {
-    Json entries = parse_entries(stamp, headers.text(stamp.header()).value_or("[]"));
-    if (entries.is_discarded()) {
-        return Json::array();
-    }
-    return entries;
+JsonDocument entries_of(const Headers& headers, const StampClass& stamp) {
+    return parse_entries(stamp, headers.text(stamp.header()).value_or("[]")).value_or(JsonDocument(Json::array()));
+}
+
+/// An entry with the stamp's one required field.
+JsonDocument entry_with(const StampClass& stamp, Json value) {
+    JsonDocument entry(Json::object());
+    entry.value[stamp.field] = std::move(value);
+    return entry;
 }
 
 std::string text_in(const Json& entry, const char* field) {
@@ -81,22 +85,28 @@ std::size_t last_retry_count(const Json& entries) {
 }
 
 /// Keeps the first entry and the latest ones, as Symfony does. All headers together must fit one AMQP frame.
-void append(Headers& headers, const StampClass& stamp, Json entries, Json entry) {
+void append(Headers& headers, const StampClass& stamp, JsonDocument earlier, JsonDocument entry) {
     constexpr std::size_t most_entries = 10;
     constexpr std::size_t most_bytes = std::size_t{32} << 10U;
-    entries.push_back(std::move(entry));
+    auto& entries = earlier.value.get_ref<Json::array_t&>();
+    const auto drop = [&entries](auto first, auto last) {
+        std::for_each(first, last, empty_out);
+        entries.erase(first, last);
+    };
+    entries.push_back(std::move(entry.value));
     if (entries.size() > most_entries) {
-        entries.erase(entries.begin() + 1, entries.end() - static_cast<std::ptrdiff_t>(most_entries - 1));
+        drop(entries.begin() + 1, entries.end() - static_cast<std::ptrdiff_t>(most_entries - 1));
     }
-    std::string text = entries.dump();
+    std::string text = earlier.value.dump();
     while (text.size() > most_bytes && entries.size() > 1) {
-        entries.erase(entries.size() > 2 ? 1 : 0);
-        text = entries.dump();
+        const auto oldest = entries.begin() + (entries.size() > 2 ? 1 : 0);
+        drop(oldest, oldest + 1);
+        text = earlier.value.dump();
     }
     headers.set(stamp.header(), std::move(text));
 }
 
-void append(Headers& headers, const StampClass& stamp, Json entry) {
+void append(Headers& headers, const StampClass& stamp, JsonDocument entry) {
     append(headers, stamp, entries_of(headers, stamp), std::move(entry));
 }
 
@@ -108,12 +118,13 @@ std::string rfc3339(WallTime time) {
     return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S+00:00", &utc)};
 }
 
-Json error_entry(std::string_view exception_class, std::string_view message, std::size_t longest) {
+JsonDocument error_entry(std::string_view exception_class, std::string_view message, std::size_t longest) {
     constexpr std::size_t longest_class = 255;
-    return {{"exceptionClass", clipped_text(exception_class, std::min(longest, longest_class))},
-            {"exceptionCode", 0},
-            {error_stamp.field, clipped_text(message, longest)},
-            {"flattenException", nullptr}};
+    JsonDocument entry = entry_with(error_stamp, clipped_text(message, longest));
+    entry.value["exceptionClass"] = clipped_text(exception_class, std::min(longest, longest_class));
+    entry.value["exceptionCode"] = 0;
+    entry.value["flattenException"] = nullptr;
+    return entry;
 }
 
 /// False too if a broker would refuse them for another reason than their size.
@@ -158,12 +169,13 @@ Label read_label(const Headers& headers) {
         const std::string_view text = header.value.text().value_or("");
         const auto* const known =
             std::ranges::find_if(road_stamps, [&](const StampClass* stamp) { return stamp->is(header.name); });
-        const Json entries = known != road_stamps.end() ? parse_entries(**known, text) : Json{};
-        if (entries.is_discarded() || (entries.is_null() && !parses_like_php(text, "["))) {
+        const bool is_known = known != road_stamps.end();
+        const auto entries = is_known ? parse_entries(**known, text) : std::nullopt;
+        if (is_known ? !entries : !parses_like_php(text, "[")) {
             throw DecodeError{"the header " + in_quotes(header.name) + " is not a JSON list of such stamps"};
         }
-        if (redelivery_stamp.is(header.name)) {
-            label.retry_count = last_retry_count(entries);
+        if (entries && redelivery_stamp.is(header.name)) {
+            label.retry_count = last_retry_count(entries->value);
         }
     }
     return label;
@@ -199,24 +211,28 @@ std::string clipped_text(std::string_view text, std::size_t longest) {
 }
 
 void stamp_bus_name(Headers& headers, const std::string& name) {
-    if (entries_of(headers, bus_name_stamp).empty()) {
-        append(headers, bus_name_stamp, {{bus_name_stamp.field, name}});
+    if (entries_of(headers, bus_name_stamp).value.empty()) {
+        append(headers, bus_name_stamp, entry_with(bus_name_stamp, name));
     }
 }
 
 void stamp_delay(Headers& headers, std::chrono::milliseconds delay) {
-    append(headers, delay_stamp, {{delay_stamp.field, delay.count()}});
+    append(headers, delay_stamp, entry_with(delay_stamp, delay.count()));
 }
 
 void stamp_redelivery(Headers& headers, std::size_t retry_count, WallTime now) {
-    append(headers, redelivery_stamp, {{redelivery_stamp.field, retry_count}, {"redeliveredAt", rfc3339(now)}});
+    JsonDocument entry = entry_with(redelivery_stamp, retry_count);
+    entry.value["redeliveredAt"] = rfc3339(now);
+    append(headers, redelivery_stamp, std::move(entry));
 }
 
 void stamp_error(Headers& headers, const messenger::ErrorDetails& error) {
-    Json entry = error_entry(error.exception_class, error.message, longest_error_text);
-    Json entries = entries_of(headers, error_stamp);
-    const auto same = [&](const char* field) { return text_in(entries.back(), field) == text_in(entry, field); };
-    if (entries.empty() || !same("exceptionClass") || !same(error_stamp.field)) {
+    JsonDocument entry = error_entry(error.exception_class, error.message, longest_error_text);
+    JsonDocument entries = entries_of(headers, error_stamp);
+    const auto same = [&](const char* field) {
+        return text_in(entries.value.back(), field) == text_in(entry.value, field);
+    };
+    if (entries.value.empty() || !same("exceptionClass") || !same(error_stamp.field)) {
         append(headers, error_stamp, std::move(entries), std::move(entry));
     }
 }
@@ -225,14 +241,14 @@ void fit_errors(Headers& headers) {
     if (fit_a_broker(headers)) {
         return;
     }
-    const Json entries = entries_of(headers, error_stamp);
-    if (entries.empty()) {
+    const JsonDocument entries = entries_of(headers, error_stamp);
+    if (entries.value.empty()) {
         return;
     }
-    const std::string exception_class = text_in(entries.back(), "exceptionClass");
-    const std::string message = text_in(entries.back(), error_stamp.field);
+    const std::string exception_class = text_in(entries.value.back(), "exceptionClass");
+    const std::string message = text_in(entries.value.back(), error_stamp.field);
     for (const std::size_t longest : {longest_error_text, std::size_t{200}}) {
-        headers.set(error_stamp.header(), Json::array({error_entry(exception_class, message, longest)}).dump());
+        append(headers, error_stamp, JsonDocument(Json::array()), error_entry(exception_class, message, longest));
         if (fit_a_broker(headers)) {
             return;
         }
@@ -251,7 +267,7 @@ std::optional<std::string> first_routing_key(const Envelope& envelope) {
 }
 
 void stamp_sent_to_failure(Headers& headers, const std::string& transport) {
-    append(headers, failure_stamp, {{failure_stamp.field, transport}});
+    append(headers, failure_stamp, entry_with(failure_stamp, transport));
 }
 
 Headers resendable_headers(const Envelope& envelope) {
@@ -273,17 +289,18 @@ History history_of(const Envelope& envelope) {
     history.type = headers.text("type").value_or("");
     history.original_queue = headers.text(original_queue_header).value_or("");
     history.original_transport = headers.text(original_transport_header).value_or("");
-    if (const Json failures = entries_of(headers, failure_stamp); !failures.empty()) {
-        history.original_transport = text_in(failures.front(), failure_stamp.field);
+    if (const JsonDocument failures = entries_of(headers, failure_stamp); !failures.value.empty()) {
+        history.original_transport = text_in(failures.value.front(), failure_stamp.field);
     }
-    if (const Json redeliveries = entries_of(headers, redelivery_stamp); !redeliveries.empty()) {
-        history.retry_count = last_retry_count(redeliveries);
-        history.failed_at = text_in(redeliveries.back(), "redeliveredAt");
+    if (const JsonDocument redeliveries = entries_of(headers, redelivery_stamp); !redeliveries.value.empty()) {
+        history.retry_count = last_retry_count(redeliveries.value);
+        history.failed_at = text_in(redeliveries.value.back(), "redeliveredAt");
     }
     if (const auto reason = headers.text(undecodable_header)) {
         history.error = {"consoomer::DecodeError", std::string{*reason}};
-    } else if (const Json errors = entries_of(headers, error_stamp); !errors.empty()) {
-        history.error = {text_in(errors.back(), "exceptionClass"), text_in(errors.back(), error_stamp.field)};
+    } else if (const JsonDocument errors = entries_of(headers, error_stamp); !errors.value.empty()) {
+        history.error = {text_in(errors.value.back(), "exceptionClass"),
+                         text_in(errors.value.back(), error_stamp.field)};
     }
     return history;
 }
