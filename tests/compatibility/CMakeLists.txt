@@ -1,0 +1,26 @@
+# The programs of scripts/compatibility. An ordinary build leaves them out.
+set(CONSOOMER_RELEASED_SOURCES "" CACHE STRING "Source folders of earlier releases, whose examples must still build")
+
+consoomer_add_program(compatibility_peer SOURCES peer.cpp LINK consoomer::sql fmt Threads)
+set_target_properties(compatibility_peer PROPERTIES EXCLUDE_FROM_ALL ON)
+
+# Each file in examples/ is a program, and so is each folder there.
+add_custom_target(released_examples)
+foreach(release IN LISTS CONSOOMER_RELEASED_SOURCES)
+    cmake_path(GET release FILENAME commit)
+    file(GLOB examples ${release}/examples/*)
+    list(FILTER examples EXCLUDE REGEX "CMakeLists\\.txt$")
+    foreach(example IN LISTS examples)
+        cmake_path(GET example STEM name)
+        set(target released_${commit}_${name})
+        if(IS_DIRECTORY ${example})
+            file(GLOB sources ${example}/*.cpp)
+            consoomer_add_program(${target} SOURCES ${sources} LINK consoomer::sql spdlog)
+            target_compile_definitions(${target} PRIVATE MESSENGER_YAML="${example}/messenger.yaml")
+        else()
+            consoomer_add_program(${target} SOURCES ${example} LINK consoomer::consoomer)
+        endif()
+        set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+        add_dependencies(released_examples ${target})
+    endforeach()
+endforeach()
