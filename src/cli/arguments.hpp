@@ -80,6 +80,7 @@ struct FailedArguments {
     bool group = false;
     std::optional<std::int64_t> limit{};
     std::optional<std::string> to{};
+    std::optional<std::string> queue{};
     bool claimed = false;
     bool yes = false;
     bool json = false;

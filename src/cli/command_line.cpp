@@ -188,6 +188,7 @@ void declare(Command& command, FailedArguments& arguments) {
     }
     if (arguments.action == Action::retry) {
         command.text("--to", "TARGET", arguments.to, "Send there instead of where they came from");
+        command.text("--queue", "NAME", arguments.queue, "For messages that do not name one of the transport's queues");
     }
     if (arguments.action == Action::retry || arguments.action == Action::remove) {
         command.flag("--claimed", arguments.claimed, "Also take rows that a worker holds, if it is dead");

@@ -1,10 +1,9 @@
 #include "commands.hpp"
 #include "console.hpp"
+#include "failed_resend.hpp"
 #include "failed_views.hpp"
 #include "target.hpp"
 #include "text.hpp"
-
-#include <consoomer/messenger/stamps.hpp>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -15,7 +14,6 @@ namespace consoomer::cli {
 namespace {
 
 using Action = FailedArguments::Action;
-using Resend = std::function<void(const Envelope&)>;
 
 sql::Selection selection_of(const FailedArguments& arguments) {
     if (arguments.all && !arguments.ids.empty()) {
@@ -43,7 +41,7 @@ bool report_missing_ids(sql::Transport& queue, const sql::Selection& selection, 
     }
     std::set<sql::RowId> missing{selection.ids->begin(), selection.ids->end()};
     for (std::optional<sql::RowId> after = 0; after;) {
-        const sql::Page page = queue.list(selection, *after, 50, stop);
+        const sql::Page page = queue.list_without_bodies(selection, *after, 50, stop);
         for (const sql::Row& row : page.rows) {
             missing.erase(row.id);
         }
@@ -69,32 +67,6 @@ void explain_empty(sql::Transport& queue, const sql::Selection& selection, const
     }
 }
 
-Resend resend_to(Options options, const std::stop_token& stop) {
-    // The row is deleted on the strength of this confirm.
-    options.publish.publisher_confirms = true;
-    options.publish.mandatory = true;
-    return [transport = std::make_shared<BriefTransport>(std::move(options)), stop](const Envelope& failed) {
-        transport->send(messenger::with_fresh_count(failed), stop);
-    };
-}
-
-Resend resend_to(const sql::Options& options, const std::stop_token& stop) {
-    return [transport = std::make_shared<sql::Transport>(options), stop](const Envelope& failed) {
-        transport->send(messenger::with_fresh_count(failed), stop);
-    };
-}
-
-Resend resend_for(Resolver& resolver, const FailedArguments& arguments, const std::stop_token& stop) {
-    if (arguments.to) {
-        return std::visit([&stop](const auto& options) { return resend_to(options, stop); },
-                          resolver.one(arguments.to).options);
-    }
-    if (resolver.bus() == nullptr) {
-        throw UsageError{"a message knows its transport only by name; add --config FILE, or --to TARGET"};
-    }
-    return [bus = resolver.bus(), stop](const Envelope& failed) { bus->send_back(failed, stop); };
-}
-
 /// Runs a `remove` or `send_back`, says what it did, and returns whether it left no row.
 bool change_rows(const std::string& verb, std::size_t total, const FailedArguments& arguments,
                  const std::function<sql::BulkResult(const sql::BulkOptions&)>& change) {
@@ -105,7 +77,9 @@ bool change_rows(const std::string& verb, std::size_t total, const FailedArgumen
     }
     note(fmt::format("{} {}", verb, counted(outcome.removed, "message")));
     if (outcome.declined > 0) {
-        note(fmt::format("left {} that could not be sent; --to TARGET sends them elsewhere", outcome.declined));
+        note(fmt::format(
+            "left {} that could not be sent; --queue NAME chooses their queue, and --to TARGET sends them elsewhere",
+            outcome.declined));
     }
     if (outcome.claimed > 0) {
         note(fmt::format("left {} that a worker holds; if that worker is dead, add --claimed", outcome.claimed));

@@ -25,11 +25,12 @@ std::size_t line_limit(const FailedArguments& arguments) {
     return stdout_is_terminal() && !arguments.json && !arguments.all ? on_a_terminal : no_limit;
 }
 
+/// It reads no bodies.
 void for_each_row(sql::Transport& queue, const sql::Selection& selection, std::size_t limit,
                   const std::function<void(const sql::Row&)>& visit, const std::stop_token& stop) {
     constexpr std::size_t page_size = 200;
     for (std::optional<sql::RowId> after = 0; after && limit > 0;) {
-        const sql::Page page = queue.list(selection, *after, std::min(limit, page_size), stop);
+        const sql::Page page = queue.list_without_bodies(selection, *after, std::min(limit, page_size), stop);
         std::ranges::for_each(page.rows, visit);
         limit -= page.rows.size();
         after = page.next;
@@ -88,6 +89,7 @@ std::string brief_error(const std::string& error_class, const std::string& messa
 Table summary_of(const sql::Row& row) {
     const messenger::History history = messenger::history_of(row.envelope);
     const messenger::ErrorDetails error = history.error.value_or(messenger::ErrorDetails{});
+    const auto* address = row.envelope.stamp<AmqpStamp>();
     return {{"id", row.id},
             {"type", or_null(history.type)},
             {"state", name_of(row.state)},
@@ -98,7 +100,9 @@ Table summary_of(const sql::Row& row) {
             {"available_at", utc_time(row.available_at)},
             {"failed_at", or_null(history.failed_at)},
             {"error_class", or_null(error.exception_class)},
-            {"error", or_null(error.message)}};
+            {"error", or_null(error.message)},
+            {"routing_key", address != nullptr ? or_null(address->routing_key) : Field{}},
+            {"message_id", or_null(row.envelope.properties().message_id)}};
 }
 
 std::string in_full(const sql::Row& row) {
@@ -202,7 +206,12 @@ void list_groups(sql::Transport& queue, const sql::Selection& selection, std::si
 void show_rows(sql::Transport& queue, const sql::Selection& selection, bool json, const std::stop_token& stop) {
     JsonArray array{stop};
     bool first = true;
-    const auto show = [&](const sql::Row& row) {
+    const auto show = [&](const sql::Row& listed) {
+        const std::optional<sql::Row> found = queue.find(listed.id, stop);
+        if (!found) {
+            return;
+        }
+        const sql::Row& row = *found;
         if (json) {
             Table object = summary_of(row);
             object.set("headers", row.envelope.headers());

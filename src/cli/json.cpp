@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 
 #include <cmath>
+#include <set>
 #include <type_traits>
 
 namespace consoomer::cli {
@@ -32,7 +33,7 @@ struct Convert {
     Json operator()(const std::string& text) const { return is_utf8(text) ? Json(text) : (*this)(Bytes{text}); }
     Json operator()(const Bytes& bytes) const { return Json::object({{"base64", base64(bytes.data)}}); }
     Json operator()(Timestamp time) const { return time.seconds; }
-    Json operator()(Decimal decimal) const { return decimal.value / std::pow(10.0, decimal.scale); }
+    Json operator()(Decimal decimal) const { return decimal.signed_value() / std::pow(10.0, decimal.scale); }
     Json operator()(std::nullptr_t) const { return nullptr; }
 
     /// Whole seconds print as 30, as a DSN has them, and not as 30.0.
@@ -57,9 +58,13 @@ struct Convert {
     }
 
     Json operator()(const Table& table) const {
-        Json json = Json::object();
+        Json::object_t json;
+        json.reserve(table.size());
+        std::set<std::string_view> seen; // the object's own lookup is linear
         for (const auto& [name, value] : table) {
-            json[name] = (*this)(value);
+            if (seen.insert(name).second) {
+                json.emplace_back(name, (*this)(value));
+            }
         }
         return json;
     }

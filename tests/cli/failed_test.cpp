@@ -1,4 +1,7 @@
 #include "fixtures.hpp"
+#include "support/relay.hpp"
+
+#include <fmt/format.h>
 
 using namespace consoomer;
 using namespace consoomer::testing;
@@ -173,4 +176,104 @@ TEST_CASE("failed remove leaves a row that a worker holds, unless told otherwise
     CHECK_THAT(failures.ok({"failed", "list", "failed"}), ContainsSubstring("(claimed)"));
     failures.ok({"failed", "remove", "failed", "2", "--claimed", "--yes"});
     CHECK(failures.rows_in("failed") == 0);
+}
+
+TEST_CASE("A message that fails into SQL comes back with its key, properties and header types", "[failed]") {
+    Application application;
+    const Table headers{{"type", deliver}, {"price", Decimal::of(-15, 1)}, {"n", std::int16_t{7}}, {"raw", Bytes{"b"}}};
+    const Properties properties{.delivery_mode = DeliveryMode::transient, .priority = 2, .message_id = "m-1"};
+    application.peer.publish(application.queue, "eu.paid",
+                             {.body = "{}", .headers = headers, .properties = properties});
+    application.ok({"work", "async", "--limit", "2", "--", "false"});
+    const std::string shown = application.ok({"failed", "show", "failed", "1", "--json"});
+    CHECK(json_at(shown, "/0/headers/price") == "-1.5");
+    CHECK(json_at(shown, "/0/routing_key") == "eu.paid");
+
+    Words retry{"failed", "retry", "failed", "1"};
+    if (GENERATE(false, true)) {
+        retry.insert(retry.end(), {"--to", "async"});
+    }
+    application.ok(retry);
+    const PeerMessage back = application.peer.get(application.queue);
+    CHECK(back.headers.text("consoomer-route-key") == "eu.paid"); // which a consumer's ReceivedStamp shows
+    CHECK(back.properties == properties);
+    for (const auto& [name, value] : headers) {
+        CHECK(back.headers.at(name) == value);
+    }
+}
+
+TEST_CASE("failed retry --to uses a message's key if a queue is bound for it, and else the default", "[failed]") {
+    const Application application;
+    BoundQueue target;
+    target.peer.bind(target.name, target.name, "bound");
+    for (const char* key : {"bound", "unbound"}) {
+        shared_postgres().psql(
+            fmt::format(R"(INSERT INTO {} (body, headers, queue_name, created_at, available_at) VALUES ('',)"
+                        R"( '{{"X-Consoomer-Properties":"{{\"routing_key\":\"{}\"}}"}}', 'failed', now(), now()))",
+                        application.table, key));
+    }
+    application.ok({"failed", "retry", "failed", "--all", "--to", target.dsn()});
+    CHECK(target.peer.get(target.name).routing_key == "bound");
+    CHECK(target.peer.get(target.name).routing_key.empty());
+}
+
+TEST_CASE("failed retry asks for the queue of a message that PHP parked, if there are several", "[failed]") {
+    Application application;
+    const std::string europe = application.peer.temporary_name("eu");
+    const std::string america = application.peer.temporary_name("us");
+    std::string yaml = read_file(application.config);
+    yaml.insert(yaml.find("        failure_transport: failed"),
+                fmt::format("        options: {{queues: {{'{}': ~, '{}': ~}}}}\n", america, europe));
+    application.folder.write("messenger.yaml", yaml);
+    application.ok({"setup"});
+    application.add_failed("[1]\n", deliver, "boom");
+
+    Words retry{"failed", "retry", "failed", "1"};
+    if (GENERATE(false, true)) {
+        retry.insert(retry.end(), {"--to", "async"});
+    }
+    const ProcessResult refused = application.run(retry);
+    CHECK(refused.status == 1);
+    CHECK_THAT(refused.err, ContainsSubstring("--queue") && ContainsSubstring(europe));
+    retry.insert(retry.end(), {"--queue", "mistyped"});
+    CHECK(application.run(retry).status != 0);
+    retry.back() = europe;
+    application.ok(retry);
+    CHECK(application.peer.drain_bodies(europe) == Words{"[1]"});
+    CHECK(application.peer.message_count(america) == 0);
+}
+
+TEST_CASE("failed retry leaves a row that its destination would lose", "[failed]") {
+    Application application;
+    BoundQueue target;
+
+    SECTION("PHP would drop it at its next failure, for the stamp in its body") {
+        application.ok(
+            {"send", "failed",
+             R"(O:36:\"Symfony\\Component\\Messenger\\Envelope\":2:{s:44:\"\0Symfony\\Component\\Messenger\\Envelope)"
+             R"(\0stamps\";a:1:{s:61:\"Symfony\\Component\\Messenger\\Stamp\\SentToFailureTransportStamp\";a:0:{}}})"});
+        CHECK(application.run({"failed", "retry", "failed", "1", "--to", target.dsn()}).status == 1);
+        CHECK(application.run({"failed", "retry", "failed", "1", "--to", "dead"}).status == 1);
+    }
+    SECTION("it is above max_body_bytes") {
+        application.add_failed("[123456789]\n", deliver, "boom");
+        const auto result = application.run({"failed", "retry", "failed", "1", "--to", target.dsn("max_body_bytes=5")});
+        CHECK(result.status == 1);
+        CHECK_THAT(result.err, ContainsSubstring("message 1 stays") && ContainsSubstring("max_body_bytes"));
+    }
+    CHECK(application.rows_in("failed") == 1);
+    CHECK(target.peer.message_count(target.name) == 0);
+}
+
+TEST_CASE("failed list reads no bodies", "[failed]") {
+    const Application application;
+    constexpr std::size_t size = 500'000;
+    application.add_failed('"' + std::string(size, 'x') + "\"\n", deliver, "boom");
+    const Relay relay{shared_postgres().port()};
+    const std::string dsn = shared_postgres().url(relay.port()) + "?queue_name=failed&table_name=" + application.table;
+
+    CHECK_THAT(cli_ok({"failed", "list", dsn}), ContainsSubstring("boom"));
+    CHECK(json_size(cli_ok({"failed", "list", dsn, "--type", deliver, "--json"})) == 1);
+    CHECK(cli({"failed", "list", dsn, "1", "99"}).status == 1);
+    CHECK(relay.bytes(testing::Direction::both) < size);
 }

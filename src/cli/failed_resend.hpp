@@ -1,0 +1,17 @@
+#pragma once
+
+#include "arguments.hpp"
+#include "target.hpp"
+
+#include <functional>
+#include <stop_token>
+
+namespace consoomer::cli {
+
+/// Sends a failed message on with a fresh count, and returns once that is confirmed.
+using Resend = std::function<void(const Envelope&)>;
+
+/// Where `failed retry` sends messages, by `--to` and `--queue`. It must not outlive `resolver`.
+Resend resend_for(Resolver& resolver, const FailedArguments& arguments, const std::stop_token& stop);
+
+} // namespace consoomer::cli
