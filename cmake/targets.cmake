@@ -33,6 +33,7 @@ function(consoomer_add_library name)
     set_target_properties(${target} PROPERTIES
         EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON VERSION ${CONSOOMER_VERSION})
     target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
     consoomer_link(${target} PUBLIC ${arg_PUBLIC})
     consoomer_link(${target} PRIVATE ${arg_PRIVATE})
     set_property(GLOBAL APPEND PROPERTY CONSOOMER_LIBRARIES ${target})

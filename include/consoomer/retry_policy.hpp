@@ -1,6 +1,6 @@
 #pragma once
 
-#include <consoomer/detail/classify.hpp>
+#include <consoomer/detail/protocol/classify.hpp>
 #include <consoomer/duration.hpp>
 #include <consoomer/errors.hpp>
 #include <consoomer/options.hpp>

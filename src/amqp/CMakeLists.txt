@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ../common/*.cpp ../platform/*.cpp)
 consoomer_add_library(consoomer
     SOURCES ${sources}
     PUBLIC Threads

@@ -1,10 +1,10 @@
 #include <consoomer/transport.hpp>
 
-#include "admin.hpp"
+#include "amqp/topology/admin.hpp"
 #include "transport_state.hpp"
 
-#include <consoomer/detail/trace_scope.hpp>
-#include <consoomer/detail/transport_access.hpp>
+#include "common/trace_scope.hpp"
+#include "transport_access.hpp"
 #include <consoomer/dsn.hpp>
 
 namespace consoomer {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "context.hpp"
-#include "receiver.hpp"
-#include "sender.hpp"
+#include "amqp/consume/receiver.hpp"
+#include "amqp/io/transport_core.hpp"
+#include "amqp/publish/sender.hpp"
 
 #include <functional>
 #include <memory>

@@ -7,3 +7,5 @@ consoomer_add_program(consoomer_cli
     OUTPUT_NAME consoomer
     INSTALL)
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS CONSOOMER_VERSION="${CONSOOMER_VERSION}")
+
+target_include_directories(consoomer_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -2,7 +2,7 @@
 
 #include "errors.hpp"
 
-#include <consoomer/detail/effective_options.hpp>
+#include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/messenger/stamps.hpp>
 #include <consoomer/sql/transport.hpp>
 

@@ -1,8 +1,8 @@
 #include "amqp_backend.hpp"
 
-#include <consoomer/detail/effective_options.hpp>
+#include "amqp/transport_access.hpp"
+#include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/detail/text.hpp>
-#include <consoomer/detail/transport_access.hpp>
 #include <consoomer/transport.hpp>
 
 #include <spdlog/logger.h>

@@ -5,8 +5,8 @@
 #include "handling_scope.hpp"
 #include "wire.hpp"
 
+#include "common/trace_scope.hpp"
 #include <consoomer/detail/text.hpp>
-#include <consoomer/detail/trace_scope.hpp>
 
 #include <algorithm>
 #include <set>

@@ -2,7 +2,7 @@
 
 #include "transport_registry.hpp"
 
-#include <consoomer/detail/log.hpp>
+#include "common/log.hpp"
 #include <consoomer/messenger/detail/typed.hpp>
 
 #include <map>

@@ -3,7 +3,7 @@
 #include "placeholders.hpp"
 #include "yaml_tree.hpp"
 
-#include <consoomer/detail/dsn_text.hpp>
+#include "amqp/config/dsn_text.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>

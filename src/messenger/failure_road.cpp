@@ -3,7 +3,7 @@
 #include "amqp_backend.hpp"
 #include "bus_state.hpp"
 
-#include <consoomer/detail/message_limits.hpp>
+#include <consoomer/detail/config/message_limits.hpp>
 #include <consoomer/messenger/errors.hpp>
 
 #include <algorithm>

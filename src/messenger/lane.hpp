@@ -2,7 +2,7 @@
 
 #include "failure_road.hpp"
 
-#include <consoomer/detail/backend.hpp>
+#include <consoomer/messenger/detail/backend.hpp>
 
 #include <atomic>
 #include <cstddef>

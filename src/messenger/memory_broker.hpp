@@ -1,6 +1,6 @@
 #pragma once
 
-#include <consoomer/detail/backend.hpp>
+#include <consoomer/messenger/detail/backend.hpp>
 
 #include <memory>
 #include <string>

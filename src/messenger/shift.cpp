@@ -3,8 +3,8 @@
 #include "handling_scope.hpp"
 #include "stoppable_thread.hpp"
 
+#include "common/trace_scope.hpp"
 #include <consoomer/detail/text.hpp>
-#include <consoomer/detail/trace_scope.hpp>
 #include <consoomer/retry_policy.hpp>
 
 #include <pthread.h>

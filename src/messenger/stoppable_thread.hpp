@@ -1,6 +1,6 @@
 #pragma once
 
-#include <consoomer/detail/thread.hpp>
+#include "common/thread.hpp"
 
 #include <functional>
 #include <stop_token>

@@ -3,7 +3,7 @@
 #include "amqp_backend.hpp"
 #include "memory_broker.hpp"
 
-#include <consoomer/detail/dsn_text.hpp>
+#include "amqp/config/dsn_text.hpp"
 #include <consoomer/detail/text.hpp>
 #include <consoomer/dsn.hpp>
 

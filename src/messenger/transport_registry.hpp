@@ -1,7 +1,7 @@
 #pragma once
 
-#include <consoomer/detail/backend.hpp>
 #include <consoomer/messenger/bus.hpp>
+#include <consoomer/messenger/detail/backend.hpp>
 
 #include <algorithm>
 #include <cstddef>

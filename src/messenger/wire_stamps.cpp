@@ -1,8 +1,8 @@
 #include "php_json.hpp"
 #include "wire.hpp"
 
-#include <consoomer/detail/message_limits.hpp>
-#include <consoomer/detail/route_headers.hpp>
+#include <consoomer/detail/config/message_limits.hpp>
+#include <consoomer/detail/protocol/route_headers.hpp>
 #include <consoomer/detail/text.hpp>
 #include <consoomer/errors.hpp>
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <consoomer/detail/log.hpp>
+#include "common/log.hpp"
+#include "common/thread.hpp"
 #include <consoomer/detail/text.hpp>
-#include <consoomer/detail/thread.hpp>
 #include <consoomer/duration.hpp>
 #include <consoomer/sql/options.hpp>
 #include <consoomer/sql/transport.hpp>

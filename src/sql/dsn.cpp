@@ -1,7 +1,7 @@
 #include "dsn.hpp"
 
-#include <consoomer/detail/dsn_url.hpp>
-#include <consoomer/detail/dsn_values.hpp>
+#include "amqp/config/dsn_url.hpp"
+#include "amqp/config/dsn_values.hpp"
 #include <consoomer/detail/text.hpp>
 #include <consoomer/sql/options.hpp>
 

@@ -2,7 +2,7 @@
 
 #include "dsn.hpp"
 
-#include <consoomer/detail/dsn_text.hpp>
+#include "amqp/config/dsn_text.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>

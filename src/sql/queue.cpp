@@ -3,8 +3,8 @@
 #include "dsn.hpp"
 #include "schema.hpp"
 
-#include <consoomer/detail/message_ids.hpp>
-#include <consoomer/detail/message_limits.hpp>
+#include <consoomer/detail/config/message_limits.hpp>
+#include <consoomer/detail/publish/message_ids.hpp>
 
 #include <openssl/rand.h>
 

@@ -1,6 +1,6 @@
 #include "schema.hpp"
 
-#include <consoomer/detail/dsn_text.hpp>
+#include "amqp/config/dsn_text.hpp"
 
 #include <fmt/format.h>
 

@@ -3,7 +3,7 @@
 #include "queue.hpp"
 #include "schema.hpp"
 
-#include <consoomer/detail/trace_scope.hpp>
+#include "common/trace_scope.hpp"
 
 // Sending and consuming. What an operator does with stored rows is in stored_rows.cpp.
 namespace consoomer::sql {

@@ -3,7 +3,7 @@
 #include "dsn.hpp"
 #include "queue.hpp"
 
-#include <consoomer/detail/dsn_text.hpp>
+#include "amqp/config/dsn_text.hpp"
 
 #include <filesystem>
 

@@ -1,6 +1,6 @@
 consoomer_add_program(fault_actor SOURCES actor.cpp LINK consoomer::consoomer fmt)
 
-file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
 consoomer_add_test(fault_tests
     SOURCES ${tests} raw_publish.cpp scene.cpp traffic.cpp
     LINK ${CMAKE_DL_LIBS} spdlog

@@ -22,11 +22,11 @@ function(consoomer_add_fuzz_target name)
 endfunction()
 
 consoomer_add_fuzz_target(dsn
-    SOURCES src/amqp/dsn.cpp src/amqp/field.cpp src/amqp/log.cpp src/amqp/callback_thread.cpp src/amqp/waiting.cpp
+    SOURCES src/amqp/config/dsn.cpp src/amqp/field.cpp src/common/log.cpp src/common/callback_thread.cpp src/common/waiting.cpp
             tests/support/recording_log.cpp
     LINK fmt spdlog Threads)
 consoomer_add_fuzz_target(frames
-    SOURCES src/amqp/frame_reader.cpp src/amqp/body_file.cpp src/amqp/field_codec.cpp src/amqp/field.cpp
+    SOURCES src/amqp/protocol/frame_reader.cpp src/amqp/protocol/body_file.cpp src/amqp/protocol/field_codec.cpp src/amqp/field.cpp
     LINK fmt rabbitmq-c)
 
 if(CONSOOMER_WITH_MESSENGER)

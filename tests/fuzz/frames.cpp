@@ -2,9 +2,9 @@
 
 #include "fuzz_target.hpp"
 
-#include "amqp/frame_reader.hpp"
+#include "amqp/protocol/frame_reader.hpp"
 
-#include <consoomer/detail/message_limits.hpp>
+#include <consoomer/detail/config/message_limits.hpp>
 
 #include <algorithm>
 #include <limits>

@@ -1,7 +1,7 @@
 #include "rig.hpp"
 #include "support/paths.hpp"
 
-#include <consoomer/detail/message_limits.hpp>
+#include <consoomer/detail/config/message_limits.hpp>
 
 #include <pthread.h>
 

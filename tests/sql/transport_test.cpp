@@ -2,7 +2,7 @@
 #include "support/relay.hpp"
 #include "table.hpp"
 
-#include <consoomer/detail/trace_scope.hpp>
+#include "common/trace_scope.hpp"
 
 #include <filesystem>
 #include <future>

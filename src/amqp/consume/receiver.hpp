@@ -1,0 +1,54 @@
+#pragma once
+
+#include "amqp/io/transport_core.hpp"
+#include "delivery_buffer.hpp"
+#include "subscriber.hpp"
+
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+namespace consoomer::detail {
+
+/// The consuming half of a transport, as calling threads see it. transport.hpp has the contracts.
+class Receiver : public std::enable_shared_from_this<Receiver> {
+public:
+    explicit Receiver(const std::shared_ptr<Context>& context);
+
+    /// Appends up to `most` envelopes. False if the visit was interrupted. With `paced`, it makes one attempt to start
+    /// consuming, after a pause if the last one failed; without, as many as the retry options say.
+    bool take(std::vector<Envelope>& batch, std::size_t most, Inbox::Visit& visit, bool paced,
+              const std::stop_token& stop);
+    std::optional<Envelope> poll();
+    void keep_unreadable();
+
+    bool settle(const Envelope& envelope, Verdict verdict);
+    /// Requeues it after a pause, with a log line that starts with `why`.
+    void hold(AmqpDelivery& delivery, const std::string& why, bool is_error);
+    /// For a delivery whose last envelope has gone.
+    void dropped(AmqpDelivery& delivery) noexcept;
+
+    /// The latch opens when the broker has what was given back.
+    std::shared_ptr<Latch> stop_consuming();
+    /// The latch opens when the broker has the last acks.
+    std::shared_ptr<Latch> close();
+
+    [[nodiscard]] Inbox& inbox() noexcept { return inbox_; }
+
+private:
+    Receiver(std::shared_ptr<Context> context, const std::vector<QueueOptions>& queues);
+
+    bool start_consuming(const Inbox::Visit& visit, bool paced, const std::stop_token& stop);
+    void prepare(bool paced, const std::stop_token& stop);
+    void claim(const Envelope& envelope);
+    template <class Action>
+    Task on_subscriber(Action action);
+
+    std::shared_ptr<Context> context_;
+    bool has_queues_;
+    Inbox inbox_;
+    Subscriber subscriber_;
+};
+
+} // namespace consoomer::detail

@@ -1,0 +1,125 @@
+#include "handshake.hpp"
+
+#include "field_codec.hpp"
+
+#include <consoomer/detail/protocol/classify.hpp>
+#include <consoomer/detail/text.hpp>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+namespace consoomer::detail {
+
+namespace {
+
+std::string program_name() {
+#ifdef __linux__
+    return printable(program_invocation_short_name);
+#else
+    return printable(getprogname());
+#endif
+}
+
+Table client_properties(const ConnectionOptions& options) {
+    // Without these the broker goes silent instead of saying what is wrong.
+    const Table capabilities{{"authentication_failure_close", true}, {"basic.nack", true},
+                             {"connection.blocked", true},           {"consumer_cancel_notify", true},
+                             {"exchange_exchange_bindings", true},   {"publisher_confirms", true}};
+    return {{"product", "consoomer"},
+            {"platform", "C++"},
+            {"connection_name", options.connection_name.value_or(program_name())},
+            {"capabilities", capabilities}};
+}
+
+} // namespace
+
+std::optional<Failure> Handshake::advance(Method method, FrameWriter& output) {
+    if (method.id == AMQP_CONNECTION_START_METHOD && stage_ == ConnectStage::login) {
+        return log_in(method.as<amqp_connection_start_t>(), output);
+    }
+    if (method.id == AMQP_CONNECTION_TUNE_METHOD && stage_ == ConnectStage::login) {
+        return open_vhost(method.as<amqp_connection_tune_t>(), output);
+    }
+    if (method.id == AMQP_CONNECTION_OPEN_OK_METHOD && stage_ == ConnectStage::vhost) {
+        stage_ = ConnectStage::established;
+        return std::nullopt;
+    }
+    if (method.id == AMQP_CONNECTION_CLOSE_METHOD) {
+        const auto& close = method.as<amqp_connection_close_t>();
+        return close.reply_code == AMQP_FRAME_ERROR ? explained(refusal(close)) : refusal(close);
+    }
+    return Failure::connection(stage_, "the peer broke the order of the AMQP handshake");
+}
+
+std::optional<Failure> Handshake::log_in(const amqp_connection_start_t& start, FrameWriter& output) {
+    const bool external = tls_->sasl_method == SaslMethod::external;
+    const std::string mechanism = external ? "EXTERNAL" : "PLAIN";
+    const std::string offered{as_text(start.mechanisms)};
+    if ((" " + offered + " ").find(" " + mechanism + " ") == std::string::npos) {
+        return Failure::connection(stage_,
+                                   "the broker offers the login mechanisms " + in_quotes(offered) + " and not " +
+                                       mechanism + "; check sasl_method and the broker's auth_mechanisms",
+                                   false);
+    }
+    const std::string response = external ? "" : '\0' + connection_->user + '\0' + connection_->password;
+    const Table properties = client_properties(*connection_);
+    Pool pool;
+    amqp_connection_start_ok_t start_ok{to_amqp(properties, pool), as_bytes(mechanism), as_bytes(response),
+                                        as_bytes("en_US")};
+    if (!output.method(0, AMQP_CONNECTION_START_OK_METHOD, &start_ok)) {
+        return Failure::connection(stage_, "the user, password and connection_name do not fit a frame", false);
+    }
+    sent_password_ = !external;
+    return std::nullopt;
+}
+
+Failure Handshake::explained(Failure failure) const {
+    // The rest of the login's frame takes a few hundred bytes.
+    constexpr std::size_t long_password = AMQP_FRAME_MIN_SIZE - 600;
+    failure.stage = stage_;
+    if (stage_ == ConnectStage::login && sent_password_ && connection_->password.size() > long_password) {
+        failure.message += "; the password is probably too long: RabbitMQ hangs up on a login of more than 8192 bytes "
+                           "(4096 before 4.1), so use a shorter token, or raise the broker's initial_frame_max";
+    }
+    return failure;
+}
+
+std::optional<Failure> Handshake::open_vhost(const amqp_connection_tune_t& tune, FrameWriter& output) {
+    const std::size_t frame_max =
+        tune.frame_max == 0 ? largest_frame : std::min<std::size_t>(tune.frame_max, largest_frame);
+    if (frame_max < AMQP_FRAME_MIN_SIZE) {
+        return Failure::connection(stage_, "the broker's frame_max is below AMQP's minimum", false);
+    }
+    output.limit_frames(frame_max);
+    channel_max_ = tune.channel_max != 0 ? tune.channel_max : UINT16_MAX;
+    amqp_connection_tune_ok_t tune_ok{channel_max_, static_cast<std::uint32_t>(frame_max),
+                                      static_cast<std::uint16_t>(connection_->heartbeat.count())};
+    output.method(0, AMQP_CONNECTION_TUNE_OK_METHOD, &tune_ok);
+    amqp_connection_open_t open{as_bytes(connection_->vhost), as_bytes(""), 0};
+    output.method(0, AMQP_CONNECTION_OPEN_METHOD, &open);
+    stage_ = ConnectStage::vhost;
+    return std::nullopt;
+}
+
+Failure Handshake::refusal(const amqp_connection_close_t& close) const {
+    const std::string_view text = as_text(close.reply_text);
+    const std::string answer = " (" + std::to_string(close.reply_code) + " " + printable(text) + ")";
+    if (is_transient_reply(close.reply_code, text)) {
+        return Failure::connection(stage_, "the broker turned the connection away" + answer);
+    }
+    if (stage_ == ConnectStage::vhost) {
+        return Failure::connection(stage_,
+                                   "the broker refused vhost " + in_quotes(connection_->vhost) + answer +
+                                       "; check that it exists and that the user has permissions there",
+                                   false);
+    }
+    return Failure::connection(stage_,
+                               tls_->sasl_method == SaslMethod::external
+                                   ? "the broker refused the login" + answer +
+                                         "; check that ssl_cert names one of its users"
+                                   : "the broker refused the login" + answer + "; check the user and password",
+                               false);
+}
+
+} // namespace consoomer::detail

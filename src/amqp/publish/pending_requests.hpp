@@ -1,0 +1,61 @@
+#pragma once
+
+#include "amqp/io/loop_condition.hpp"
+#include "amqp/protocol/frame_reader.hpp"
+#include "publish.hpp"
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+namespace consoomer::detail {
+
+/// The name that makes the broker route replies straight to the requesting channel.
+inline constexpr std::string_view direct_reply_queue = "amq.rabbitmq.reply-to";
+
+/// One request, from its sending to its reply.
+struct Call {
+    explicit Call(EventLoop& loop) noexcept : ended{loop} {}
+
+    std::string correlation_id;
+    Duration timeout{0};
+    Clock::time_point deadline;
+    std::shared_ptr<Publish> request;
+
+    // Under the lock of the open calls.
+    LoopCondition ended;
+    std::optional<Envelope> reply;
+    std::optional<Failure> failure;
+};
+
+/// The requests that await a reply; as many as the program holds `PendingReply` objects. Thread-safe.
+class OpenCalls {
+public:
+    void add(const std::shared_ptr<Call>& call);
+    void remove(const Call& call);
+
+    /// Whether the call has a reply or a failure, waiting for one until `until` or `stop`.
+    bool await(Call& call, Clock::time_point until, const std::stop_token& stop);
+
+    /// Whether a reply is expected on the present channel.
+    [[nodiscard]] bool any_written();
+
+    /// A reply that nobody waits for, or that comes after its deadline, is dropped.
+    void answer(Inbound& reply);
+    /// It has no effect on a call that has ended.
+    void fail(const std::string& correlation_id, const Failure& failure);
+    /// For a lost channel, where the replies to what was written would have come.
+    void fail_written(const Failure& failure);
+    void fail_all(const Failure& failure);
+
+private:
+    void fail_those(const Failure& failure, bool only_written);
+
+    std::mutex mutex_;
+    std::map<std::string, std::shared_ptr<Call>> calls_;
+};
+
+} // namespace consoomer::detail

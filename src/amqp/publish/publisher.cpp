@@ -1,0 +1,243 @@
+#include "publisher.hpp"
+
+#include "amqp/protocol/field_codec.hpp"
+
+#include <algorithm>
+#include <functional>
+
+namespace consoomer::detail {
+
+Publisher::Publisher(Context& context, Outbox& outbox, OpenCalls& calls, const DelayPlan& delays)
+    : context_{&context}, outbox_{&outbox}, calls_{&calls}, delays_{context, delays}, backoff_{context.loop()},
+      deadline_{context.loop()} {
+    context.on_blocked([this](const std::optional<std::string>& reason) { on_blocked(reason); });
+    context.loop().run([this] { context_->loop().add_listener(*this); });
+}
+
+void Publisher::pump() {
+    if (state_ == State::shut_down) {
+        return;
+    }
+    const Clock::time_point now = Clock::now();
+    take_fresh(now);
+    stalled_ = blocked_.has_value();
+    if (!queued_.empty() && !backoff_.is_set()) {
+        leave_doubtful_channel(now);
+        if (state_ == State::closed) {
+            open();
+        } else if (state_ == State::ready && !stalled_) {
+            write_queued(now);
+        }
+    }
+    watch_deadlines(now);
+    if (!finished_.empty()) {
+        outbox_->finish(finished_);
+    }
+}
+
+void Publisher::take_fresh(Clock::time_point now) {
+    outbox_->take(scratch_);
+    for (auto& publish : scratch_) {
+        publish->since = now;
+        // A stream answers a decimal by closing the connection, and only the broker knows where a message goes.
+        publish->alone = has_decimal(publish->message.headers());
+        queued_.push_back(std::move(publish));
+    }
+    scratch_.clear();
+}
+
+void Publisher::open() {
+    state_ = State::opening;
+    const TopologyOptions& topology = context_->options().topology;
+    if (declared_ || !topology.auto_setup) {
+        channel_ = context_->open_channel(Direction::publishing, *this);
+        return;
+    }
+    Declarations steps = topology.declare_queues_on_send ? full_plan(topology) : exchange_plan(topology);
+    // An exclusive queue belongs to the connection that declares it.
+    const bool exclusive = std::any_of(steps.begin(), steps.end(), std::mem_fn(&Declaration::exclusive));
+    const Direction direction = exclusive ? Direction::consuming : Direction::publishing;
+    declarer_.emplace(*context_, direction, std::move(steps), [this](const Declared& result) {
+        declarer_.reset();
+        if (result.failure) {
+            on_open_failed(*result.failure);
+        } else {
+            declared_ = true;
+            open();
+        }
+    });
+}
+
+void Publisher::on_channel_open() {
+    amqp_confirm_select_t select{0};
+    channel_->call(AMQP_CONFIRM_SELECT_METHOD, &select, [this](Method) {
+        state_ = State::ready;
+        outbox_->set_ready(true);
+    });
+}
+
+void Publisher::write_queued(Clock::time_point now) {
+    while (!queued_.empty() && may_write(*queued_.front(), now)) {
+        std::shared_ptr<Publish> publish = std::move(queued_.front());
+        queued_.pop_front();
+        write(std::move(publish), now);
+    }
+}
+
+bool Publisher::may_write(Publish& publish, Clock::time_point now) {
+    const bool alone = publish.alone || (publish.message.delay && delays_.risks_connection());
+    if (delays_.busy() || (!window_.empty() && (alone_in_flight_ || alone))) {
+        return false;
+    }
+    if (channel_->congested()) {
+        stalled_ = true;
+        return false;
+    }
+    delayed_id_ = publish.id;
+    return !publish.message.delay ||
+           delays_.prepare(publish.message, now, [this](const auto& failure) { on_delay_declared(failure); });
+}
+
+void Publisher::write(std::shared_ptr<Publish> publish, Clock::time_point now) {
+    if (publish->reply_deadline) {
+        if (now >= *publish->reply_deadline) {
+            fail(std::move(publish), Failure::timeout("the request's timeout passed before it could be sent"));
+            return;
+        }
+        listen_for_replies();
+    }
+    if (auto stage = Publish::Stage::unwritten;
+        !publish->stage.compare_exchange_strong(stage, Publish::Stage::written) && stage == Publish::Stage::withdrawn) {
+        fail(std::move(publish), Failure::cancelled());
+    } else if (!encode(*publish)) {
+        fail(std::move(publish),
+             {.kind = Failure::Kind::invalid,
+              .message = "the headers do not fit this broker's frame_max; move large values into the body"});
+    } else {
+        publish->since = last_written_ = now;
+        alone_in_flight_ = publish->alone;
+        if (!needs_content_again(*publish)) { // freeing it costs least while it is in the cache
+            publish->message.drop_content();
+        }
+        window_.push(std::move(publish));
+    }
+}
+
+/// To send it again, to tell its return from another's, or to explain or report its failure.
+bool Publisher::needs_content_again(const Publish& publish) const {
+    const Options& options = context_->options();
+    return options.retry.enabled || options.events.send_failed || publish.alone || publish.message.delay ||
+           publish.reply_deadline || publish.message.properties().message_id;
+}
+
+bool Publisher::encode(const Publish& publish) {
+    const Outgoing& message = publish.message;
+    const Properties& given = message.properties();
+    pool_.recycle();
+    amqp_basic_properties_t properties = to_amqp(message.headers(), given, pool_);
+    properties._flags |= AMQP_BASIC_DELIVERY_MODE_FLAG | AMQP_BASIC_MESSAGE_ID_FLAG;
+    properties.delivery_mode =
+        static_cast<std::uint8_t>(given.delivery_mode.value_or(context_->options().publish.delivery_mode));
+    const MessageIds::Text id = outbox_->message_ids().of(publish.id);
+    if (!given.message_id) {
+        properties.message_id = as_bytes({id.data(), id.size()});
+    }
+    if (const auto* stamp = message.envelope.stamp<PriorityStamp>()) {
+        properties._flags |= AMQP_BASIC_PRIORITY_FLAG;
+        properties.priority = static_cast<std::uint8_t>(stamp->priority);
+    }
+    return channel_->publish(
+        {0, as_bytes(message.exchange), as_bytes(message.routing_key), message.mandatory ? 1 : 0, 0}, properties,
+        EnvelopeAccess::content(message.envelope));
+}
+
+void Publisher::listen_for_replies() {
+    if (!std::exchange(listening_for_replies_, true)) {
+        const amqp_bytes_t name = as_bytes(direct_reply_queue);
+        amqp_basic_consume_t consume{0, name, as_bytes("consoomer.replies"), 0, /*no_ack*/ 1, 0, /*nowait*/ 1, {}};
+        channel_->cast(AMQP_BASIC_CONSUME_METHOD, &consume);
+    }
+}
+
+void Publisher::on_notice(Method method) {
+    if (method.id == AMQP_BASIC_ACK_METHOD) {
+        const auto& ack = method.as<amqp_basic_ack_t>();
+        Publishes returned;
+        window_.settle(ack.delivery_tag, ack.multiple != 0, scratch_, returned);
+        for (auto& publish : scratch_) {
+            context_->record(publish->ticket, CircuitBreaker::Outcome::success);
+            finished_.push_back(std::move(publish));
+        }
+        scratch_.clear();
+        for (auto& publish : returned) {
+            on_returned(std::move(publish));
+        }
+    } else if (method.id == AMQP_BASIC_NACK_METHOD) {
+        const auto& nack = method.as<amqp_basic_nack_t>();
+        nacked_one_ = true;
+        Publishes refused;
+        window_.settle(nack.delivery_tag, nack.multiple != 0, refused, refused);
+        for (const auto& publish : refused) {
+            publish->may_have_arrived = true; // in the other queues of its route
+        }
+        retry_or_fail(
+            std::move(refused),
+            {.kind = Failure::Kind::nacked,
+             .message = "a queue on its route refused it, as one does that is full (x-overflow) or has failed",
+             .retryable = true});
+    }
+}
+
+void Publisher::on_returned(std::shared_ptr<Publish> publish) {
+    if (publish->message.delay && !std::exchange(publish->delay_redeclared, true)) {
+        delays_.reset();
+        requeue(std::move(publish));
+    } else {
+        const bool to_queue = publish->message.exchange.empty();
+        const bool delayed = publish->message.delay != nullptr;
+        fail(std::move(publish),
+             {.kind = Failure::Kind::unroutable,
+              .message = delayed
+                             ? "it is unroutable, since its delay queue is missing or unbound; have an administrator "
+                               "run consoomer setup with --delay, or Transport::setup_delays"
+                         : to_queue ? "it is unroutable, since there is no such queue"
+                                    : "it is unroutable, since no queue is bound for it; bind one first, or "
+                                      "set mandatory=false to let such messages be dropped"});
+    }
+}
+
+void Publisher::on_message(Inbound& message) {
+    if (!message.returned) {
+        calls_->answer(message);
+        return;
+    }
+    const Content& echo = *message.content;
+    if (!window_.note_return(ReturnKey::of(echo.properties.message_id.value_or(""), message.exchange,
+                                           message.routing_key, echo.body, echo.headers),
+                             return_keys())) {
+        // Its ack would pass for a success.
+        give_up_channel("the broker returned a message that matches no send in flight");
+    }
+}
+
+ReturnKey Publisher::return_key(const Publish& publish) const {
+    const Outgoing& sent = publish.message;
+    if (!sent.mandatory) {
+        return {};
+    }
+    if (const auto& id = sent.properties().message_id) { // the program's own ids need not be unique
+        return ReturnKey::of(*id, sent.exchange, sent.routing_key, sent.envelope.body(), sent.headers());
+    }
+    const MessageIds::Text id = outbox_->message_ids().of(publish.id);
+    return ReturnKey::of_unique_id({id.data(), id.size()});
+}
+
+void Publisher::on_blocked(const std::optional<std::string>& reason) {
+    if (reason != blocked_) {
+        blocked_ = reason;
+        outbox_->set_blocked(reason);
+        context_->loop().defer([this] { pump(); });
+    }
+}
+
+} // namespace consoomer::detail

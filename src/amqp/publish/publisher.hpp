@@ -1,0 +1,111 @@
+#pragma once
+
+#include "amqp/io/channel.hpp"
+#include "amqp/io/transport_core.hpp"
+#include "amqp/topology/declarer.hpp"
+#include "amqp/topology/delay_declarer.hpp"
+#include "pending_requests.hpp"
+#include "send_queue.hpp"
+
+#include <consoomer/detail/publish/confirm_window.hpp>
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+namespace consoomer::detail {
+
+/// Takes sends from the outbox and brings each to an outcome: it opens the publishing channel, writes in order, and
+/// matches confirms and returns. publisher_recovery.cpp has what it does about failures. For use on the loop.
+class Publisher final : ChannelListener, LoopFailureListener {
+public:
+    Publisher(Context& context, Outbox& outbox, OpenCalls& calls, const DelayPlan& delays);
+
+    /// Does whatever can be done now.
+    void pump();
+    /// Ends the sends that their callers have withdrawn.
+    void sweep();
+    /// Fails what is left. Nothing happens afterwards.
+    void shut_down();
+    /// After `shut_down`, in a task of its own: the loop forgets this object.
+    void detach() noexcept;
+
+private:
+    enum class State { closed, opening, ready, shut_down };
+
+    void open();
+    void take_fresh(Clock::time_point now);
+    void write_queued(Clock::time_point now);
+    [[nodiscard]] bool may_write(Publish& publish, Clock::time_point now);
+    void write(std::shared_ptr<Publish> publish, Clock::time_point now);
+    [[nodiscard]] bool encode(const Publish& publish);
+    [[nodiscard]] bool needs_content_again(const Publish& publish) const;
+    void listen_for_replies();
+    [[nodiscard]] ReturnKey return_key(const Publish& publish) const;
+    [[nodiscard]] auto return_keys() const {
+        return [this](const std::shared_ptr<Publish>& publish) { return return_key(*publish); };
+    }
+    void on_returned(std::shared_ptr<Publish> publish);
+    void on_blocked(const std::optional<std::string>& reason);
+
+    void on_channel_open() override;
+    void on_notice(Method method) override;
+    void on_message(Inbound& message) override;
+    void on_read_done() override { pump(); }
+    void on_drained() override { pump(); }
+
+    // Recovery.
+    void on_channel_lost(const Failure& failure) override;
+    void on_loop_failed(const Failure& failure) override;
+    void give_up_channel(const std::string& reason);
+    void leave_doubtful_channel(Clock::time_point now);
+    void forget_channel();
+    void on_open_failed(const Failure& failure);
+    void on_delay_declared(const std::optional<Failure>& failure);
+    void on_refused(Publishes in_flight, bool culprit_known, const Failure& failure);
+    /// Counts one failed attempt against each of them, and one against the circuit breaker.
+    void retry_or_fail(Publishes publishes, const Failure& failure);
+    /// Queues it again at its place in the order of sending.
+    void requeue(std::shared_ptr<Publish> publish);
+    void fail(std::shared_ptr<Publish> publish, const Failure& failure);
+    [[nodiscard]] Failure explained(const Publish& publish, const Failure& failure) const;
+    [[nodiscard]] Publishes take_queued();
+    void watch_deadlines(Clock::time_point oldest_written);
+    void on_deadline();
+    void expire_unconfirmed(Clock::time_point now);
+    void expire_stalled(Clock::time_point now);
+    [[nodiscard]] Clock::time_point stall_deadline(const Publish& publish) const;
+
+    Context* context_;
+    Outbox* outbox_;
+    OpenCalls* calls_;
+    State state_ = State::closed;
+    std::shared_ptr<Channel> channel_;
+    std::optional<Declarer> declarer_;
+    bool declared_ = false;
+    DelayDeclarer delays_;
+    /// The send that `delays_` is at work for.
+    std::uint64_t delayed_id_ = 0;
+    bool listening_for_replies_ = false;
+    std::optional<std::string> blocked_;
+
+    /// Not written yet, or to be written again. In order of id.
+    std::deque<std::shared_ptr<Publish>> queued_;
+    ConfirmWindow<std::shared_ptr<Publish>> window_;
+    /// The one in the window must stay the only one.
+    bool alone_in_flight_ = false;
+    /// The channel has carried a publish that was nacked.
+    bool nacked_one_ = false;
+    Clock::time_point next_replacement_;
+    /// Writing waits for the broker or the socket.
+    bool stalled_ = false;
+    Clock::time_point last_written_;
+    /// Whose outcome the outbox has yet to get.
+    Publishes finished_;
+    Publishes scratch_;
+    Pool pool_;
+    Timer backoff_;
+    Timer deadline_;
+};
+
+} // namespace consoomer::detail

@@ -1,0 +1,323 @@
+#include "send_queue.hpp"
+
+#include <algorithm>
+#include <random>
+
+namespace consoomer::detail {
+
+namespace {
+
+constexpr std::size_t window_bytes = std::size_t{64} << 20U;
+/// Enough to make a write cheap, and little enough to be still in the sending core's cache.
+constexpr std::size_t batch_bytes = std::size_t{64} << 10U;
+/// About what a message's frames add to its body and headers.
+constexpr std::size_t frame_bytes = 128;
+
+/// Threads that end without a flush leave their summary behind. Past this many, failures go to whoever flushes next.
+constexpr std::size_t most_summaries = 1024;
+constexpr std::uint64_t any_thread = 0;
+
+/// Unlike `std::thread::id`, never given to a later thread.
+std::uint64_t this_thread() {
+    static std::atomic<std::uint64_t> threads{any_thread};
+    thread_local const std::uint64_t number = ++threads;
+    return number;
+}
+
+MessageIds random_message_ids() {
+    std::random_device entropy;
+    std::uniform_int_distribution<std::uint64_t> any;
+    return {any(entropy), any(entropy)};
+}
+
+} // namespace
+
+void Outbox::Summary::add(const Publish& publish) {
+    add({*publish.failure, 1, publish.id, publish.id, publish.failure->may_have_arrived});
+}
+
+void Outbox::Summary::add(const Summary& other) {
+    if (other.first && other.first_id < first_id) {
+        first = other.first;
+        first_id = other.first_id;
+    }
+    count += other.count;
+    last_id = std::max(last_id, other.last_id);
+    may_have_arrived = may_have_arrived || other.may_have_arrived;
+}
+
+std::optional<Failure> Outbox::Summary::as_failure() const {
+    if (!first || count == 1) {
+        return first;
+    }
+    Failure failure = first->during(std::to_string(count) + " sends have failed; the first");
+    failure.may_have_arrived = may_have_arrived;
+    return failure;
+}
+
+Outbox::Outbox(Context& context) : context_{&context}, room_{context.loop()}, progress_{context.loop()} {}
+
+const MessageIds& Outbox::message_ids() const {
+    std::call_once(ids_drawn_, [this] { message_ids_ = random_message_ids(); });
+    return *message_ids_;
+}
+
+bool Outbox::has_room(std::size_t size) const {
+    return !blocked_ && open_count_ < context_->options().publish.max_unconfirmed &&
+           (open_count_ == 0 || open_bytes_ + size <= window_bytes);
+}
+
+Failure Outbox::no_room() const {
+    const Options& options = context_->options();
+    const std::string cause = blocked_ ? "the broker is blocking publishers (" + *blocked_ + ")"
+                                       : std::to_string(open_count_) + " earlier sends are still unconfirmed";
+    return Failure::timeout("no room in time (" + setting("write_timeout", options.connection.write_timeout) +
+                            "): " + cause + "; the message was not sent")
+        .during("sending to exchange " + in_quotes(options.topology.exchange));
+}
+
+Outbox::Added Outbox::add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline,
+                          const std::stop_token& stop) {
+    const std::size_t size = publish->message.size;
+    publish->thread = this_thread();
+    std::unique_lock lock{mutex_};
+    const auto may_go_on = [&] { return closed_ || has_room(size); };
+    if (!may_go_on()) {
+        deadline = std::min(deadline, deadline_or_never(context_->options().connection.write_timeout));
+        if (!room_.wait(lock, deadline, stop, may_go_on)) {
+            (stop.stop_requested() ? Failure::cancelled() : no_room()).raise();
+        }
+    }
+    if (closed_) {
+        Failure::closed().raise();
+    }
+    publish->id = next_id();
+    open_.push_back(publish);
+    try {
+        fresh_.push_back(publish);
+    } catch (...) {
+        open_.pop_back();
+        throw;
+    }
+    next_id_.store(publish->id + 1, std::memory_order_relaxed);
+    ++open_count_;
+    open_bytes_ += size;
+    batched_bytes_ += size + frame_bytes;
+    const bool fills_batch = batched_bytes_ >= batch_bytes;
+    batched_bytes_ = fills_batch ? 0 : batched_bytes_;
+    return {.untaken = fresh_.size(),
+            .ready = ready_,
+            .openings = openings_,
+            .fills_batch = fills_batch,
+            .unconfirmed = open_count_};
+}
+
+bool Outbox::await_outcome(Publish& publish, const std::stop_token& stop) {
+    std::unique_lock lock{mutex_};
+    const bool seen_before = std::exchange(publish.seen, true);
+    if (!progress_.wait(lock, never, stop, [&] { return publish.done; })) {
+        publish.seen = seen_before;
+        return false;
+    }
+    watched_failures_.erase(publish.id);
+    return true;
+}
+
+bool Outbox::await_channel(Publish& publish, const Added& added, bool& failed, const std::stop_token& stop) {
+    std::unique_lock lock{mutex_};
+    const auto opened = [&] { return openings_ != added.openings; };
+    const bool ended = progress_.wait(lock, never, stop, [&] { return publish.done || opened(); });
+    // What the broker then said is for `flush()` or the confirmation, however late this thread woke.
+    failed = publish.done && publish.failure && !opened();
+    if (failed) {
+        publish.seen = true;
+        watched_failures_.erase(publish.id);
+    }
+    return ended;
+}
+
+bool Outbox::is_done(const Publish& publish) const {
+    const std::lock_guard lock{mutex_};
+    return publish.done;
+}
+
+void Outbox::unwatch(Publish& publish, bool seen) {
+    {
+        const std::lock_guard lock{mutex_};
+        publish.watched = false;
+        publish.seen = publish.seen || seen;
+        if (!publish.done || !publish.failure) {
+            return;
+        }
+        watched_failures_.erase(publish.id);
+        if (publish.seen) {
+            return;
+        }
+        note_unwatched_failure(publish);
+    }
+    report(publish);
+}
+
+void Outbox::note_unwatched_failure(const Publish& publish) {
+    if (!publish.flushed) {
+        const bool fits = unwatched_failures_.size() < most_summaries || unwatched_failures_.contains(publish.thread);
+        const std::uint64_t owner = fits ? publish.thread : any_thread;
+        unwatched_failures_[owner].add(publish);
+        if (!publish.told_to_others) {
+            untold_failures_[owner].add(publish);
+        }
+    }
+}
+
+void Outbox::report(const Publish& publish) const {
+    Envelope envelope = publish.message.envelope;
+    if (!envelope.properties().message_id) {
+        Properties properties = publish.message.properties();
+        const MessageIds::Text id = message_ids().of(publish.id);
+        properties.message_id.emplace(id.begin(), id.end());
+        envelope = envelope.with_properties(std::move(properties));
+    }
+    context_->report_failed_send(std::move(envelope), *publish.failure);
+}
+
+bool Outbox::await_all(Clock::time_point deadline, const std::stop_token& stop) {
+    std::unique_lock lock{mutex_};
+    const std::uint64_t end = next_id();
+    return progress_.wait(lock, deadline, stop, [&] { return open_.empty() || open_.front()->id >= end; });
+}
+
+bool Outbox::await_own(std::uint64_t first_id, Clock::time_point deadline, const std::stop_token& stop) {
+    const std::uint64_t thread = this_thread();
+    std::unique_lock lock{mutex_};
+    return progress_.wait(lock, deadline, stop, [&] {
+        const auto first =
+            std::partition_point(open_.begin(), open_.end(), [&](const auto& send) { return send->id < first_id; });
+        return std::none_of(first, open_.end(),
+                            [&](const auto& send) { return send->thread == thread && !send->done; });
+    });
+}
+
+std::optional<Failure> Outbox::take_own_failures(std::uint64_t first_id) {
+    const std::uint64_t thread = this_thread();
+    Summary summary;
+    const std::lock_guard lock{mutex_};
+    for (const std::uint64_t owner : {thread, any_thread}) {
+        if (const auto found = unwatched_failures_.find(owner);
+            found != unwatched_failures_.end() && found->second.last_id >= first_id) {
+            summary.add(found->second);
+            if (found->second.first_id >= first_id) { // else a flush is still owed the earlier ones
+                unwatched_failures_.erase(found);
+                untold_failures_.erase(owner);
+            }
+        }
+    }
+    std::erase_if(watched_failures_, [&](const auto& entry) {
+        Publish& publish = *entry.second;
+        if (publish.thread == thread && publish.id >= first_id) {
+            publish.flushed = true;
+            summary.add(publish);
+        }
+        return publish.flushed;
+    });
+    return summary.as_failure();
+}
+
+std::optional<Failure> Outbox::take_all_failures() {
+    const std::uint64_t thread = this_thread();
+    Summary summary;
+    const std::lock_guard lock{mutex_};
+    for (const auto& [owner, failures] : std::exchange(untold_failures_, {})) {
+        summary.add(failures);
+    }
+    unwatched_failures_.erase(thread);
+    std::erase_if(watched_failures_, [&](const auto& entry) {
+        Publish& publish = *entry.second;
+        if (!std::exchange(publish.told_to_others, true)) {
+            summary.add(publish);
+        }
+        return publish.flushed = publish.thread == thread;
+    });
+    return summary.as_failure();
+}
+
+void Outbox::close() {
+    const std::lock_guard lock{mutex_};
+    closed_ = true;
+    room_.notify_all();
+}
+
+void Outbox::add_to(Metrics& metrics) const {
+    const std::lock_guard lock{mutex_};
+    metrics.sent = next_id() - 1;
+    metrics.confirmed = confirmed_;
+    metrics.failed = failed_;
+    metrics.unconfirmed = open_count_;
+    metrics.confirm_time = confirm_time_;
+}
+
+void Outbox::take(Publishes& taken) {
+    const std::lock_guard lock{mutex_};
+    taken.swap(fresh_);
+}
+
+Publishes Outbox::take_all_open() {
+    Publishes all;
+    const std::lock_guard lock{mutex_};
+    std::copy_if(open_.begin(), open_.end(), std::back_inserter(all), [](const auto& send) { return !send->done; });
+    fresh_.clear();
+    return all;
+}
+
+void Outbox::finish(Publishes& finished) {
+    const Clock::time_point now = Clock::now();
+    {
+        const std::lock_guard lock{mutex_};
+        for (const auto& publish : finished) {
+            if (!publish->failure) {
+                ++confirmed_;
+                confirm_time_.record(now - publish->since);
+                context_->message_moved(now);
+            } else if (!publish->seen && publish->watched) {
+                watched_failures_.emplace(publish->id, publish);
+            } else if (!publish->seen) {
+                note_unwatched_failure(*publish);
+                // Under the lock, so that a flush that throws for it finds its log line and its event queued.
+                report(*publish);
+            }
+            // Last, so that it stays open if any of that throws.
+            publish->done = true;
+            failed_ += publish->failure ? 1U : 0U;
+            --open_count_;
+            open_bytes_ -= publish->message.size;
+        }
+        while (!open_.empty() && open_.front()->done) {
+            open_.pop_front();
+        }
+        if (open_.size() > (2 * open_count_) + 64) {
+            std::erase_if(open_, [](const auto& publish) { return publish->done; });
+        }
+    }
+    progress_.notify_all();
+    room_.notify_all();
+    for (const auto& publish : finished) {
+        if (!publish->failure) { // a confirmation that is kept need not keep the message
+            publish->message.drop_content();
+        }
+    }
+    finished.clear();
+}
+
+void Outbox::set_ready(bool ready) {
+    const std::lock_guard lock{mutex_};
+    ready_ = ready;
+    openings_ += ready ? 1U : 0U;
+    progress_.notify_all();
+}
+
+void Outbox::set_blocked(const std::optional<std::string>& reason) {
+    const std::lock_guard lock{mutex_};
+    blocked_ = reason;
+    room_.notify_all();
+}
+
+} // namespace consoomer::detail

@@ -1,0 +1,127 @@
+#pragma once
+
+#include "amqp/io/loop_condition.hpp"
+#include "amqp/io/transport_core.hpp"
+#include "publish.hpp"
+
+#include <consoomer/detail/publish/message_ids.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+namespace consoomer::detail {
+
+/// Where sending threads meet the loop: the publish window's room, each send's outcome, and the failures that nobody
+/// has been told of. Thread-safe.
+class Outbox {
+public:
+    struct Added {
+        /// The sends that the loop has yet to take, this one included. The first has to wake it.
+        std::size_t untaken = 0;
+        /// The channel was open.
+        bool ready = false;
+        /// How often one had been opened.
+        std::uint64_t openings = 0;
+        /// A good write's worth has been added since this was last so.
+        bool fills_batch = false;
+        /// This send included.
+        std::size_t unconfirmed = 0;
+    };
+
+    explicit Outbox(Context& context);
+
+    /// Waits for room, until `write_timeout` or `deadline`. Throws `Timeout`, `Cancelled` or `Closed`.
+    Added add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline, const std::stop_token& stop);
+
+    /// These return false on `stop`. They need no deadline: the loop ends every publish by one.
+    /// A failure that they find counts as seen.
+    bool await_outcome(Publish& publish, const std::stop_token& stop);
+    /// Until a channel opens after it was `added`, or it has `failed` without one.
+    bool await_channel(Publish& publish, const Added& added, bool& failed, const std::stop_token& stop);
+
+    [[nodiscard]] bool is_done(const Publish& publish) const;
+    /// Nobody will ask for its outcome any more. A failure, now or later, is reported unless it was `seen`.
+    void unwatch(Publish& publish, bool seen);
+
+    /// The id that the next send will get.
+    [[nodiscard]] std::uint64_t next_id() const noexcept { return next_id_.load(std::memory_order_relaxed); }
+    /// Waits for all earlier sends. False on `stop` or at the deadline.
+    bool await_all(Clock::time_point deadline, const std::stop_token& stop);
+    /// The same for this thread's sends from `first_id` on.
+    bool await_own(std::uint64_t first_id, Clock::time_point deadline, const std::stop_token& stop);
+    /// What this thread has not been told of, among its sends from `first_id` on.
+    [[nodiscard]] std::optional<Failure> take_own_failures(std::uint64_t first_id);
+    /// What no thread has been told of. Another thread's failures stay for its own `flush()` or `consume()` too.
+    [[nodiscard]] std::optional<Failure> take_all_failures();
+
+    /// Refuses further sends.
+    void close();
+    void add_to(Metrics& metrics) const;
+
+    // For the loop.
+    /// Swaps the new sends into `taken`, which must be empty.
+    void take(Publishes& taken);
+    /// All that have no outcome yet, new or not.
+    [[nodiscard]] Publishes take_all_open();
+    /// Publishes their outcomes, and empties the list.
+    void finish(Publishes& finished);
+    void set_ready(bool ready);
+    void set_blocked(const std::optional<std::string>& reason);
+
+    /// Drawn at first use, so that the children of a fork do not share those of a transport that was made before it.
+    [[nodiscard]] const MessageIds& message_ids() const;
+
+private:
+    /// Several failures of one thread, of which only the first is kept.
+    struct Summary {
+        std::optional<Failure> first;
+        std::size_t count = 0;
+        std::uint64_t first_id = UINT64_MAX;
+        std::uint64_t last_id = 0;
+        bool may_have_arrived = false;
+
+        void add(const Publish& publish);
+        void add(const Summary& other);
+        [[nodiscard]] std::optional<Failure> as_failure() const;
+    };
+
+    [[nodiscard]] bool has_room(std::size_t size) const;
+    [[nodiscard]] Failure no_room() const;
+    void note_unwatched_failure(const Publish& publish);
+    void report(const Publish& publish) const;
+
+    Context* context_;
+    mutable std::once_flag ids_drawn_;
+    mutable std::optional<MessageIds> message_ids_;
+    mutable std::mutex mutex_;
+    LoopCondition room_;
+    LoopCondition progress_;
+    Publishes fresh_;
+    /// In order of id; those that are done leave lazily.
+    std::deque<std::shared_ptr<Publish>> open_;
+    std::size_t open_count_ = 0;
+    std::size_t open_bytes_ = 0;
+    std::size_t batched_bytes_ = 0;
+    std::atomic<std::uint64_t> next_id_{1};
+    bool ready_ = false;
+    std::uint64_t openings_ = 0;
+    bool closed_ = false;
+    std::optional<std::string> blocked_;
+    /// Failed, and held by a `Confirmation` that nobody has waited on. By id.
+    std::map<std::uint64_t, std::shared_ptr<Publish>> watched_failures_;
+    /// By thread.
+    std::map<std::uint64_t, Summary> unwatched_failures_;
+    /// Those of them that no `flush_all()` has thrown for.
+    std::map<std::uint64_t, Summary> untold_failures_;
+    std::uint64_t confirmed_ = 0;
+    std::uint64_t failed_ = 0;
+    Histogram confirm_time_;
+};
+
+} // namespace consoomer::detail

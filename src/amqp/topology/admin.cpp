@@ -1,0 +1,185 @@
+#include "admin.hpp"
+
+#include "amqp/transport_state.hpp"
+#include "declarer.hpp"
+
+#include <consoomer/detail/publish/outgoing.hpp>
+#include <consoomer/detail/topology/delay_preparation.hpp>
+
+namespace consoomer::detail::admin {
+
+namespace {
+
+using Counts = std::vector<Declared::Counts>;
+
+/// The consuming connection is never blocked, and must be the one that owns exclusive queues. A pure producer has no
+/// other use for it.
+Direction direction_for(const TopologyOptions& topology) {
+    return topology.queue.empty() && topology.queues.empty() ? Direction::publishing : Direction::consuming;
+}
+
+Counts attempt(Context& context, const Declarations& steps, const std::stop_token& stop) {
+    context.loop().start();
+    const auto ticket = context.admit();
+    if (!ticket) {
+        Failure::circuit_open().raise();
+    }
+    struct Attempt final : LoopFailureListener {
+        Latch finished;
+        std::optional<Declared> result;
+
+        void end(Declared declared) {
+            result = std::move(declared);
+            finished.open();
+        }
+        void on_loop_failed(const Failure& failure) override { end({.failure = failure}); }
+    } pending;
+    std::optional<Declared>& result = pending.result;
+    std::optional<Declarer> declarer;
+    bool listening = false;
+    context.loop().run([&] {
+        context.loop().add_listener(pending);
+        listening = true;
+        if (!context.closing().stop_requested()) {
+            declarer.emplace(context, direction_for(context.options().topology), steps,
+                             [&](Declared declared) { pending.end(std::move(declared)); });
+        }
+    });
+    // Connecting and each step have their own deadlines.
+    pending.finished.wait(listening ? never : Clock::now(), EitherStop{stop, context.closing()}.token());
+    context.loop().run([&] {
+        context.loop().remove_listener(pending);
+        declarer.reset();
+    });
+    if (!result) {
+        context.record(*ticket, CircuitBreaker::Outcome::ignored);
+        context.raise_interrupted();
+    }
+    context.record(*ticket, result->failure);
+    if (result->failure) {
+        result->failure->raise();
+    }
+    return std::move(result->counts);
+}
+
+Counts perform(Context& context, const Declarations& steps, const std::stop_token& stop) {
+    Counts counts;
+    context.with_retries([&] { counts = attempt(context, steps, stop); }, stop);
+    return counts;
+}
+
+std::vector<QueueOptions> required_queues(const Context& context, const std::string& activity) {
+    std::vector<QueueOptions> queues = queues_of(context.options().topology);
+    if (queues.empty()) {
+        throw InvalidArgument{activity + " needs a queue; set the option queue or queues"};
+    }
+    return queues;
+}
+
+void prepare(Context& context, DelayPreparation preparation, const std::stop_token& stop) {
+    while (!preparation.steps().empty()) {
+        try {
+            perform(context, preparation.steps(), stop);
+            preparation.finish(Clock::now());
+            return;
+        } catch (const BrokerError& refusal) {
+            if (!preparation.adapt(refusal.reply_code(), refusal.what(), Clock::now())) {
+                throw;
+            }
+        }
+    }
+}
+
+/// Declaring what exists changes nothing, and is the only way to compare it.
+TopologyFinding compare(Context& context, const Declaration& wanted, const std::stop_token& stop) {
+    using enum TopologyFinding::Kind;
+    TopologyFinding finding{.kind = wanted.kind == Declaration::Kind::queue ? queue : exchange, .name = wanted.name};
+    Declaration lookup = wanted;
+    lookup.passive = true;
+    try {
+        perform(context, {lookup, wanted}, stop);
+    } catch (const BrokerError& refusal) {
+        if (refusal.retryable() || refusal.reply_code() < 403 || refusal.reply_code() > 406) {
+            throw;
+        }
+        if (refusal.reply_code() == 403) {
+            finding.checked = false;
+            finding.detail = refusal.what();
+        } else if (refusal.reply_code() != 405 || !wanted.exclusive) { // another's exclusive queue cannot be compared
+            finding.state =
+                refusal.reply_code() == 404 ? TopologyFinding::State::missing : TopologyFinding::State::differs;
+            finding.detail = refusal.what();
+        }
+    }
+    return finding;
+}
+
+} // namespace
+
+void connect(Context& context, const std::stop_token& stop) {
+    perform(context, {}, stop);
+}
+
+void setup(Context& context, const std::stop_token& stop) {
+    perform(context, setup_plan(context.options()), stop);
+}
+
+void setup_delays(Context& context, const std::vector<PlannedDelay>& delays, const std::stop_token& stop) {
+    const SendPlan plan{context.options()};
+    DelayCache cache{plan.delays(), context.options().delay.max_tracked_queues};
+    for (const auto& [delay, routing_key, queue] : delays) {
+        const Envelope envelope =
+            Envelope{}.with(DelayStamp{delay}).with(AmqpStamp{.routing_key = routing_key, .queue = queue});
+        for (const int priority : {0, DelayPlan::high_priority}) {
+            if (const Outgoing message = plan.message(envelope.with(PriorityStamp{priority})); message.delay) {
+                prepare(context,
+                        {plan.delays(), cache, *message.delay, DelayPreparation::WithoutRights::fail, Clock::now()},
+                        stop);
+            }
+        }
+    }
+}
+
+std::vector<TopologyFinding> check_topology(Context& context, const std::stop_token& stop) {
+    std::vector<TopologyFinding> findings;
+    for (const Declaration& step : full_plan(context.options().topology)) {
+        if (step.kind == Declaration::Kind::exchange || step.kind == Declaration::Kind::queue) {
+            findings.push_back(compare(context, step, stop));
+        }
+    }
+    return findings;
+}
+
+std::vector<QueueStats> queue_stats(Context& context, const std::stop_token& stop) {
+    Declarations steps;
+    for (const QueueOptions& queue : required_queues(context, "counting")) {
+        steps.push_back(queue_lookup(queue.name));
+    }
+    std::vector<QueueStats> stats;
+    for (const auto& [messages, consumers] : perform(context, steps, stop)) {
+        stats.push_back({steps[stats.size()].name, messages, consumers});
+    }
+    return stats;
+}
+
+std::size_t purge(Context& context, const std::stop_token& stop) {
+    Declarations steps;
+    for (const QueueOptions& queue : required_queues(context, "purging")) {
+        if (is_stream(queue)) { // the broker would close the connection
+            throw InvalidArgument{"queue " + in_quotes(queue.name) +
+                                  " is a stream, which cannot be purged; give it an x-max-age"};
+        }
+        steps.push_back({.kind = Declaration::Kind::purge, .name = queue.name});
+    }
+    std::size_t purged = 0;
+    for (const Declared::Counts& counts : perform(context, steps, stop)) {
+        purged += counts.messages;
+    }
+    return purged;
+}
+
+} // namespace consoomer::detail::admin
+
+void consoomer::Transport::setup_delays(const std::vector<PlannedDelay>& delays, const std::stop_token& stop) {
+    detail::admin::setup_delays(*state().context, delays, stop);
+}

@@ -1,0 +1,142 @@
+#include "support/catch.hpp"
+#include "support/wait.hpp"
+
+#include "amqp/io/event_loop.hpp"
+#include "amqp/io/loop_condition.hpp"
+
+#include <atomic>
+#include <future>
+
+using namespace consoomer;
+using namespace consoomer::detail;
+using consoomer::testing::patience;
+using consoomer::testing::wait_until;
+
+namespace {
+
+class Waiter {
+public:
+    explicit Waiter(EventLoop& loop) : loop_{&loop}, changed_{loop} {}
+
+    /// Waits for one task of the loop, and says whether it ran on this thread.
+    bool runs_own_task() {
+        return wait_while_polling([this] { finish(); }, never, {});
+    }
+
+    /// Posts a task and waits. If this thread runs the task, `meanwhile` is called and the result is true; if another
+    /// does, the wait ends at once.
+    bool wait_while_polling(const Task& meanwhile, Clock::time_point deadline, const std::stop_token& stop) {
+        bool polled = false;
+        done_ = false;
+        loop_->post([&, waiter = std::this_thread::get_id()] {
+            if (waiter == std::this_thread::get_id()) {
+                polled = true;
+                meanwhile();
+            } else {
+                finish();
+            }
+        });
+        std::unique_lock lock{mutex_};
+        changed_.wait(lock, deadline, stop, [this] { return done_; });
+        changed_.wait(lock, never, {}, [&] { return done_ || polled; }); // the task refers to this frame
+        return polled;
+    }
+
+    void finish() {
+        const std::lock_guard lock{mutex_};
+        done_ = true;
+        changed_.notify_all();
+    }
+
+private:
+    EventLoop* loop_;
+    std::mutex mutex_;
+    LoopCondition changed_;
+    bool done_ = false;
+};
+
+/// Tries with no pause, since only a caller that comes back soon gets the turn.
+bool soon(const std::function<bool()>& attempt) {
+    const Clock::time_point deadline = Clock::now() + patience;
+    while (Clock::now() < deadline) {
+        if (attempt()) {
+            return true;
+        }
+    }
+    return false;
+}
+
+} // namespace
+
+TEST_CASE("a caller that keeps waiting polls the loop, and the I/O thread takes over when it stays away") {
+    std::atomic<int> ran{0};
+    EventLoop loop;
+    Timer timer{loop};
+    Waiter waiter{loop};
+    REQUIRE(soon([&] { return waiter.runs_own_task(); }));
+
+    loop.post([&] { ++ran; });
+    loop.run([&] { timer.set(Clock::now(), [&] { ++ran; }); });
+    CHECK(wait_until([&] { return ran == 2; }));
+    loop.stop();
+}
+
+TEST_CASE("a polling caller's wait ends like any other") {
+    EventLoop loop;
+    Waiter waiter{loop};
+    std::future<void> other_thread;
+    const auto elsewhere = [&](const Task& task) {
+        return [&other_thread, task] { other_thread = std::async(std::launch::async, task); };
+    };
+
+    SECTION("on a change by another thread") {
+        CHECK(soon([&] { return waiter.wait_while_polling(elsewhere([&] { waiter.finish(); }), never, {}); }));
+    }
+    SECTION("on its stop token") {
+        std::stop_source stop;
+        const Task request_stop = elsewhere([&] { stop.request_stop(); });
+        CHECK(soon([&] { return waiter.wait_while_polling(request_stop, never, stop.get_token()); }));
+        other_thread.get();
+    }
+    SECTION("at its deadline, and not before") {
+        Clock::time_point deadline;
+        CHECK(soon([&] {
+            deadline = Clock::now() + std::chrono::milliseconds{20};
+            return waiter.wait_while_polling([] {}, deadline, {});
+        }));
+        CHECK(Clock::now() >= deadline);
+    }
+}
+
+TEST_CASE("no caller polls while the loop is reserved for the I/O thread") {
+    EventLoop loop;
+    Waiter waiter{loop};
+    REQUIRE(soon([&] { return waiter.runs_own_task(); }));
+
+    loop.reserve_for_io_thread();
+    int polled = 0;
+    for (int i = 0; i < 500; ++i) {
+        polled += waiter.runs_own_task() ? 1 : 0;
+    }
+    CHECK(polled == 0);
+
+    loop.unreserve();
+    CHECK(soon([&] { return waiter.runs_own_task(); }));
+}
+
+TEST_CASE("a caller that comes while another polls is served, during that turn and after it") {
+    EventLoop loop;
+    Waiter first{loop};
+    Waiter second{loop};
+    std::future<void> other_thread;
+    const auto work = [&] {
+        static_cast<void>(second.runs_own_task());
+        first.finish();
+        for (int i = 0; i < 100; ++i) {
+            static_cast<void>(second.runs_own_task());
+        }
+    };
+    const Task start_second = [&] { other_thread = std::async(std::launch::async, work); };
+    REQUIRE(soon([&] { return first.wait_while_polling(start_second, never, {}); }));
+    CHECK(other_thread.wait_for(patience) == std::future_status::ready);
+}
