@@ -10,7 +10,7 @@ namespace consoomer {
 namespace detail {
 class Sender;
 struct Publish;
-struct Call;
+struct PendingRequest;
 } // namespace detail
 
 /// The outcome of one `send_async()`. Move-only, for one thread at a time; it may outlive the transport.
@@ -56,11 +56,11 @@ public:
 
 private:
     friend class detail::Sender;
-    PendingReply(std::shared_ptr<detail::Sender> sender, std::shared_ptr<detail::Call> call) noexcept;
+    PendingReply(std::shared_ptr<detail::Sender> sender, std::shared_ptr<detail::PendingRequest> call) noexcept;
     void release() noexcept;
 
     std::shared_ptr<detail::Sender> sender_;
-    std::shared_ptr<detail::Call> call_;
+    std::shared_ptr<detail::PendingRequest> call_;
 };
 
 } // namespace consoomer

@@ -17,16 +17,16 @@ std::shared_ptr<detail::TransportState> make_state(Options options) {
 }
 
 void close_state(detail::TransportState& state, const std::stop_token& stop) {
-    detail::Context& context = *state.context;
-    if (!context.begin_closing()) {
+    detail::TransportCore& core = *state.core;
+    if (!core.begin_closing()) {
         if (state.closed.wait(Clock::now(), {})) {
             return;
         }
         if (!state.closed.wait(detail::never, stop)) { // the first call has the deadline
-            detail::Failure::cancelled().raise();
+            detail::ErrorValue::cancelled().raise();
         }
     } else {
-        const Clock::time_point deadline = detail::deadline_or_never(context.options().connection.rpc_timeout);
+        const Clock::time_point deadline = detail::deadline_or_never(core.options().connection.rpc_timeout);
         {
             // Opened before the callbacks are awaited, since one of them may be the second caller.
             const std::unique_ptr<detail::Latch, void (*)(detail::Latch*)> opener{
@@ -34,9 +34,9 @@ void close_state(detail::TransportState& state, const std::stop_token& stop) {
             const auto acks_arrived = state.receiver->close();
             state.failure_at_close = state.sender->close(deadline, stop);
             acks_arrived->wait(deadline, stop);
-            context.disconnect(deadline, stop);
+            core.disconnect(deadline, stop);
         }
-        context.finish_closing(deadline, stop);
+        core.finish_closing(deadline, stop);
     }
     if (state.failure_at_close) {
         state.failure_at_close->raise();
@@ -47,7 +47,7 @@ void dispose(std::shared_ptr<detail::TransportState> state) noexcept {
     if (!state) {
         return;
     }
-    if (state->context->is_in_forked_child()) {
+    if (state->core->is_in_forked_child()) {
         // Kept for ever, where a leak checker still finds it: there is no thread to join here.
         // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): a destructor has nobody to tell
         static auto* const left_by_the_parent = new std::vector<std::shared_ptr<detail::TransportState>>;
@@ -57,8 +57,8 @@ void dispose(std::shared_ptr<detail::TransportState> state) noexcept {
     try {
         close_state(*state, {});
     } catch (const std::exception&) {
-        state->context->log().current_exception("while the transport was being destroyed");
-        state->context->log().flush();
+        state->core->log().current_exception("while the transport was being destroyed");
+        state->core->log().flush();
     }
 }
 
@@ -91,7 +91,7 @@ detail::TransportState& Transport::state() const {
     if (!state_) {
         throw InvalidArgument{"this transport has been moved from; use the one that it was moved to"};
     }
-    state_->context->require_own_process();
+    state_->core->require_own_process();
     return *state_;
 }
 
@@ -114,8 +114,8 @@ void Transport::flush_all(const std::stop_token& stop) {
 
 std::vector<Envelope> Transport::get(Duration timeout, const std::stop_token& stop) {
     std::vector<Envelope> batch;
-    detail::Inbox::Visit visit{.timeout = timeout};
-    state().receiver->take(batch, options().consume.batch_size, visit, false, stop);
+    detail::DeliveryBuffer::TakeCall call{.timeout = timeout};
+    state().receiver->take(batch, options().consume.batch_size, call, false, stop);
     return batch;
 }
 
@@ -165,19 +165,19 @@ void Transport::reply(const Envelope& request, Envelope response, const std::sto
 }
 
 void Transport::connect(const std::stop_token& stop) {
-    detail::admin::connect(*state().context, stop);
+    detail::admin::connect(*state().core, stop);
 }
 
 void Transport::setup(const std::stop_token& stop) {
-    detail::admin::setup(*state().context, stop);
+    detail::admin::setup(*state().core, stop);
 }
 
 std::vector<TopologyFinding> Transport::check_topology(const std::stop_token& stop) {
-    return detail::admin::check_topology(*state().context, stop);
+    return detail::admin::check_topology(*state().core, stop);
 }
 
 std::vector<QueueStats> Transport::queue_stats(const std::stop_token& stop) {
-    return detail::admin::queue_stats(*state().context, stop);
+    return detail::admin::queue_stats(*state().core, stop);
 }
 
 std::size_t Transport::message_count(const std::stop_token& stop) {
@@ -189,23 +189,23 @@ std::size_t Transport::message_count(const std::stop_token& stop) {
 }
 
 std::size_t Transport::purge(const std::stop_token& stop) {
-    return detail::admin::purge(*state().context, stop);
+    return detail::admin::purge(*state().core, stop);
 }
 
 Metrics Transport::metrics() const {
     Metrics metrics;
-    state().context->add_to(metrics);
-    state_->sender->outbox().add_to(metrics);
-    state_->receiver->inbox().add_to(metrics);
+    state().core->add_to(metrics);
+    state_->sender->sends().add_to(metrics);
+    state_->receiver->buffer().add_to(metrics);
     return metrics;
 }
 
 Health Transport::health() const {
-    return state().context->health();
+    return state().core->health();
 }
 
 const Options& Transport::options() const {
-    return state().context->options();
+    return state().core->options();
 }
 
 void Transport::close(const std::stop_token& stop) {
@@ -222,7 +222,7 @@ void detail::TransportAccess::keep_unreadable(Transport& transport) {
 }
 
 void detail::TransportAccess::watch(Transport& transport, std::function<void()> ring) {
-    transport.state().receiver->inbox().watch(std::move(ring));
+    transport.state().receiver->buffer().watch(std::move(ring));
 }
 
 } // namespace consoomer

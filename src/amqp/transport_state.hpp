@@ -13,10 +13,10 @@ namespace consoomer::detail {
 
 struct TransportState {
     explicit TransportState(Options validated)
-        : context{std::make_shared<Context>(std::move(validated))}, sender{std::make_shared<Sender>(context)},
-          receiver{std::make_shared<Receiver>(context)} {}
+        : core{std::make_shared<TransportCore>(std::move(validated))}, sender{std::make_shared<Sender>(core)},
+          receiver{std::make_shared<Receiver>(core)} {}
 
-    std::shared_ptr<Context> context;
+    std::shared_ptr<TransportCore> core;
     std::shared_ptr<Sender> sender;
     std::shared_ptr<Receiver> receiver;
     /// Running `consume()` calls. The last to end stops the consumers under the lock, so that no new one is hit by
@@ -25,7 +25,7 @@ struct TransportState {
     std::mutex consume_loops_mutex;
     Latch closed;
     /// Set before `closed` opens.
-    std::optional<Failure> failure_at_close;
+    std::optional<ErrorValue> failure_at_close;
 };
 
 /// `Transport::consume`.

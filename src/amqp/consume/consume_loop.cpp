@@ -24,14 +24,14 @@ public:
     ConsumeLoop& operator=(const ConsumeLoop&) = delete;
 
     ~ConsumeLoop() {
-        if (state_->context->is_in_forked_child()) {
+        if (state_->core->is_in_forked_child()) {
             return;
         }
         std::unique_lock lock{state_->consume_loops_mutex};
         if (--state_->consume_loops == 0) {
             const std::shared_ptr<Latch> stopped = state_->receiver->stop_consuming();
             lock.unlock();
-            const Clock::time_point rpc_deadline = deadline_or_never(state_->context->options().connection.rpc_timeout);
+            const Clock::time_point rpc_deadline = deadline_or_never(state_->core->options().connection.rpc_timeout);
             stopped->wait(std::min(rpc_deadline, deadline_after(parting_grace)), {});
         }
     }
@@ -48,9 +48,9 @@ public:
 private:
     /// False when the loop is to end.
     bool take_one() {
-        state_->context->require_own_process();
+        state_->core->require_own_process();
         try {
-            const bool go_on = state_->receiver->take(taken_, 1, visit_, true, stop_);
+            const bool go_on = state_->receiver->take(taken_, 1, call_, true, stop_);
             last_outage_.clear();
             return go_on;
         } catch (const Closed&) {
@@ -59,20 +59,20 @@ private:
             if (!error.retryable()) {
                 throw;
             }
-            state_->context->count_retry();
+            state_->core->count_retry();
             if (last_outage_ != error.what()) {
                 last_outage_ = error.what();
-                state_->context->log().warn("cannot consume, and will keep trying: " + last_outage_);
+                state_->core->log().warn("cannot consume, and will keep trying: " + last_outage_);
             }
             return true;
         }
     }
 
     void handle(const Envelope& envelope) {
-        const std::uint64_t first_send = state_->sender->outbox().next_id();
+        const std::uint64_t first_send = state_->sender->sends().next_id();
         try {
             const std::optional<Error> refusal = ask_handler(envelope);
-            state_->context->require_own_process(); // a handler that forks returns twice
+            state_->core->require_own_process(); // a handler that forks returns twice
             await_sends(first_send);
             if (refusal) {
                 reject_because(*state_, envelope, *refusal);
@@ -106,38 +106,38 @@ private:
 
     void call_handler(const Envelope& envelope) {
         const struct Stopwatch {
-            Inbox* inbox;
+            DeliveryBuffer* buffer;
             Clock::time_point start;
-            ~Stopwatch() { inbox->record_handler_time(Clock::now() - start); }
-        } stopwatch{&state_->receiver->inbox(), Clock::now()};
-        traced_handle(state_->context->options().tracer, envelope.stamp<ReceivedStamp>()->queue, envelope,
+            ~Stopwatch() { buffer->record_handler_time(Clock::now() - start); }
+        } stopwatch{&state_->receiver->buffer(), Clock::now()};
+        traced_handle(state_->core->options().tracer, envelope.stamp<ReceivedStamp>()->queue, envelope,
                       [&] { (*handler_)(envelope); });
     }
 
     /// Throws unless all that the handler sent is confirmed, or has failed in a way that the handler saw.
     void await_sends(std::uint64_t first_send) {
-        Outbox& outbox = state_->sender->outbox();
-        if (outbox.next_id() == first_send) {
+        SendQueue& sends = state_->sender->sends();
+        if (sends.next_id() == first_send) {
             return;
         }
-        if (!outbox.await_own(first_send, never, stop_) &&
-            !outbox.await_own(first_send, deadline_after(parting_grace), {})) {
+        if (!sends.await_own(first_send, never, stop_) &&
+            !sends.await_own(first_send, deadline_after(parting_grace), {})) {
             throw Cancelled{"stopped before what the handler sent was confirmed"};
         }
-        if (const auto failure = outbox.take_own_failures(first_send)) {
+        if (const auto failure = sends.take_own_failures(first_send)) {
             throw Error{"what the handler sent has failed: " + failure->message};
         }
     }
 
     void keep(const Envelope& envelope, const std::string& reason) {
-        state_->context->require_own_process();
+        state_->core->require_own_process();
         state_->receiver->hold(*amqp_delivery_of(envelope), "was not handled (" + reason + ")", true);
     }
 
     TransportState* state_;
     const std::function<void(const Envelope&)>* handler_;
     std::stop_token stop_;
-    Inbox::Visit visit_{.timeout = Duration::max()};
+    DeliveryBuffer::TakeCall call_{.timeout = Duration::max()};
     std::vector<Envelope> taken_;
     std::string last_outage_;
 };
@@ -152,9 +152,8 @@ void run_consume_loop(TransportState& state, const std::function<void(const Enve
 bool reject_because(TransportState& state, const Envelope& envelope, const Error& reason) {
     const bool rejected = state.receiver->settle(envelope, Verdict::reject);
     if (rejected) {
-        state.context->log().warn("rejected message " + in_quotes(envelope.properties().message_id.value_or("")) +
-                                  " of queue " + in_quotes(envelope.stamp<ReceivedStamp>()->queue) + ": " +
-                                  reason.what());
+        state.core->log().warn("rejected message " + in_quotes(envelope.properties().message_id.value_or("")) +
+                               " of queue " + in_quotes(envelope.stamp<ReceivedStamp>()->queue) + ": " + reason.what());
     }
     return rejected;
 }

@@ -33,61 +33,63 @@ AmqpDelivery* amqp_delivery_of(const Envelope& envelope) noexcept {
     return delivery != nullptr && typeid(*delivery) == typeid(AmqpDelivery) ? &delivery_of(envelope) : nullptr;
 }
 
-Inbox::Inbox(Context& context, const std::vector<QueueOptions>& queues)
-    : context_{&context}, changed_{context.loop()}, buffers_{queues.size()}, ledger_{queues.size()},
-      cursors_(queues.size(), StreamCursor{context.options().consume.stream_offset.value_or(StreamPosition::next)}) {
+DeliveryBuffer::DeliveryBuffer(TransportCore& core, const std::vector<QueueOptions>& queues)
+    : core_{&core}, changed_{core.loop()}, ready_{queues.size()}, ledger_{queues.size()},
+      cursors_(queues.size(), StreamCursor{core.options().consume.stream_offset.value_or(StreamPosition::next)}) {
     for (std::size_t i = 0; i < queues.size(); ++i) {
-        prefetch_.push_back(prefetch_share(context.options().consume.max_unacked_messages, queues.size(), i));
+        prefetch_.push_back(prefetch_share(core.options().consume.max_unacked_messages, queues.size(), i));
         const Field* single = queues[i].arguments.find("x-single-active-consumer");
         keeps_order_.push_back(single != nullptr && *single == Field{true} && !is_stream(queues[i]));
     }
 }
 
-bool Inbox::is_interrupted(const Visit& visit) const {
-    return closed_ || visit.stops_before != stops_;
+bool DeliveryBuffer::is_interrupted(const TakeCall& call) const {
+    return closed_ || call.stops_before != stops_;
 }
 
-Inbox::Taken Inbox::take(std::vector<Envelope>& batch, std::size_t most, Visit& visit, const std::stop_token& stop) {
+DeliveryBuffer::Taken DeliveryBuffer::take(std::vector<Envelope>& batch, std::size_t most, TakeCall& call,
+                                           const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
-    if (!visit.stops_before) {
+    if (!call.stops_before) {
         if (closed_) {
-            Failure::closed().raise();
+            ErrorValue::closed().raise();
         }
-        visit.stops_before = stops_;
+        call.stops_before = stops_;
     }
-    const auto wait_is_over = [&] { return !consuming_ || !buffers_.empty() || is_interrupted(visit); };
+    const auto wait_is_over = [&] { return !consuming_ || !ready_.empty() || is_interrupted(call); };
     if (!wait_is_over()) {
-        if (!visit.deadline) {
-            visit.begin_to_wait();
+        if (!call.deadline) {
+            call.begin_to_wait();
         }
-        changed_.wait(lock, *visit.deadline, stop, wait_is_over);
+        changed_.wait(lock, *call.deadline, stop, wait_is_over);
     }
-    if (is_interrupted(visit) || stop.stop_requested()) {
+    if (is_interrupted(call) || stop.stop_requested()) {
         return Taken::interrupted;
     }
     if (!consuming_) { // even if other queues have messages, so that a lost one is never passed over in silence
         return Taken::not_consuming;
     }
-    if (buffers_.empty()) {
+    if (ready_.empty()) {
         return Taken::none_in_time;
     }
-    for (; most > 0 && !buffers_.empty(); --most) {
+    for (; most > 0 && !ready_.empty(); --most) {
         Envelope& place = batch.emplace_back();
         place = hand_out();
     }
     return Taken::some;
 }
 
-Envelope Inbox::hand_out() {
+Envelope DeliveryBuffer::hand_out() {
     ++received_;
     ++handed_out_;
-    return buffers_.pop();
+    return ready_.pop();
 }
 
-bool Inbox::await_consuming(const std::function<void()>& wake, const Visit& visit, const std::stop_token& stop) {
+bool DeliveryBuffer::await_consuming(const std::function<void()>& wake, const TakeCall& call,
+                                     const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
-    if (is_interrupted(visit) || consuming_) {
-        return !is_interrupted(visit);
+    if (is_interrupted(call) || consuming_) {
+        return !is_interrupted(call);
     }
     const std::uint64_t attempts_before = attempts_;
     handover_wanted_ = false;
@@ -97,8 +99,8 @@ bool Inbox::await_consuming(const std::function<void()>& wake, const Visit& visi
         lock.lock();
     }
     // Each step of the attempt has its own deadline.
-    if (!changed_.wait(lock, never, stop, [&] { return attempts_ != attempts_before || is_interrupted(visit); }) ||
-        is_interrupted(visit)) {
+    if (!changed_.wait(lock, never, stop, [&] { return attempts_ != attempts_before || is_interrupted(call); }) ||
+        is_interrupted(call)) {
         return false;
     }
     if (failure_) {
@@ -107,38 +109,38 @@ bool Inbox::await_consuming(const std::function<void()>& wake, const Visit& visi
     return true;
 }
 
-std::optional<Envelope> Inbox::poll(bool& wake, std::optional<Failure>& failure) {
+std::optional<Envelope> DeliveryBuffer::poll(bool& wake, std::optional<ErrorValue>& failure) {
     const std::lock_guard lock{mutex_};
     if (closed_) {
-        failure = Failure::closed();
+        failure = ErrorValue::closed();
     } else if (!consuming_) {
         wake = !std::exchange(start_wanted_, true);
         handover_wanted_ = false;
         if (!std::exchange(failure_polled_, true)) {
             failure = failure_;
         }
-    } else if (!buffers_.empty()) {
+    } else if (!ready_.empty()) {
         return hand_out();
     }
     return std::nullopt;
 }
 
-void Inbox::watch(std::function<void()> ring) {
+void DeliveryBuffer::watch(std::function<void()> ring) {
     const std::lock_guard lock{mutex_};
     // A watcher waits where the loop cannot see it.
     if (ring && !ring_) {
-        context_->loop().reserve_for_io_thread();
+        core_->loop().reserve_for_io_thread();
     } else if (!ring && ring_) {
-        context_->loop().unreserve();
+        core_->loop().unreserve();
     }
     ring_ = std::move(ring);
 }
 
-bool Inbox::is_open(const AmqpDelivery& delivery) const {
+bool DeliveryBuffer::is_open(const AmqpDelivery& delivery) const {
     return !delivery.settled && !closed_ && delivery.stamp.generation == generation_;
 }
 
-std::optional<Inbox::Flush> Inbox::settle(const Envelope& envelope, Verdict verdict) {
+std::optional<DeliveryBuffer::Flush> DeliveryBuffer::settle(const Envelope& envelope, Verdict verdict) {
     AmqpDelivery& delivery = delivery_of(envelope);
     const std::lock_guard lock{mutex_};
     if (!is_open(delivery)) {
@@ -150,7 +152,7 @@ std::optional<Inbox::Flush> Inbox::settle(const Envelope& envelope, Verdict verd
     return owes_handover() ? Flush::now : flush_for(delivery.queue);
 }
 
-void Inbox::keep_as_spare(const Envelope& envelope) {
+void DeliveryBuffer::keep_as_spare(const Envelope& envelope) {
     // A changed copy has other content, of any size.
     const auto& content = EnvelopeAccess::content(envelope);
     if (content && content.get() == delivery_of(envelope).reusable &&
@@ -160,7 +162,7 @@ void Inbox::keep_as_spare(const Envelope& envelope) {
     }
 }
 
-void Inbox::apply(AmqpDelivery& delivery, Verdict verdict) {
+void DeliveryBuffer::apply(AmqpDelivery& delivery, Verdict verdict) {
     delivery.settled = true;
     ++settled_.at(static_cast<std::size_t>(verdict));
     if (!delivery.stamp.stream_offset) {
@@ -169,22 +171,22 @@ void Inbox::apply(AmqpDelivery& delivery, Verdict verdict) {
         cursors_[delivery.queue].settled(delivery.stamp.delivery_tag);
         ledger_.decide(delivery.stamp.delivery_tag, Verdict::ack);
     } else {
-        buffers_.push_front(delivery.queue, unopened_copy(delivery));
+        ready_.push_front(delivery.queue, unopened_copy(delivery));
         announce();
     }
 }
 
 /// Waiting lets one ack cover many messages, which is most of the broker's cost. It must not leave the broker idle.
-Inbox::Flush Inbox::flush_for(std::size_t queue) {
+DeliveryBuffer::Flush DeliveryBuffer::flush_for(std::size_t queue) {
     const bool half_used = 2 * ledger_.decided(queue) >= prefetch_[queue];
-    const bool starving = ledger_.at_broker(queue) >= prefetch_[queue] && buffers_.empty(queue);
+    const bool starving = ledger_.at_broker(queue) >= prefetch_[queue] && ready_.empty(queue);
     if (half_used || starving) {
         return std::exchange(flush_asked_, true) ? Flush::nothing : Flush::now;
     }
     return flush_asked_ || std::exchange(flush_timer_set_, true) ? Flush::nothing : Flush::soon;
 }
 
-std::optional<Clock::time_point> Inbox::hold(AmqpDelivery& delivery) {
+std::optional<Clock::time_point> DeliveryBuffer::hold(AmqpDelivery& delivery) {
     const std::lock_guard lock{mutex_};
     if (!is_open(delivery)) {
         return std::nullopt;
@@ -196,7 +198,7 @@ std::optional<Clock::time_point> Inbox::hold(AmqpDelivery& delivery) {
     return held_.emplace_back(Held{pause_.due(Clock::now()), std::move(copy)}).due;
 }
 
-Clock::time_point Inbox::release_held(Clock::time_point now) {
+Clock::time_point DeliveryBuffer::release_held(Clock::time_point now) {
     const std::lock_guard lock{mutex_};
     for (; !held_.empty() && held_.front().due <= now; held_.pop_front()) {
         apply(delivery_of(held_.front().envelope), Verdict::requeue);
@@ -204,12 +206,12 @@ Clock::time_point Inbox::release_held(Clock::time_point now) {
     return held_.empty() ? never : held_.front().due;
 }
 
-void Inbox::record_handler_time(Clock::duration elapsed) {
+void DeliveryBuffer::record_handler_time(Clock::duration elapsed) {
     const std::lock_guard lock{mutex_};
     handler_time_.record(elapsed);
 }
 
-void Inbox::add_to(Metrics& metrics) const {
+void DeliveryBuffer::add_to(Metrics& metrics) const {
     const std::lock_guard lock{mutex_};
     metrics.received = received_;
     metrics.acked = settled_[static_cast<std::size_t>(Verdict::ack)];
@@ -220,24 +222,24 @@ void Inbox::add_to(Metrics& metrics) const {
     metrics.handler_time = handler_time_;
 }
 
-Failure Inbox::last_loss() const {
+ErrorValue DeliveryBuffer::last_loss() const {
     const std::lock_guard lock{mutex_};
     return last_loss_;
 }
 
-bool Inbox::start_is_wanted() const {
+bool DeliveryBuffer::start_is_wanted() const {
     const std::lock_guard lock{mutex_};
     return start_wanted_ && !closed_;
 }
 
-void Inbox::announce() {
+void DeliveryBuffer::announce() {
     changed_.notify_all();
     if (ring_) {
         ring_();
     }
 }
 
-void Inbox::end_attempt(std::optional<Failure> failure) {
+void DeliveryBuffer::end_attempt(std::optional<ErrorValue> failure) {
     const std::lock_guard lock{mutex_};
     consuming_ = !failure;
     start_wanted_ = false;
@@ -247,18 +249,18 @@ void Inbox::end_attempt(std::optional<Failure> failure) {
     announce();
 }
 
-void Inbox::lose_consumer(const Failure& cause) {
+void DeliveryBuffer::lose_consumer(const ErrorValue& cause) {
     const std::lock_guard lock{mutex_};
     consuming_ = false;
     last_loss_ = cause;
     announce();
 }
 
-std::uint64_t Inbox::lose_channel(const Failure& cause) {
+std::uint64_t DeliveryBuffer::lose_channel(const ErrorValue& cause) {
     const std::lock_guard lock{mutex_};
     consuming_ = false;
     last_loss_ = cause;
-    buffers_.clear();
+    ready_.clear();
     held_.clear();
     ledger_.clear();
     handed_out_ = 0;
@@ -270,7 +272,7 @@ std::uint64_t Inbox::lose_channel(const Failure& cause) {
     return ++generation_;
 }
 
-void Inbox::give_back(const Envelope& envelope) {
+void DeliveryBuffer::give_back(const Envelope& envelope) {
     const AmqpDelivery& delivery = delivery_of(envelope);
     if (delivery.stamp.stream_offset) {
         cursors_[delivery.queue].given_back(delivery.stamp.delivery_tag);
@@ -278,17 +280,17 @@ void Inbox::give_back(const Envelope& envelope) {
     ledger_.decide(delivery.stamp.delivery_tag, delivery.stamp.stream_offset ? Verdict::ack : Verdict::requeue);
 }
 
-void Inbox::stop_consuming() {
+void DeliveryBuffer::stop_consuming() {
     const std::lock_guard lock{mutex_};
     consuming_ = false;
     start_wanted_ = false;
     failure_.reset();
     ++stops_;
     handover_wanted_ = std::find(keeps_order_.begin(), keeps_order_.end(), true) != keeps_order_.end();
-    for (auto buffered = std::exchange(buffers_, QueueRotation<Envelope>{prefetch_.size()}); !buffered.empty();) {
+    for (auto buffered = std::exchange(ready_, QueueRotation<Envelope>{prefetch_.size()}); !buffered.empty();) {
         Envelope envelope = buffered.pop();
         if (const std::size_t queue = delivery_of(envelope).queue; keeps_order_[queue]) {
-            buffers_.push(queue, std::move(envelope));
+            ready_.push(queue, std::move(envelope));
         } else {
             give_back(envelope);
         }
@@ -304,19 +306,19 @@ void Inbox::stop_consuming() {
     changed_.notify_all();
 }
 
-bool Inbox::is_ready_to_hand_over() const {
+bool DeliveryBuffer::is_ready_to_hand_over() const {
     const std::lock_guard lock{mutex_};
     return owes_handover();
 }
 
-void Inbox::close() {
+void DeliveryBuffer::close() {
     const std::lock_guard lock{mutex_};
     closed_ = true;
     spares_ = {};
     announce();
 }
 
-bool Inbox::deliver(std::vector<Arrival>& arrivals, SpareMessages& spares) {
+bool DeliveryBuffer::deliver(std::vector<Arrival>& arrivals, SpareMessages& spares) {
     bool refused_some = false;
     std::size_t kept = 0;
     {
@@ -330,7 +332,7 @@ bool Inbox::deliver(std::vector<Arrival>& arrivals, SpareMessages& spares) {
             }
             poisoned_ += verdict == Verdict::reject || (!verdict && delivery.unreadable) ? 1U : 0U;
             if (!verdict) {
-                buffers_.push(delivery.queue, std::move(envelope));
+                ready_.push(delivery.queue, std::move(envelope));
                 ++kept;
                 continue;
             }
@@ -353,24 +355,24 @@ bool Inbox::deliver(std::vector<Arrival>& arrivals, SpareMessages& spares) {
     return refused_some;
 }
 
-void Inbox::take_settlements(std::vector<Settlement>& frames, bool timer_fired) {
+void DeliveryBuffer::take_settlements(std::vector<Settlement>& frames, bool timer_fired) {
     const std::lock_guard lock{mutex_};
     ledger_.take(frames);
     flush_asked_ = false;
     flush_timer_set_ = flush_timer_set_ && !timer_fired;
 }
 
-StreamCursor Inbox::stream_cursor(std::size_t queue) const {
+StreamCursor DeliveryBuffer::stream_cursor(std::size_t queue) const {
     const std::lock_guard lock{mutex_};
     return cursors_[queue];
 }
 
-void Inbox::restart_stream(std::size_t queue) {
+void DeliveryBuffer::restart_stream(std::size_t queue) {
     const std::lock_guard lock{mutex_};
     cursors_[queue].restart();
 }
 
-void Inbox::stream_subscribed(std::size_t queue) {
+void DeliveryBuffer::stream_subscribed(std::size_t queue) {
     const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now().time_since_epoch());
     const std::lock_guard lock{mutex_};
     cursors_[queue].subscribed(Timestamp{static_cast<std::uint64_t>(now.count())});

@@ -29,7 +29,7 @@ struct AmqpDelivery final : Delivery {
     std::size_t queue = 0;
     /// Set when it is handed out.
     std::shared_ptr<Receiver> owner;
-    /// Under the inbox's lock.
+    /// Under the delivery buffer's lock.
     bool settled = false;
     /// A stream cannot take a message back, so we keep what it takes to hand it out again.
     std::shared_ptr<const Content> stream_content;
@@ -41,9 +41,9 @@ struct SpareMessages {
     /// A reusable message's size on the wire, and the most that its body may have room for.
     static constexpr std::size_t largest = std::size_t{8} << 10U;
 
-    Spares<Content> contents;
+    ObjectPool<Content> contents;
     /// They hold their receiver, so they must be cleared when it closes.
-    Spares<AmqpDelivery> deliveries;
+    ObjectPool<AmqpDelivery> deliveries;
 };
 
 /// Null unless an AMQP transport made the envelope.
@@ -51,7 +51,7 @@ AmqpDelivery* amqp_delivery_of(const Envelope& envelope) noexcept;
 
 /// Where consuming threads meet the loop: buffered deliveries, their settlement, and whether the consumers are running.
 /// Thread-safe.
-class Inbox {
+class DeliveryBuffer {
 public:
     /// What the loop has to be asked for after a settlement.
     enum class Flush { nothing, soon, now };
@@ -65,7 +65,7 @@ public:
     enum class Taken { some, none_in_time, interrupted, not_consuming };
 
     /// One call's view of `stop_consuming()`: it is interrupted by those after its start.
-    struct Visit {
+    struct TakeCall {
         std::optional<std::uint64_t> stops_before{};
         Duration timeout{0};
         /// Set when it first has to wait.
@@ -74,17 +74,17 @@ public:
         void begin_to_wait() { deadline = timeout == Duration::max() ? never : deadline_after(timeout); }
     };
 
-    Inbox(Context& context, const std::vector<QueueOptions>& queues);
+    DeliveryBuffer(TransportCore& core, const std::vector<QueueOptions>& queues);
 
-    /// Appends up to `most` envelopes. Throws `Closed` if that was so before the visit began.
-    Taken take(std::vector<Envelope>& batch, std::size_t most, Visit& visit, const std::stop_token& stop);
+    /// Appends up to `most` envelopes. Throws `Closed` if that was so before the call began.
+    Taken take(std::vector<Envelope>& batch, std::size_t most, TakeCall& call, const std::stop_token& stop);
 
     /// Asks for the consumers to be started, calling `wake` off the lock unless they have been asked for already, and
-    /// waits for that attempt. False if the visit is interrupted. Throws the attempt's failure.
-    bool await_consuming(const std::function<void()>& wake, const Visit& visit, const std::stop_token& stop);
+    /// waits for that attempt. False if the call is interrupted. Throws the attempt's failure.
+    bool await_consuming(const std::function<void()>& wake, const TakeCall& call, const std::stop_token& stop);
 
     /// Never waits. Sets `wake` if the consumers are to be started, and `failure` if an attempt has newly failed.
-    std::optional<Envelope> poll(bool& wake, std::optional<Failure>& failure);
+    std::optional<Envelope> poll(bool& wake, std::optional<ErrorValue>& failure);
     void watch(std::function<void()> ring);
 
     /// Nothing if the delivery can no longer be settled.
@@ -96,16 +96,16 @@ public:
     void add_to(Metrics& metrics) const;
     [[nodiscard]] std::size_t prefetch(std::size_t queue) const { return prefetch_[queue]; }
     /// Why consuming last ended.
-    [[nodiscard]] Failure last_loss() const;
+    [[nodiscard]] ErrorValue last_loss() const;
 
     // For the loop.
     [[nodiscard]] bool start_is_wanted() const;
-    void end_attempt(std::optional<Failure> failure);
+    void end_attempt(std::optional<ErrorValue> failure);
     /// A consumer has gone, and its channel has not.
-    void lose_consumer(const Failure& cause);
+    void lose_consumer(const ErrorValue& cause);
     /// Returns the next channel's generation.
-    std::uint64_t lose_channel(const Failure& cause);
-    /// Interrupts the visits, and gives back what has not been handed out, except to queues that keep their order.
+    std::uint64_t lose_channel(const ErrorValue& cause);
+    /// Interrupts the calls, and gives back what has not been handed out, except to queues that keep their order.
     void stop_consuming();
     /// Whether the channel is now to be closed, which passes a queue that keeps its order to its standby consumer:
     /// consuming is stopped, and all that was handed out is settled.
@@ -132,7 +132,7 @@ private:
     };
 
     [[nodiscard]] bool is_open(const AmqpDelivery& delivery) const;
-    [[nodiscard]] bool is_interrupted(const Visit& visit) const;
+    [[nodiscard]] bool is_interrupted(const TakeCall& call) const;
     void apply(AmqpDelivery& delivery, Verdict verdict);
     void give_back(const Envelope& envelope);
     void keep_as_spare(const Envelope& envelope);
@@ -141,14 +141,14 @@ private:
     [[nodiscard]] bool owes_handover() const noexcept { return handover_wanted_ && handed_out_ == 0; }
     [[nodiscard]] Envelope hand_out();
 
-    Context* context_;
+    TransportCore* core_;
     std::vector<std::size_t> prefetch_;
     std::vector<bool> keeps_order_;
     mutable std::mutex mutex_;
     LoopCondition changed_;
     std::function<void()> ring_;
 
-    QueueRotation<Envelope> buffers_;
+    QueueRotation<Envelope> ready_;
     AckLedger ledger_;
     std::vector<StreamCursor> cursors_;
     std::uint64_t generation_ = 1;
@@ -162,9 +162,9 @@ private:
     bool start_wanted_ = false;
     std::uint64_t attempts_ = 0;
     /// Of the last attempt.
-    std::optional<Failure> failure_;
+    std::optional<ErrorValue> failure_;
     bool failure_polled_ = false;
-    Failure last_loss_;
+    ErrorValue last_loss_;
     std::uint64_t stops_ = 0;
     bool closed_ = false;
     /// On this channel, and not settled.

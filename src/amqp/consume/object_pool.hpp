@@ -9,7 +9,7 @@ namespace consoomer::detail {
 /// The memory of settled messages, kept for the next ones: allocating it is a third of what a small message costs.
 /// Not thread-safe.
 template <class Part>
-class Spares {
+class ObjectPool {
 public:
     static constexpr std::size_t most = 1024;
 
@@ -20,7 +20,7 @@ public:
         }
     }
 
-    void take_over(Spares& other) {
+    void take_over(ObjectPool& other) {
         for (std::shared_ptr<Part>& part : other.parts_) {
             offer(std::move(part));
         }

@@ -8,12 +8,11 @@ AmqpDelivery::~AmqpDelivery() {
     }
 }
 
-Receiver::Receiver(const std::shared_ptr<Context>& context)
-    : Receiver{context, queues_of(context->options().topology)} {}
+Receiver::Receiver(const std::shared_ptr<TransportCore>& core) : Receiver{core, queues_of(core->options().topology)} {}
 
-Receiver::Receiver(std::shared_ptr<Context> context, const std::vector<QueueOptions>& queues)
-    : context_{std::move(context)}, has_queues_{!queues.empty()}, inbox_{*context_, queues},
-      subscriber_{*context_, inbox_, queues} {}
+Receiver::Receiver(std::shared_ptr<TransportCore> core, const std::vector<QueueOptions>& queues)
+    : core_{std::move(core)}, has_queues_{!queues.empty()}, buffer_{*core_, queues},
+      subscriber_{*core_, buffer_, queues} {}
 
 template <class Action>
 Task Receiver::on_subscriber(Action action) {
@@ -29,7 +28,7 @@ void Receiver::prepare(bool paced, const std::stop_token& stop) {
         throw InvalidArgument{"receiving needs a queue; set the option queue or queues"};
     }
     try {
-        context_->loop().start();
+        core_->loop().start();
     } catch (const Error&) {
         if (paced) { // without a loop there is no timer to do it
             sleep_unless_stopped(ReconnectPause::shortest, stop);
@@ -39,46 +38,46 @@ void Receiver::prepare(bool paced, const std::stop_token& stop) {
 }
 
 void Receiver::keep_unreadable() {
-    context_->loop().run([this] { subscriber_.keep_unreadable(); });
+    core_->loop().run([this] { subscriber_.keep_unreadable(); });
 }
 
 void Receiver::claim(const Envelope& envelope) {
     amqp_delivery_of(envelope)->owner = shared_from_this();
 }
 
-bool Receiver::take(std::vector<Envelope>& batch, std::size_t most, Inbox::Visit& visit, bool paced,
+bool Receiver::take(std::vector<Envelope>& batch, std::size_t most, DeliveryBuffer::TakeCall& call, bool paced,
                     const std::stop_token& stop) {
     prepare(paced, stop);
     for (bool restarted = false;; restarted = true) {
-        const Inbox::Taken taken = inbox_.take(batch, most, visit, stop);
-        if (taken != Inbox::Taken::not_consuming) {
+        const DeliveryBuffer::Taken taken = buffer_.take(batch, most, call, stop);
+        if (taken != DeliveryBuffer::Taken::not_consuming) {
             for (const Envelope& envelope : batch) {
                 claim(envelope);
             }
-            return taken != Inbox::Taken::interrupted;
+            return taken != DeliveryBuffer::Taken::interrupted;
         }
         // A connection that is lost as often as it is made must not keep the call from ending.
-        if (restarted && !visit.deadline) {
-            visit.begin_to_wait();
-        } else if (restarted && Clock::now() >= *visit.deadline) {
-            inbox_.last_loss().raise();
+        if (restarted && !call.deadline) {
+            call.begin_to_wait();
+        } else if (restarted && Clock::now() >= *call.deadline) {
+            buffer_.last_loss().raise();
         }
-        if (!start_consuming(visit, paced, stop)) {
+        if (!start_consuming(call, paced, stop)) {
             return false;
         }
     }
 }
 
-bool Receiver::start_consuming(const Inbox::Visit& visit, bool paced, const std::stop_token& stop) {
+bool Receiver::start_consuming(const DeliveryBuffer::TakeCall& call, bool paced, const std::stop_token& stop) {
     const auto wake = [&] {
-        context_->loop().post(on_subscriber([paced](Subscriber& subscriber) { subscriber.start(paced); }));
+        core_->loop().post(on_subscriber([paced](Subscriber& subscriber) { subscriber.start(paced); }));
     };
     if (paced) {
-        return inbox_.await_consuming(wake, visit, stop);
+        return buffer_.await_consuming(wake, call, stop);
     }
     bool consuming = false;
     try {
-        context_->with_retries([&] { consuming = inbox_.await_consuming(wake, visit, stop); }, stop);
+        core_->with_retries([&] { consuming = buffer_.await_consuming(wake, call, stop); }, stop);
     } catch (const Cancelled&) {
         return false;
     } catch (const Closed&) {
@@ -90,10 +89,10 @@ bool Receiver::start_consuming(const Inbox::Visit& visit, bool paced, const std:
 std::optional<Envelope> Receiver::poll() {
     prepare(true, {});
     bool wake = false;
-    std::optional<Failure> failure;
-    std::optional<Envelope> envelope = inbox_.poll(wake, failure);
+    std::optional<ErrorValue> failure;
+    std::optional<Envelope> envelope = buffer_.poll(wake, failure);
     if (wake) {
-        context_->loop().post(on_subscriber([](Subscriber& subscriber) { subscriber.start(true); }));
+        core_->loop().post(on_subscriber([](Subscriber& subscriber) { subscriber.start(true); }));
     }
     if (failure) {
         failure->raise();
@@ -109,51 +108,51 @@ bool Receiver::settle(const Envelope& envelope, Verdict verdict) {
     if (delivery == nullptr || delivery->owner.get() != this) {
         throw InvalidArgument{"this transport did not deliver the envelope; settle it on the one that did"};
     }
-    const std::optional<Inbox::Flush> flush = inbox_.settle(envelope, verdict);
-    if (flush == Inbox::Flush::now) {
-        context_->loop().dispatch(on_subscriber([](Subscriber& subscriber) { subscriber.flush(); }));
-    } else if (flush == Inbox::Flush::soon) {
-        context_->loop().dispatch(on_subscriber([](Subscriber& subscriber) { subscriber.flush_soon(); }));
+    const std::optional<DeliveryBuffer::Flush> flush = buffer_.settle(envelope, verdict);
+    if (flush == DeliveryBuffer::Flush::now) {
+        core_->loop().dispatch(on_subscriber([](Subscriber& subscriber) { subscriber.flush(); }));
+    } else if (flush == DeliveryBuffer::Flush::soon) {
+        core_->loop().dispatch(on_subscriber([](Subscriber& subscriber) { subscriber.flush_soon(); }));
     }
     return flush.has_value();
 }
 
 void Receiver::hold(AmqpDelivery& delivery, const std::string& why, bool is_error) {
-    const std::optional<Clock::time_point> due = inbox_.hold(delivery);
+    const std::optional<Clock::time_point> due = buffer_.hold(delivery);
     std::string line = "a message of queue " + in_quotes(delivery.stamp.queue) + " " + why;
     if (due) {
-        context_->loop().post(on_subscriber([due = *due](Subscriber& subscriber) { subscriber.release_held_at(due); }));
+        core_->loop().post(on_subscriber([due = *due](Subscriber& subscriber) { subscriber.release_held_at(due); }));
         line += "; it will be requeued in " +
                 std::to_string(std::chrono::ceil<std::chrono::milliseconds>(*due - Clock::now()).count()) + " ms";
     }
     if (is_error) {
-        context_->log().error(line);
+        core_->log().error(line);
     } else if (due) {
-        context_->log().warn(line);
+        core_->log().warn(line);
     }
 }
 
 void Receiver::dropped(AmqpDelivery& delivery) noexcept {
-    if (context_->is_in_forked_child()) {
+    if (core_->is_in_forked_child()) {
         return;
     }
     try {
         hold(delivery, "was dropped without ack(), reject() or requeue()", false);
     } catch (const std::exception& error) { // out of memory; it comes back when the channel closes
-        context_->log().error(error.what());
+        core_->log().error(error.what());
     }
 }
 
 std::shared_ptr<Latch> Receiver::stop_consuming() {
     auto done = std::make_shared<Latch>();
-    context_->loop().run([&] { subscriber_.stop([done] { done->open(); }); });
+    core_->loop().run([&] { subscriber_.stop([done] { done->open(); }); });
     return done;
 }
 
 std::shared_ptr<Latch> Receiver::close() {
     auto done = std::make_shared<Latch>();
-    context_->loop().run([&] { subscriber_.shut_down([done] { done->open(); }); });
-    context_->loop().run([this] { subscriber_.detach(); });
+    core_->loop().run([&] { subscriber_.shut_down([done] { done->open(); }); });
+    core_->loop().run([this] { subscriber_.detach(); });
     return done;
 }
 

@@ -14,11 +14,11 @@ namespace consoomer::detail {
 /// The consuming half of a transport, as calling threads see it. transport.hpp has the contracts.
 class Receiver : public std::enable_shared_from_this<Receiver> {
 public:
-    explicit Receiver(const std::shared_ptr<Context>& context);
+    explicit Receiver(const std::shared_ptr<TransportCore>& core);
 
-    /// Appends up to `most` envelopes. False if the visit was interrupted. With `paced`, it makes one attempt to start
+    /// Appends up to `most` envelopes. False if the call was interrupted. With `paced`, it makes one attempt to start
     /// consuming, after a pause if the last one failed; without, as many as the retry options say.
-    bool take(std::vector<Envelope>& batch, std::size_t most, Inbox::Visit& visit, bool paced,
+    bool take(std::vector<Envelope>& batch, std::size_t most, DeliveryBuffer::TakeCall& call, bool paced,
               const std::stop_token& stop);
     std::optional<Envelope> poll();
     void keep_unreadable();
@@ -34,20 +34,20 @@ public:
     /// The latch opens when the broker has the last acks.
     std::shared_ptr<Latch> close();
 
-    [[nodiscard]] Inbox& inbox() noexcept { return inbox_; }
+    [[nodiscard]] DeliveryBuffer& buffer() noexcept { return buffer_; }
 
 private:
-    Receiver(std::shared_ptr<Context> context, const std::vector<QueueOptions>& queues);
+    Receiver(std::shared_ptr<TransportCore> core, const std::vector<QueueOptions>& queues);
 
-    bool start_consuming(const Inbox::Visit& visit, bool paced, const std::stop_token& stop);
+    bool start_consuming(const DeliveryBuffer::TakeCall& call, bool paced, const std::stop_token& stop);
     void prepare(bool paced, const std::stop_token& stop);
     void claim(const Envelope& envelope);
     template <class Action>
     Task on_subscriber(Action action);
 
-    std::shared_ptr<Context> context_;
+    std::shared_ptr<TransportCore> core_;
     bool has_queues_;
-    Inbox inbox_;
+    DeliveryBuffer buffer_;
     Subscriber subscriber_;
 };
 

@@ -44,10 +44,10 @@ std::shared_ptr<const Unreadable> unreadable_from(const Inbound& message) {
 
 } // namespace
 
-Subscriber::Subscriber(Context& context, Inbox& inbox, const std::vector<QueueOptions>& queues)
-    : context_{&context}, inbox_{&inbox}, attempt_timer_{context.loop()}, flush_timer_{context.loop()},
-      held_timer_{context.loop()}, anchor_timer_{context.loop()} {
-    const Options& options = context.options();
+Subscriber::Subscriber(TransportCore& core, DeliveryBuffer& buffer, const std::vector<QueueOptions>& queues)
+    : core_{&core}, buffer_{&buffer}, attempt_timer_{core.loop()}, flush_timer_{core.loop()}, held_timer_{core.loop()},
+      anchor_timer_{core.loop()} {
+    const Options& options = core.options();
     for (const QueueOptions& queue : queues) {
         const QueueFlags flags = queue.flags.value_or(QueueFlags{});
         const bool typed = queue.arguments.contains("x-queue-type");
@@ -55,13 +55,13 @@ Subscriber::Subscriber(Context& context, Inbox& inbox, const std::vector<QueueOp
                               .stream = is_stream(queue),
                               .type_unknown = !typed && (flags.passive || !options.topology.auto_setup)});
         owns_exclusive_queue_ = owns_exclusive_queue_ || flags.exclusive;
-        has_ordered_queue_ = has_ordered_queue_ || inbox.keeps_order(consumers_.size() - 1);
+        has_ordered_queue_ = has_ordered_queue_ || buffer.keeps_order(consumers_.size() - 1);
     }
-    context.loop().run([this] { context_->loop().add_listener(*this); });
+    core.loop().run([this] { core_->loop().add_listener(*this); });
 }
 
 void Subscriber::start(bool paced) {
-    if (shut_down_ || ticket_ || attempt_timer_.is_set() || !inbox_->start_is_wanted()) {
+    if (shut_down_ || ticket_ || attempt_timer_.is_set() || !buffer_->start_is_wanted()) {
         return;
     }
     const Clock::time_point earliest = paced ? std::max(after_loss_, after_failure_) : after_loss_;
@@ -74,9 +74,9 @@ void Subscriber::start(bool paced) {
 
 void Subscriber::attempt() {
     ++attempts_;
-    ticket_ = context_->admit();
+    ticket_ = core_->admit();
     if (!ticket_) {
-        end_attempt(Failure::circuit_open());
+        end_attempt(ErrorValue::circuit_open());
         return;
     }
     Declarations steps = needed_declarations();
@@ -84,7 +84,7 @@ void Subscriber::attempt() {
         open_channel();
         return;
     }
-    declarer_.emplace(*context_, Direction::consuming, std::move(steps), [this](Declared result) {
+    declarer_.emplace(*core_, Direction::consuming, std::move(steps), [this](Declared result) {
         declarer_.reset();
         if (result.failure) {
             end_attempt(std::move(result.failure));
@@ -96,7 +96,7 @@ void Subscriber::attempt() {
 }
 
 Declarations Subscriber::needed_declarations() const {
-    if (const TopologyOptions& topology = context_->options().topology; topology.auto_setup && !declared_) {
+    if (const TopologyOptions& topology = core_->options().topology; topology.auto_setup && !declared_) {
         return full_plan(topology);
     }
     // Consuming a queue that is gone would close the channel, and take the other queues' deliveries with it.
@@ -113,7 +113,7 @@ void Subscriber::open_channel() {
     if (channel_open_) {
         consume_next();
     } else if (!channel_) {
-        channel_ = context_->open_channel(Direction::consuming, *this);
+        channel_ = core_->open_channel(Direction::consuming, *this);
     }
 }
 
@@ -134,20 +134,20 @@ void Subscriber::consume_next() {
     const auto index = static_cast<std::size_t>(consumer - consumers_.begin());
     starting_ = consumer->queue;
     consumer->tag = "consoomer." + std::to_string(++tags_) + "." + std::to_string(index);
-    Table arguments = context_->options().consume.consumer_arguments;
+    Table arguments = core_->options().consume.consumer_arguments;
     if (consumer->stream) {
-        const StreamCursor cursor = inbox_->stream_cursor(index);
+        const StreamCursor cursor = buffer_->stream_cursor(index);
         arguments.set("x-stream-offset", cursor.position());
         consumer->anchor = cursor.anchor();
     }
-    amqp_basic_qos_t qos{0, static_cast<std::uint16_t>(inbox_->prefetch(index)), 0};
+    amqp_basic_qos_t qos{0, static_cast<std::uint16_t>(buffer_->prefetch(index)), 0};
     channel_->call(AMQP_BASIC_QOS_METHOD, &qos, [](Method) {});
     Pool pool;
     amqp_basic_consume_t consume{0, as_bytes(consumer->queue), as_bytes(consumer->tag), 0, 0, 0,
                                  0, to_amqp(arguments, pool)};
     const auto once_started = consumer->once_started = std::make_shared<Task>();
     channel_->call(AMQP_BASIC_CONSUME_METHOD, &consume, [this, index, attempt = attempts_, once_started](Method) {
-        inbox_->stream_subscribed(index);
+        buffer_->stream_subscribed(index);
         if (consumers_[index].anchor) {
             watch_anchors();
         }
@@ -164,12 +164,12 @@ void Subscriber::consume_next() {
     });
 }
 
-void Subscriber::end_attempt(std::optional<Failure> failure) {
+void Subscriber::end_attempt(std::optional<ErrorValue> failure) {
     if (failure && failure->reply_code == 405) {
         failure->retryable = is_transient_reply(405, "", owns_exclusive_queue_ && ever_consumed_);
     }
     if (ticket_) {
-        context_->record(*std::exchange(ticket_, std::nullopt), failure);
+        core_->record(*std::exchange(ticket_, std::nullopt), failure);
     }
     declarer_.reset();
     starting_.clear();
@@ -180,7 +180,7 @@ void Subscriber::end_attempt(std::optional<Failure> failure) {
         consuming_since_ = Clock::now();
         ever_consumed_ = true;
     }
-    inbox_->end_attempt(std::move(failure));
+    buffer_->end_attempt(std::move(failure));
 }
 
 void Subscriber::abort_attempt() {
@@ -189,19 +189,19 @@ void Subscriber::abort_attempt() {
     starting_.clear();
     consuming_since_.reset();
     if (ticket_) {
-        context_->record(*std::exchange(ticket_, std::nullopt), CircuitBreaker::Outcome::ignored);
+        core_->record(*std::exchange(ticket_, std::nullopt), CircuitBreaker::Outcome::ignored);
     }
 }
 
 void Subscriber::note_loss(Duration least_pause) {
-    declared_ = declared_ && !context_->options().topology.redeclare_on_reconnect;
+    declared_ = declared_ && !core_->options().topology.redeclare_on_reconnect;
     if (const auto since = std::exchange(consuming_since_, std::nullopt)) {
         after_loss_ =
             deadline_after(std::max(least_pause, pause_.after_failure(Clock::now() - *since, random_fraction())));
     }
 }
 
-void Subscriber::forget_channel(const Failure& cause) {
+void Subscriber::forget_channel(const ErrorValue& cause) {
     channel_.reset();
     channel_open_ = false;
     anchor_timer_.cancel();
@@ -212,7 +212,7 @@ void Subscriber::forget_channel(const Failure& cause) {
         consumer.tag.clear();
         consumer.once_started.reset();
     }
-    generation_ = inbox_->lose_channel(cause);
+    generation_ = buffer_->lose_channel(cause);
 }
 
 void Subscriber::report_stopped() {
@@ -221,11 +221,11 @@ void Subscriber::report_stopped() {
     }
 }
 
-void Subscriber::on_channel_lost(const Failure& failure) {
-    if (failure.kind == Failure::Kind::broker && !ticket_) { // a lost connection has been logged already
-        context_->log().warn("the channel that consumes queue " + in_quotes(consumers_.front().queue) +
-                             (consumers_.size() > 1 ? " and others" : "") +
-                             " was closed, and its unsettled messages will be delivered again: " + failure.message);
+void Subscriber::on_channel_lost(const ErrorValue& failure) {
+    if (failure.kind == ErrorValue::Kind::broker && !ticket_) { // a lost connection has been logged already
+        core_->log().warn("the channel that consumes queue " + in_quotes(consumers_.front().queue) +
+                          (consumers_.size() > 1 ? " and others" : "") +
+                          " was closed, and its unsettled messages will be delivered again: " + failure.message);
     }
     note_loss(Duration::zero());
     forget_channel(failure);
@@ -235,16 +235,16 @@ void Subscriber::on_channel_lost(const Failure& failure) {
     report_stopped();
 }
 
-void Subscriber::on_loop_failed(const Failure& failure) {
+void Subscriber::on_loop_failed(const ErrorValue& failure) {
     attempt_timer_.cancel();
     flush_timer_.cancel();
     held_timer_.cancel();
     declarer_.reset();
     note_loss(Duration::zero());
     forget_channel(failure);
-    inbox_->take_settlements(frames_, true);
+    buffer_->take_settlements(frames_, true);
     frames_.clear();
-    if (ticket_ || inbox_->start_is_wanted()) {
+    if (ticket_ || buffer_->start_is_wanted()) {
         end_attempt(failure);
     }
     report_stopped();
@@ -267,10 +267,10 @@ void Subscriber::on_cancelled(std::string_view tag) {
     channel_->cast(AMQP_BASIC_CANCEL_METHOD, &answer);
     Consumer& consumer = consumers_[index];
     consumer.tag.clear();
-    const Duration pause = context_->options().topology.redeclare_on_reconnect ? Duration::zero() : redeclare_grace;
+    const Duration pause = core_->options().topology.redeclare_on_reconnect ? Duration::zero() : redeclare_grace;
     if (consumer.stream) {
         hand_over();
-        inbox_->restart_stream(index);
+        buffer_->restart_stream(index);
         lose_consumer(index, "the stream was deleted; one of that name will be read from its first message", pause);
     } else {
         lose_consumer(index, "the queue was deleted, its node is down, or the consumer timeout fired", pause);
@@ -279,12 +279,12 @@ void Subscriber::on_cancelled(std::string_view tag) {
 
 void Subscriber::lose_consumer(std::size_t index, const std::string& reason, Duration least_pause) {
     hand_over();
-    const Failure cause =
-        Failure::connection(ConnectStage::established, "the broker cancelled the consumer of queue " +
-                                                           in_quotes(consumers_[index].queue) + ": " + reason);
-    context_->log().warn(cause.message);
+    const ErrorValue cause =
+        ErrorValue::connection(ConnectStage::established, "the broker cancelled the consumer of queue " +
+                                                              in_quotes(consumers_[index].queue) + ": " + reason);
+    core_->log().warn(cause.message);
     note_loss(least_pause);
-    inbox_->lose_consumer(cause);
+    buffer_->lose_consumer(cause);
 }
 
 /// Whether the first delivery of a stream's consumer is new to the program.
@@ -298,9 +298,9 @@ bool Subscriber::check_anchor(std::size_t index, StreamMark first) {
         return false;
     }
     if (const std::uint64_t wanted = anchor.mark.offset + (anchor.done ? 1 : 0); first.offset > wanted) {
-        context_->log().warn("stream " + in_quotes(consumers_[index].queue) + " no longer holds offsets " +
-                             std::to_string(wanted) + " to " + std::to_string(first.offset - 1) +
-                             ", which were not read; raise its x-max-age or x-max-length-bytes");
+        core_->log().warn("stream " + in_quotes(consumers_[index].queue) + " no longer holds offsets " +
+                          std::to_string(wanted) + " to " + std::to_string(first.offset - 1) +
+                          ", which were not read; raise its x-max-age or x-max-length-bytes");
     }
     return true;
 }
@@ -321,12 +321,12 @@ void Subscriber::watch_anchors() {
 void Subscriber::restart_stream(std::size_t index) {
     hand_over();
     cancel(consumers_[index], [] {});
-    inbox_->restart_stream(index);
-    const Failure cause = Failure::connection(ConnectStage::established,
-                                              "stream " + in_quotes(consumers_[index].queue) +
-                                                  " was deleted and made again, so it is read from its first message");
-    context_->log().warn(cause.message);
-    inbox_->lose_consumer(cause);
+    buffer_->restart_stream(index);
+    const ErrorValue cause = ErrorValue::connection(
+        ConnectStage::established, "stream " + in_quotes(consumers_[index].queue) +
+                                       " was deleted and made again, so it is read from its first message");
+    core_->log().warn(cause.message);
+    buffer_->lose_consumer(cause);
 }
 
 /// All but the stamp's text is as new.
@@ -385,8 +385,8 @@ void Subscriber::on_message(Inbound& message) {
         verdict = Verdict::requeue;
     } else if (!message.poison.empty() && !keeps_unreadable_) {
         verdict = Verdict::reject;
-        context_->log().error("rejected message " + in_quotes(envelope.properties().message_id.value_or("")) +
-                              " of queue " + in_quotes(consumer.queue) + " unread: " + message.poison);
+        core_->log().error("rejected message " + in_quotes(envelope.properties().message_id.value_or("")) +
+                           " of queue " + in_quotes(consumer.queue) + " unread: " + message.poison);
     }
     arrivals_.push_back({std::move(envelope), verdict});
     message.spare = spares_.contents.take();
@@ -397,32 +397,32 @@ void Subscriber::warn_if_early(const Consumer& consumer, const Headers& headers)
     const std::chrono::milliseconds left = route_header::time_left(headers, std::chrono::system_clock::now());
     if (left.count() > 0 && Clock::now() >= next_early_warning_) {
         next_early_warning_ = Clock::now() + std::chrono::minutes{1};
-        context_->log().warn("a delayed message reached queue " + in_quotes(consumer.queue) + " " +
-                             std::to_string(left.count()) +
-                             " ms early; unless the sender's clock is ahead, a policy with message-ttl or max-length "
-                             "covers the delay queues: shield them as docs/permissions.md shows");
+        core_->log().warn("a delayed message reached queue " + in_quotes(consumer.queue) + " " +
+                          std::to_string(left.count()) +
+                          " ms early; unless the sender's clock is ahead, a policy with message-ttl or max-length "
+                          "covers the delay queues: shield them as docs/permissions.md shows");
     }
 }
 
 void Subscriber::warn_if_stream(Consumer& consumer, const Headers& headers) {
     if (headers.contains("x-stream-offset")) {
         consumer.type_unknown = false;
-        context_->log().warn("a message of queue " + in_quotes(consumer.queue) +
-                             " has an x-stream-offset; if the queue is a stream, set queue_type=stream");
+        core_->log().warn("a message of queue " + in_quotes(consumer.queue) +
+                          " has an x-stream-offset; if the queue is a stream, set queue_type=stream");
     }
 }
 
 void Subscriber::hand_over() {
     if (!arrivals_.empty()) {
-        context_->message_moved(Clock::now());
-        if (inbox_->deliver(arrivals_, spares_)) {
+        core_->message_moved(Clock::now());
+        if (buffer_->deliver(arrivals_, spares_)) {
             flush();
         }
     }
 }
 
 void Subscriber::flush(bool timer_fired) {
-    inbox_->take_settlements(frames_, timer_fired);
+    buffer_->take_settlements(frames_, timer_fired);
     bool held_back = false;
     for (const Settlement& frame : frames_) {
         if (!channel_open_) {
@@ -443,16 +443,16 @@ void Subscriber::flush(bool timer_fired) {
     if (held_back) {
         held_back_since_ = Clock::now();
     }
-    if (has_ordered_queue_ && channel_open_ && !shut_down_ && inbox_->is_ready_to_hand_over()) {
+    if (has_ordered_queue_ && channel_open_ && !shut_down_ && buffer_->is_ready_to_hand_over()) {
         // Not at once: the caller may be in the middle of using the channel.
-        context_->loop().defer([this] { pass_to_standby(); });
+        core_->loop().defer([this] { pass_to_standby(); });
     }
 }
 
 /// Closing the channel puts its deliveries back and activates the standby in one step, so that begins with the first
 /// of them. A cancel would activate it before they are back, and a requeue before the cancel would bring them to us.
 void Subscriber::pass_to_standby() {
-    if (!channel_open_ || !inbox_->is_ready_to_hand_over()) {
+    if (!channel_open_ || !buffer_->is_ready_to_hand_over()) {
         return;
     }
     flush();
@@ -461,7 +461,7 @@ void Subscriber::pass_to_standby() {
         leaving_->close();
     }
     leaving_ = channel_;
-    forget_channel(Failure::cancelled());
+    forget_channel(ErrorValue::cancelled());
     leaving_->close_at(leaves_at_, [this] { report_stopped(); });
 }
 
@@ -475,14 +475,14 @@ void Subscriber::release_held_at(Clock::time_point due) {
     if (!shut_down_) {
         pass_to_standby();
         held_timer_.set_by(due, [this] {
-            release_held_at(inbox_->release_held(Clock::now()));
+            release_held_at(buffer_->release_held(Clock::now()));
             flush();
         });
     }
 }
 
 void Subscriber::after_round_trip(Task then) {
-    amqp_basic_qos_t unchanged{0, static_cast<std::uint16_t>(inbox_->prefetch(0)), 0};
+    amqp_basic_qos_t unchanged{0, static_cast<std::uint16_t>(buffer_->prefetch(0)), 0};
     channel_->call(AMQP_BASIC_QOS_METHOD, &unchanged, [then = std::move(then)](Method) { then(); });
 }
 
@@ -502,7 +502,7 @@ void Subscriber::cancel(Consumer& consumer, const Task& then) {
 
 void Subscriber::stop(Task done) {
     abort_attempt();
-    inbox_->stop_consuming();
+    buffer_->stop_consuming();
     declared_ = false; // an auto-delete queue goes with its consumer
     if (!channel_open_) {
         done();
@@ -524,7 +524,7 @@ void Subscriber::stop(Task done) {
     };
     stopped_.push_back(std::move(done));
     for (std::size_t index = 0; index < consumers_.size(); ++index) {
-        if (!consumers_[index].tag.empty() && !inbox_->keeps_order(index)) {
+        if (!consumers_[index].tag.empty() && !buffer_->keeps_order(index)) {
             ++*awaited;
             cancel(consumers_[index], count_down);
         }
@@ -544,7 +544,7 @@ Clock::time_point Subscriber::push_out_settlements() {
         if (consumer.stream) {
             continue;
         }
-        if (consumer.tag.empty() || consumer.once_started || inbox_->keeps_order(index)) {
+        if (consumer.tag.empty() || consumer.once_started || buffer_->keeps_order(index)) {
             close_at = *held_back_since_ + quorum_commit_grace;
         } else {
             amqp_basic_cancel_t without_reply{as_bytes(consumer.tag), 1};
@@ -559,7 +559,7 @@ void Subscriber::shut_down(Task done) {
     abort_attempt();
     flush_timer_.cancel();
     held_timer_.cancel();
-    inbox_->close();
+    buffer_->close();
     spares_ = {};
     flush();
     std::shared_ptr<Channel> last = std::exchange(leaving_, nullptr);
@@ -570,7 +570,7 @@ void Subscriber::shut_down(Task done) {
         last = channel_;
         leaves_at_ = push_out_settlements();
     }
-    forget_channel(Failure::closed());
+    forget_channel(ErrorValue::closed());
     report_stopped();
     if (last) {
         last->close_at(leaves_at_, std::move(done));
@@ -580,7 +580,7 @@ void Subscriber::shut_down(Task done) {
 }
 
 void Subscriber::detach() noexcept {
-    context_->loop().remove_listener(*this);
+    core_->loop().remove_listener(*this);
 }
 
 } // namespace consoomer::detail

@@ -14,10 +14,11 @@
 
 namespace consoomer::detail {
 
-/// Keeps a consumer on each queue, on one channel, fills the inbox and sends its settlements. For use on the loop.
+/// Keeps a consumer on each queue, on one channel, fills the delivery buffer and sends its settlements. For use on the
+/// loop.
 class Subscriber final : ChannelListener, LoopFailureListener {
 public:
-    Subscriber(Context& context, Inbox& inbox, const std::vector<QueueOptions>& queues);
+    Subscriber(TransportCore& core, DeliveryBuffer& buffer, const std::vector<QueueOptions>& queues);
 
     /// Makes one attempt to start the consumers that are missing. Unless `paced`, a failure of the previous attempt
     /// does not hold it back, since the caller has its own backoff.
@@ -53,7 +54,7 @@ private:
     void attempt();
     void open_channel();
     void consume_next();
-    void end_attempt(std::optional<Failure> failure);
+    void end_attempt(std::optional<ErrorValue> failure);
     void abort_attempt();
     void note_loss(Duration least_pause);
     void on_cancelled(std::string_view tag);
@@ -62,7 +63,7 @@ private:
     void watch_anchors();
     void restart_stream(std::size_t index);
     void pass_to_standby();
-    void forget_channel(const Failure& cause);
+    void forget_channel(const ErrorValue& cause);
     void report_stopped();
     void cancel(Consumer& consumer, const Task& then);
     [[nodiscard]] Clock::time_point push_out_settlements();
@@ -74,15 +75,15 @@ private:
     [[nodiscard]] Declarations needed_declarations() const;
 
     void on_channel_open() override;
-    void on_channel_lost(const Failure& failure) override;
-    void on_loop_failed(const Failure& failure) override;
+    void on_channel_lost(const ErrorValue& failure) override;
+    void on_loop_failed(const ErrorValue& failure) override;
     [[nodiscard]] bool keeps_unreadable() const override { return keeps_unreadable_; }
     void on_notice(Method method) override;
     void on_message(Inbound& message) override;
     void on_read_done() override { hand_over(); }
 
-    Context* context_;
-    Inbox* inbox_;
+    TransportCore* core_;
+    DeliveryBuffer* buffer_;
     std::vector<Consumer> consumers_;
     bool owns_exclusive_queue_ = false;
     bool has_ordered_queue_ = false;
@@ -113,7 +114,7 @@ private:
     /// Those that `stop` has yet to call.
     std::vector<Task> stopped_;
 
-    std::vector<Inbox::Arrival> arrivals_;
+    std::vector<DeliveryBuffer::Arrival> arrivals_;
     SpareMessages spares_;
     std::vector<Settlement> frames_;
     std::size_t frames_since_cancel_ = 0;

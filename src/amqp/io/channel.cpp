@@ -26,7 +26,7 @@ void Channel::start(std::uint16_t number) {
 void Channel::cast(amqp_method_number_t id, void* fields) {
     if (!connection_->output().method(number_, id, fields)) {
         connection_->loop().defer([self = shared_from_this()] {
-            self->abandon({.kind = Failure::Kind::invalid,
+            self->abandon({.kind = ErrorValue::Kind::invalid,
                            .message = "the arguments do not fit the broker's frame_max; shorten them"});
         });
     }
@@ -80,7 +80,7 @@ void Channel::close_at(Clock::time_point time, Task closed) {
     deadline_.set(time, [this] { shared_from_this()->close(std::exchange(on_closed_, {})); });
 }
 
-bool Channel::drop_connection_if_silent_since(Clock::time_point time, const Failure& failure) {
+bool Channel::drop_connection_if_silent_since(Clock::time_point time, const ErrorValue& failure) {
     const auto self = shared_from_this();
     const bool silent = connection_->is_silent_since(time);
     if (silent) {
@@ -89,7 +89,7 @@ bool Channel::drop_connection_if_silent_since(Clock::time_point time, const Fail
     return silent;
 }
 
-void Channel::abandon(const Failure& failure) {
+void Channel::abandon(const ErrorValue& failure) {
     if (ChannelListener* listener = listener_) {
         close();
         listener->on_channel_lost(failure);
@@ -102,7 +102,7 @@ void Channel::receive(Method method) {
         cast(AMQP_CHANNEL_CLOSE_OK_METHOD, &close_ok);
         if (state_ == State::open) { // if both sides close at once, the broker still answers ours
             const auto& close = method.as<amqp_channel_close_t>();
-            lose(Failure::broker(close.reply_code, as_text(close.reply_text)));
+            lose(ErrorValue::broker(close.reply_code, as_text(close.reply_text)));
         }
         return;
     }
@@ -119,7 +119,7 @@ void Channel::receive(Method method) {
     }
 }
 
-void Channel::lose(const Failure& failure) {
+void Channel::lose(const ErrorValue& failure) {
     ChannelListener* listener = std::exchange(listener_, nullptr);
     finish();
     if (listener != nullptr) {
@@ -152,7 +152,7 @@ void Channel::on_call_overdue() {
     if (const auto& reason = connection_->blocked()) {
         message += "; it is blocking this connection: " + *reason;
     }
-    const Failure failure = Failure::timeout(std::move(message));
+    const ErrorValue failure = ErrorValue::timeout(std::move(message));
     if (!drop_connection_if_silent_since(sent, failure)) {
         abandon(failure);
     }

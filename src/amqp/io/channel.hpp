@@ -19,7 +19,7 @@ public:
     virtual void on_channel_open() = 0;
     /// It could not be opened, or has been closed by the broker, a lost connection or a call's deadline. Nothing
     /// follows, not even `on_read_done`.
-    virtual void on_channel_lost(const Failure& failure) = 0;
+    virtual void on_channel_lost(const ErrorValue& failure) = 0;
     /// What the broker says unasked: acks, nacks and cancels.
     virtual void on_notice(Method /*method*/) {}
     /// The listener may move from it.
@@ -67,7 +67,7 @@ public:
 
     /// For an overdue answer on an open channel. If nothing at all has come since `time`, the connection is taken for
     /// dead without waiting for the heartbeats to say so, and its channels are lost with `failure`.
-    bool drop_connection_if_silent_since(Clock::time_point time, const Failure& failure);
+    bool drop_connection_if_silent_since(Clock::time_point time, const ErrorValue& failure);
 
 private:
     friend class Connection;
@@ -82,8 +82,8 @@ private:
 
     void start(std::uint16_t number);
     void receive(Method method);
-    void lose(const Failure& failure);
-    void abandon(const Failure& failure);
+    void lose(const ErrorValue& failure);
+    void abandon(const ErrorValue& failure);
     void finish();
     void watch_oldest_call();
     void on_call_overdue();

@@ -26,9 +26,9 @@ std::string_view stalled_at(ConnectStage stage) {
 }
 
 /// One failure for all hosts, with the stage of the one that got furthest.
-Failure combined(const std::vector<Failure>& failures) {
-    Failure all = Failure::connection(ConnectStage::lookup, "", false);
-    for (const Failure& failure : failures) {
+ErrorValue combined(const std::vector<ErrorValue>& failures) {
+    ErrorValue all = ErrorValue::connection(ConnectStage::lookup, "", false);
+    for (const ErrorValue& failure : failures) {
         all.message += (all.message.empty() ? "" : "; ") + failure.message;
         all.retryable = all.retryable || failure.retryable;
         all.stage = std::max(all.stage, failure.stage);
@@ -63,8 +63,8 @@ void Connection::connect_ahead() {
 }
 
 void Connection::connect() {
-    if (wire_) {
-        std::exchange(wire_, nullptr)->close();
+    if (socket_) {
+        std::exchange(socket_, nullptr)->close();
     }
     state_ = State::connecting;
     host_failures_.clear();
@@ -88,7 +88,7 @@ void Connection::remove_observer(ConnectionObserver& observer) {
 void Connection::close(Task closed) {
     on_closed_ = std::move(closed);
     if (state_ != State::open || blocked_) {
-        drop(Failure::closed());
+        drop(ErrorValue::closed());
         return;
     }
     state_ = State::closing;
@@ -96,11 +96,11 @@ void Connection::close(Task closed) {
     output().method(0, AMQP_CONNECTION_CLOSE_METHOD, &close);
 }
 
-void Connection::drop(const Failure& failure) {
+void Connection::drop(const ErrorValue& failure) {
     const State before = std::exchange(state_, State::closed);
     ahead_ = false;
-    if (wire_) {
-        std::exchange(wire_, nullptr)->close();
+    if (socket_) {
+        std::exchange(socket_, nullptr)->close();
     }
     timer_.cancel();
     blocked_.reset();
@@ -127,7 +127,7 @@ void Connection::drop(const Failure& failure) {
     }
 }
 
-void Connection::on_loop_failed(const Failure& failure) {
+void Connection::on_loop_failed(const ErrorValue& failure) {
     for (const auto* list : {&waiting_, &channels_}) {
         for (const auto& channel : *list) {
             if (channel) {
@@ -147,22 +147,22 @@ void Connection::dial() {
     }
     const ConnectionEvent target = event("");
     handshake_.emplace(*options_, *tls_);
-    wire_ = std::make_shared<Wire>(*loop_, target.host, *tls_, static_cast<WireListener&>(*this));
-    wire_->open(target.port);
+    socket_ = std::make_shared<FrameSocket>(*loop_, target.host, *tls_, static_cast<FrameSocketListener&>(*this));
+    socket_->open(target.port);
     timer_.set(deadline_or_never(options_->connect_timeout), [this] {
-        const ConnectStage stage = wire_->stage();
-        on_wire_failed(Failure::connection(stage, std::string{stalled_at(stage)} + " within " +
-                                                      setting("connect_timeout", options_->connect_timeout)));
+        const ConnectStage stage = socket_->stage();
+        on_socket_failed(ErrorValue::connection(stage, std::string{stalled_at(stage)} + " within " +
+                                                           setting("connect_timeout", options_->connect_timeout)));
     });
 }
 
-void Connection::on_host_failed(const Failure& failure) {
-    std::exchange(wire_, nullptr)->close();
+void Connection::on_host_failed(const ErrorValue& failure) {
+    std::exchange(socket_, nullptr)->close();
     // The nodes of a cluster share their users and vhosts.
     const bool refused_everywhere = !failure.retryable && failure.stage >= ConnectStage::login;
     host_failures_.push_back(failure.during("cannot connect to " + address()));
     if (refused_everywhere) {
-        drop(Failure{host_failures_.back()});
+        drop(ErrorValue{host_failures_.back()});
     } else if (host_failures_.size() == options_->hosts.size() || waiting_.empty()) {
         drop(combined(host_failures_));
     } else {
@@ -190,7 +190,7 @@ void Connection::start_channel(const std::shared_ptr<Channel>& channel) {
     }
     if (number > handshake_->channel_max()) {
         loop_->defer([channel] {
-            channel->lose(Failure::connection(
+            channel->lose(ErrorValue::connection(
                 ConnectStage::established, "the connection has all the channels that the broker's channel_max allows"));
         });
         return;
@@ -211,11 +211,11 @@ void Connection::remove(const Channel& channel) {
 void Connection::beat() {
     const Duration interval = options_->heartbeat;
     const Clock::time_point now = Clock::now();
-    const Clock::time_point dead_at = wire_->last_received() + 2 * interval;
+    const Clock::time_point dead_at = socket_->last_received() + 2 * interval;
     if (now >= dead_at) {
-        on_wire_failed(
-            Failure::connection(ConnectStage::established,
-                                "nothing came from the broker for two intervals of " + setting("heartbeat", interval)));
+        on_socket_failed(
+            ErrorValue::connection(ConnectStage::established, "nothing came from the broker for two intervals of " +
+                                                                  setting("heartbeat", interval)));
         return;
     }
     if (backlog() == 0) {
@@ -225,7 +225,7 @@ void Connection::beat() {
 }
 
 bool Connection::is_silent_since(Clock::time_point time) const {
-    return !blocked_ && wire_->last_received() < time;
+    return !blocked_ && socket_->last_received() < time;
 }
 
 void Connection::tell(ConnectionChange change, const std::string& reason) {
@@ -246,11 +246,11 @@ std::string Connection::address() const {
     return (is_ipv6 ? "[" + current.host + "]" : printable(current.host)) + ":" + std::to_string(current.port);
 }
 
-void Connection::on_wire_open() {
+void Connection::on_socket_open() {
     output().protocol_header();
 }
 
-void Connection::on_wire_failed(Failure failure) {
+void Connection::on_socket_failed(ErrorValue failure) {
     if (state_ != State::connecting) {
         failure.stage = ConnectStage::established;
         failure.retryable = true;
@@ -290,17 +290,17 @@ void Connection::on_method(std::uint16_t channel, Method method) {
 void Connection::on_connection_method(Method method) {
     if (method.id == AMQP_CONNECTION_CLOSE_METHOD) {
         const auto& close = method.as<amqp_connection_close_t>();
-        const Failure refusal = Failure::broker(close.reply_code, as_text(close.reply_text));
+        const ErrorValue refusal = ErrorValue::broker(close.reply_code, as_text(close.reply_text));
         amqp_connection_close_ok_t close_ok{};
         output().method(0, AMQP_CONNECTION_CLOSE_OK_METHOD, &close_ok);
-        wire_->write_last_words();
+        socket_->write_last_words();
         if (close.reply_code == AMQP_CONNECTION_FORCED) { // a shutdown or an operator, and nothing that we did
-            on_wire_failed(Failure::connection(ConnectStage::established, refusal.message));
+            on_socket_failed(ErrorValue::connection(ConnectStage::established, refusal.message));
         } else {
             drop(refusal);
         }
     } else if (method.id == AMQP_CONNECTION_CLOSE_OK_METHOD && state_ == State::closing) {
-        drop(Failure::closed());
+        drop(ErrorValue::closed());
     } else if (method.id == AMQP_CONNECTION_BLOCKED_METHOD) {
         blocked_ = printable(as_text(method.as<amqp_connection_blocked_t>().reason));
         tell(ConnectionChange::blocked, *blocked_);

@@ -28,7 +28,7 @@ protected:
 
 /// One AMQP connection, opened whenever a channel needs it: hosts in turn, login, heartbeats and the routing of frames
 /// to channels. It never retries by itself. For use on the loop.
-class Connection final : WireListener, public LoopFailureListener {
+class Connection final : FrameSocketListener, public LoopFailureListener {
 public:
     /// The options must outlive it.
     Connection(EventLoop& loop, Direction direction, const ConnectionOptions& options, const TlsOptions& tls);
@@ -46,9 +46,9 @@ public:
     /// Says goodbye if the broker can be expected to answer; `closed` runs when it has, perhaps at once.
     void close(Task closed);
     /// Ends it now, and loses its channels with `failure`.
-    void drop(const Failure& failure);
+    void drop(const ErrorValue& failure);
     /// Like `drop`, but the channels' listeners do not hear of it, since they may be gone.
-    void on_loop_failed(const Failure& failure) override;
+    void on_loop_failed(const ErrorValue& failure) override;
 
     [[nodiscard]] EventLoop& loop() const noexcept { return *loop_; }
     /// The broker's reason, while it does not read from this connection.
@@ -61,7 +61,7 @@ private:
 
     void connect();
     void dial();
-    void on_host_failed(const Failure& failure);
+    void on_host_failed(const ErrorValue& failure);
     void on_logged_in();
     void start_channel(const std::shared_ptr<Channel>& channel);
     void remove(const Channel& channel);
@@ -72,17 +72,17 @@ private:
     [[nodiscard]] std::string address() const;
     [[nodiscard]] std::shared_ptr<Channel> hearing(std::uint16_t number);
     [[nodiscard]] bool is_silent_since(Clock::time_point time) const;
-    [[nodiscard]] FrameWriter& output() { return wire_->output(); }
-    [[nodiscard]] std::size_t backlog() const { return wire_->backlog(); }
+    [[nodiscard]] FrameWriter& output() { return socket_->output(); }
+    [[nodiscard]] std::size_t backlog() const { return socket_->backlog(); }
 
-    void on_wire_open() override;
+    void on_socket_open() override;
     void on_method(std::uint16_t channel, Method method) override;
     void on_message(std::uint16_t channel, Inbound& message) override;
     [[nodiscard]] std::uint64_t body_limit(std::uint16_t channel) const override;
     [[nodiscard]] bool keeps_unreadable(std::uint16_t channel) const override;
     void on_read_done() override;
     void on_drained() override;
-    void on_wire_failed(Failure failure) override;
+    void on_socket_failed(ErrorValue failure) override;
 
     EventLoop* loop_;
     Direction direction_;
@@ -91,13 +91,13 @@ private:
     State state_ = State::closed;
     /// The present attempt was begun by `connect_ahead`.
     bool ahead_ = false;
-    std::shared_ptr<Wire> wire_;
+    std::shared_ptr<FrameSocket> socket_;
     std::optional<Handshake> handshake_;
     /// The connect deadline, then the heartbeat.
     Timer timer_;
     std::optional<std::size_t> host_;
     /// Of the hosts tried in this attempt.
-    std::vector<Failure> host_failures_;
+    std::vector<ErrorValue> host_failures_;
     std::optional<std::string> blocked_;
     Task on_closed_;
     std::vector<std::shared_ptr<Channel>> waiting_;

@@ -29,7 +29,7 @@ struct EventLoop::Impl {
     std::thread::id io_thread;
     std::vector<LoopFailureListener*> listeners;
     std::exception_ptr error;
-    LoopTurns turns{[this] { interrupt(); }};
+    PollArbiter arbiter{[this] { interrupt(); }};
 
     std::mutex thread_mutex;
     std::thread thread;
@@ -48,8 +48,8 @@ struct EventLoop::Impl {
             const asio::steady_timer opens_the_reactor{context};
             thread = start_thread("consoomer-io", log, [this] { serve(); });
         } catch (const std::exception& cause) {
-            Failure::connection(ConnectStage::lookup, std::string{"the I/O thread cannot start ("} + cause.what() +
-                                                          "); check the process's limits on open files and threads")
+            ErrorValue::connection(ConnectStage::lookup, std::string{"the I/O thread cannot start ("} + cause.what() +
+                                                             "); check the process's limits on open files and threads")
                 .raise();
         }
         started = fork_generation();
@@ -58,8 +58,8 @@ struct EventLoop::Impl {
     void serve() {
         const auto work = asio::make_work_guard(context);
         lock_and_perform([this] { io_thread = std::this_thread::get_id(); });
-        while (turns.await_turn()) {
-            while (!turns.is_asked_to_yield() && poll([this] { return context.run_one(); })) {
+        while (arbiter.await_turn()) {
+            while (!arbiter.is_asked_to_yield() && poll([this] { return context.run_one(); })) {
             }
         }
     }
@@ -114,7 +114,7 @@ struct EventLoop::Impl {
             cause = caught.what();
         } catch (...) {
         }
-        const Failure failure = Failure::connection(
+        const ErrorValue failure = ErrorValue::connection(
             ConnectStage::established, "the connections were closed after an error on the I/O thread: " + cause);
         for (LoopFailureListener* listener : std::vector{listeners}) {
             listener->on_loop_failed(failure);
@@ -181,10 +181,10 @@ void EventLoop::try_gathering(const Task& task) {
     }
 }
 
-EventLoop::Turn::Turn(EventLoop& loop) : loop_{&loop}, granted_{loop.impl_->turns.enter()} {}
+EventLoop::Turn::Turn(EventLoop& loop) : loop_{&loop}, granted_{loop.impl_->arbiter.enter()} {}
 
 EventLoop::Turn::~Turn() {
-    loop_->impl_->turns.leave(granted_);
+    loop_->impl_->arbiter.leave(granted_);
 }
 
 bool EventLoop::Turn::run_one(Clock::time_point deadline) const {
@@ -192,7 +192,7 @@ bool EventLoop::Turn::run_one(Clock::time_point deadline) const {
     return loop_->impl_->poll([&] { return deadline == never ? context.run_one() : context.run_one_until(deadline); });
 }
 
-void EventLoop::lend_a_hand() {
+void EventLoop::poll_ready() {
     constexpr int most_tasks = 8;
     if (const Turn turn{*this}; turn.granted()) {
         for (int done = 0; done < most_tasks && impl_->poll([this] { return impl_->context.poll_one(); }); ++done) {
@@ -205,11 +205,11 @@ void EventLoop::interrupt() {
 }
 
 void EventLoop::reserve_for_io_thread() {
-    impl_->turns.reserve();
+    impl_->arbiter.reserve();
 }
 
 void EventLoop::unreserve() {
-    impl_->turns.unreserve();
+    impl_->arbiter.unreserve();
 }
 
 const Log& EventLoop::log() const noexcept {
@@ -235,7 +235,7 @@ void EventLoop::stop() {
         impl_->started = fork_generation();
         thread = std::move(impl_->thread);
     }
-    impl_->turns.end();
+    impl_->arbiter.end();
     impl_->context.stop();
     if (thread.joinable()) {
         thread.join();

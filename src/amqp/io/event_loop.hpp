@@ -17,7 +17,7 @@ using Task = std::function<void()>;
 class LoopFailureListener {
 public:
     /// Forgets its channels and timers, and ends with `failure` whatever others wait for. It may be called again.
-    virtual void on_loop_failed(const Failure& failure) = 0;
+    virtual void on_loop_failed(const ErrorValue& failure) = 0;
 
 protected:
     ~LoopFailureListener() = default;
@@ -29,7 +29,7 @@ protected:
 /// channels and timers; a calling thread can take it too, which saves waking the I/O thread.
 class EventLoop {
 public:
-    /// Held by a calling thread while it waits for the loop. See `LoopTurns`.
+    /// Held by a calling thread while it waits for the loop. See `PollArbiter`.
     class Turn {
     public:
         explicit Turn(EventLoop& loop);
@@ -68,7 +68,7 @@ public:
     /// From off the loop: runs `task` here if the loop is free, and else not at all. What it writes is gathered.
     void try_gathering(const Task& task);
     /// From off the loop: does here what is ready now, if this thread gets the turn.
-    void lend_a_hand();
+    void poll_ready();
     /// From any thread: makes the polling thread return from its wait.
     void interrupt();
 

@@ -22,14 +22,14 @@ std::string system_message(int error) {
 
 } // namespace
 
-Wire::Wire(EventLoop& loop, std::string host, const TlsOptions& tls, WireListener& listener)
+FrameSocket::FrameSocket(EventLoop& loop, std::string host, const TlsOptions& tls, FrameSocketListener& listener)
     : loop_{&loop}, host_{std::move(host)}, tls_{&tls}, listener_{&listener}, address_timer_{loop} {}
 
-void Wire::open(std::uint16_t port) {
+void FrameSocket::open(std::uint16_t port) {
     lookup_.emplace(*loop_, host_, port, [this](std::vector<Address> addresses, const std::string& error) {
         const auto self = shared_from_this();
         if (addresses.empty()) {
-            fail(Failure::connection(stage_, "the name lookup failed (" + error + "); check the host name"));
+            fail(ErrorValue::connection(stage_, "the name lookup failed (" + error + "); check the host name"));
             return;
         }
         stage_ = ConnectStage::tcp;
@@ -39,7 +39,7 @@ void Wire::open(std::uint16_t port) {
     });
 }
 
-void Wire::close() {
+void FrameSocket::close() {
     listener_ = nullptr;
     reader_.stop();
     lookup_.reset();
@@ -48,7 +48,7 @@ void Wire::close() {
     watch_.reset();
 }
 
-void Wire::try_next_address(std::string last_error) {
+void FrameSocket::try_next_address(std::string last_error) {
     watch_.reset();
     address_timer_.cancel();
     while (!addresses_.empty()) {
@@ -72,10 +72,10 @@ void Wire::try_next_address(std::string last_error) {
         }
         return;
     }
-    fail(Failure::connection(stage_, last_error + "; check the host and port, and that the broker runs"));
+    fail(ErrorValue::connection(stage_, last_error + "; check the host and port, and that the broker runs"));
 }
 
-void Wire::on_ready(bool readable) {
+void FrameSocket::on_ready(bool readable) {
     const auto self = shared_from_this();
     if (stage_ == ConnectStage::tcp) {
         finish_connect();
@@ -92,7 +92,7 @@ void Wire::on_ready(bool readable) {
     }
 }
 
-void Wire::finish_connect() {
+void FrameSocket::finish_connect() {
     int error = 0;
     socklen_t size = sizeof error;
     if (getsockopt(socket_, SOL_SOCKET, SO_ERROR, &error, &size) != 0 || error != 0) {
@@ -108,16 +108,16 @@ void Wire::finish_connect() {
     continue_handshake();
 }
 
-void Wire::continue_handshake() {
+void FrameSocket::continue_handshake() {
     if (watch_ && proceed(stream_->handshake())) {
         stage_ = ConnectStage::login;
         last_received_ = Clock::now();
         watch_->await_readable();
-        listener_->on_wire_open();
+        listener_->on_socket_open();
     }
 }
 
-void Wire::read() {
+void FrameSocket::read() {
     Transfer transfer;
     do {
         transfer = stream_->read(reader_.space());
@@ -125,11 +125,11 @@ void Wire::read() {
             break;
         }
         last_received_ = Clock::now();
-        std::optional<Failure> broken;
+        std::optional<ErrorValue> broken;
         try {
             reader_.commit(transfer.bytes, *listener_);
         } catch (const ProtocolError& error) {
-            broken = Failure::connection(stage_, error.what());
+            broken = ErrorValue::connection(stage_, error.what());
         }
         if (listener_ != nullptr) {
             listener_->on_read_done();
@@ -143,7 +143,7 @@ void Wire::read() {
     }
 }
 
-FrameWriter& Wire::output() {
+FrameWriter& FrameSocket::output() {
     if (!std::exchange(write_pending_, true)) {
         Task task = [alive = weak_from_this()] {
             if (const auto self = alive.lock(); self && self->listener_ != nullptr) {
@@ -159,12 +159,12 @@ FrameWriter& Wire::output() {
     return writer_;
 }
 
-void Wire::write_last_words() {
+void FrameSocket::write_last_words() {
     std::array<std::string_view, pieces_per_write> views;
     static_cast<void>(stream_->write(writer_.peek(views)));
 }
 
-void Wire::write() {
+void FrameSocket::write() {
     std::array<std::string_view, pieces_per_write> views;
     while (writer_.size() > 0) {
         const Transfer transfer = stream_->write(writer_.peek(views));
@@ -180,9 +180,9 @@ void Wire::write() {
     listener_->on_drained();
 }
 
-bool Wire::proceed(const Transfer& transfer) {
+bool FrameSocket::proceed(const Transfer& transfer) {
     if (transfer.status == Transfer::Status::failed) {
-        fail(Failure::connection(transfer.refused ? ConnectStage::tls : stage_, transfer.error, !transfer.refused));
+        fail(ErrorValue::connection(transfer.refused ? ConnectStage::tls : stage_, transfer.error, !transfer.refused));
     } else if (watch_ && transfer.status == Transfer::Status::wants_readable) {
         watch_->await_readable();
     } else if (watch_ && transfer.status == Transfer::Status::wants_writable) {
@@ -191,10 +191,10 @@ bool Wire::proceed(const Transfer& transfer) {
     return transfer.status == Transfer::Status::done;
 }
 
-void Wire::fail(Failure failure) {
-    if (WireListener* listener = listener_) {
+void FrameSocket::fail(ErrorValue failure) {
+    if (FrameSocketListener* listener = listener_) {
         close();
-        listener->on_wire_failed(std::move(failure));
+        listener->on_socket_failed(std::move(failure));
     }
 }
 

@@ -16,25 +16,25 @@
 
 namespace consoomer::detail {
 
-class WireListener : public FrameSink {
+class FrameSocketListener : public FrameSink {
 public:
     /// TCP and TLS are up.
-    virtual void on_wire_open() = 0;
+    virtual void on_socket_open() = 0;
     /// All that one read brought has been passed on.
     virtual void on_read_done() = 0;
     /// The socket has taken everything.
     virtual void on_drained() = 0;
-    virtual void on_wire_failed(Failure failure) = 0;
+    virtual void on_socket_failed(ErrorValue failure) = 0;
 
 protected:
-    ~WireListener() = default;
+    ~FrameSocketListener() = default;
 };
 
 /// Frames to and from one host, over one socket. For use on the loop. It has no deadlines: its owner closes it.
-class Wire : public std::enable_shared_from_this<Wire> {
+class FrameSocket : public std::enable_shared_from_this<FrameSocket> {
 public:
     /// `tls` and `listener` must live until `close`.
-    Wire(EventLoop& loop, std::string host, const TlsOptions& tls, WireListener& listener);
+    FrameSocket(EventLoop& loop, std::string host, const TlsOptions& tls, FrameSocketListener& listener);
 
     /// No callback runs before it returns.
     void open(std::uint16_t port);
@@ -60,13 +60,13 @@ private:
     void write();
     /// Waits for what the transfer needs, or fails. Whether it is done.
     bool proceed(const Transfer& transfer);
-    void fail(Failure failure);
+    void fail(ErrorValue failure);
 
     EventLoop* loop_;
     std::string host_;
     const TlsOptions* tls_;
     /// Null once closed.
-    WireListener* listener_;
+    FrameSocketListener* listener_;
     ConnectStage stage_ = ConnectStage::lookup;
     std::optional<Lookup> lookup_;
     /// Not tried yet, last first.

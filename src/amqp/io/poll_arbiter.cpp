@@ -10,7 +10,7 @@ constexpr Duration longest_handover = std::chrono::milliseconds{1};
 
 } // namespace
 
-bool LoopTurns::await_turn() {
+bool PollArbiter::await_turn() {
     std::unique_lock lock{mutex_};
     if (yield_asked_.exchange(false)) {
         poller_ = Poller::caller;
@@ -30,7 +30,7 @@ bool LoopTurns::await_turn() {
     return !ended_;
 }
 
-bool LoopTurns::enter() {
+bool PollArbiter::enter() {
     const Clock::time_point now = Clock::now();
     std::unique_lock lock{mutex_};
     if (++callers_ > 1) {
@@ -45,7 +45,7 @@ bool LoopTurns::enter() {
     return came_back_soon && now >= crowded_until_ && reservations_ == 0 && !ended_ && ask_for_turn(lock);
 }
 
-bool LoopTurns::ask_for_turn(std::unique_lock<std::mutex>& lock) {
+bool PollArbiter::ask_for_turn(std::unique_lock<std::mutex>& lock) {
     yield_asked_ = true;
     interrupt_();
     const bool granted = yielded_.wait_for(lock, longest_handover, [this] { return poller_ == Poller::caller; });
@@ -53,7 +53,7 @@ bool LoopTurns::ask_for_turn(std::unique_lock<std::mutex>& lock) {
     return granted;
 }
 
-void LoopTurns::leave(bool polled) {
+void PollArbiter::leave(bool polled) {
     const Clock::time_point now = Clock::now();
     const std::lock_guard lock{mutex_};
     --callers_;
@@ -69,12 +69,12 @@ void LoopTurns::leave(bool polled) {
     }
 }
 
-void LoopTurns::recall_io_thread() {
+void PollArbiter::recall_io_thread() {
     poller_ = Poller::io_thread;
     io_thread_needed_.notify_one();
 }
 
-void LoopTurns::reserve() {
+void PollArbiter::reserve() {
     const std::lock_guard lock{mutex_};
     ++reservations_;
     if (poller_ == Poller::nobody) {
@@ -82,12 +82,12 @@ void LoopTurns::reserve() {
     }
 }
 
-void LoopTurns::unreserve() {
+void PollArbiter::unreserve() {
     const std::lock_guard lock{mutex_};
     --reservations_;
 }
 
-void LoopTurns::end() {
+void PollArbiter::end() {
     const std::lock_guard lock{mutex_};
     ended_ = true;
     io_thread_needed_.notify_one();

@@ -16,13 +16,13 @@ namespace consoomer::detail {
 /// A caller that waits for the broker again and again does best to poll for itself: it is woken by the socket instead
 /// of by the I/O thread, and messages stay on one core. The I/O thread then stands by, and takes over when the caller
 /// has stayed away for `longest_absence`.
-class LoopTurns {
+class PollArbiter {
 public:
     /// So also how late a timer or a posted task can be.
     static constexpr Duration longest_absence = std::chrono::milliseconds{2};
 
     /// `interrupt` makes the polling thread return from its wait.
-    explicit LoopTurns(std::function<void()> interrupt) : interrupt_{std::move(interrupt)} {}
+    explicit PollArbiter(std::function<void()> interrupt) : interrupt_{std::move(interrupt)} {}
 
     // For the I/O thread.
     /// Gives up its turn if it was asked to, and waits for the next. False once `end` has been called.

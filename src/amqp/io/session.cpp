@@ -72,8 +72,8 @@ void Session::leave(Clock::time_point deadline, const std::stop_token& stop) {
     publishing_closed.wait(deadline, stop);
     consuming_closed.wait(deadline, stop);
     loop_.run([this] {
-        publishing_.drop(Failure::closed());
-        consuming_.drop(Failure::closed());
+        publishing_.drop(ErrorValue::closed());
+        consuming_.drop(ErrorValue::closed());
     });
     loop_.stop();
 }

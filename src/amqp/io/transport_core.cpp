@@ -4,7 +4,7 @@
 
 namespace consoomer::detail {
 
-Context::Context(Options validated)
+TransportCore::TransportCore(Options validated)
     : options_{std::move(validated)}, log_{options_.logger}, session_{Session::join(options_)},
       retry_policy_{options_.retry}, reconnect_timer_{loop()} {
     if (options_.retry.circuit_breaker.enabled) {
@@ -17,13 +17,13 @@ Context::Context(Options validated)
     }
 }
 
-void Context::require_own_process() const {
+void TransportCore::require_own_process() const {
     if (is_in_forked_child()) {
         throw Closed{"this transport belongs to the process that forked this one; make a new transport here"};
     }
 }
 
-void Context::disconnect(Clock::time_point deadline, const std::stop_token& stop) {
+void TransportCore::disconnect(Clock::time_point deadline, const std::stop_token& stop) {
     loop().run([this] {
         reconnect_timer_.cancel();
         on_blocked_ = {};
@@ -35,14 +35,14 @@ void Context::disconnect(Clock::time_point deadline, const std::stop_token& stop
     session_->leave(deadline, stop);
 }
 
-void Context::finish_closing(Clock::time_point deadline, const std::stop_token& stop) {
+void TransportCore::finish_closing(Clock::time_point deadline, const std::stop_token& stop) {
     // Even when the broker has used up the time, the callbacks should hear of the sends that failed for it.
     events_.await_idle(std::max(deadline, deadline_after(std::chrono::seconds{1})), stop);
     events_.close();
     log_.flush();
 }
 
-void Context::post_event(std::function<void()> callback) {
+void TransportCore::post_event(std::function<void()> callback) {
     try {
         const bool taken = events_.post([self = shared_from_this(), callback = std::move(callback)] {
             try {
@@ -59,11 +59,11 @@ void Context::post_event(std::function<void()> callback) {
     }
 }
 
-void Context::raise_interrupted() const {
-    (closing_.stop_requested() ? Failure::closed() : Failure::cancelled()).raise();
+void TransportCore::raise_interrupted() const {
+    (closing_.stop_requested() ? ErrorValue::closed() : ErrorValue::cancelled()).raise();
 }
 
-std::shared_ptr<Channel> Context::open_channel(Direction direction, ChannelListener& listener) {
+std::shared_ptr<Channel> TransportCore::open_channel(Direction direction, ChannelListener& listener) {
     Connection& connection = session_->connection(direction);
     if (!std::exchange(links_.at(static_cast<std::size_t>(direction)).observed, true)) {
         connection.add_observer(*this);
@@ -71,7 +71,7 @@ std::shared_ptr<Channel> Context::open_channel(Direction direction, ChannelListe
     return connection.open_channel(listener, {options_.connection.rpc_timeout, options_.consume.max_body_bytes});
 }
 
-void Context::report_failed_send(Envelope envelope, const Failure& failure) {
+void TransportCore::report_failed_send(Envelope envelope, const ErrorValue& failure) {
     log_.error("message " + in_quotes(envelope.properties().message_id.value_or("")) +
                " has failed: " + failure.message);
     if (options_.events.send_failed) {
@@ -85,17 +85,17 @@ void Context::report_failed_send(Envelope envelope, const Failure& failure) {
     }
 }
 
-std::optional<CircuitBreaker::Ticket> Context::admit() {
+std::optional<CircuitBreaker::Ticket> TransportCore::admit() {
     return breaker_ ? breaker_->admit() : CircuitBreaker::Ticket{};
 }
 
-void Context::record(CircuitBreaker::Ticket ticket, CircuitBreaker::Outcome outcome) {
+void TransportCore::record(CircuitBreaker::Ticket ticket, CircuitBreaker::Outcome outcome) {
     if (breaker_) {
         breaker_->record(ticket, outcome);
     }
 }
 
-void Context::record(CircuitBreaker::Ticket ticket, const std::optional<Failure>& failure) {
+void TransportCore::record(CircuitBreaker::Ticket ticket, const std::optional<ErrorValue>& failure) {
     using Outcome = CircuitBreaker::Outcome;
     if (!failure) {
         record(ticket, Outcome::success);
@@ -104,11 +104,11 @@ void Context::record(CircuitBreaker::Ticket ticket, const std::optional<Failure>
     }
 }
 
-CircuitState Context::breaker_state() const {
+CircuitState TransportCore::breaker_state() const {
     return breaker_ ? breaker_->state() : CircuitState::closed;
 }
 
-void Context::with_retries(const std::function<void()>& attempt, const std::stop_token& stop) {
+void TransportCore::with_retries(const std::function<void()>& attempt, const std::stop_token& stop) {
     if (!options_.retry.enabled) {
         attempt();
         return;
@@ -129,7 +129,7 @@ void Context::with_retries(const std::function<void()>& attempt, const std::stop
     }
 }
 
-Health Context::health() const {
+Health TransportCore::health() const {
     Health health;
     if (const Clock::time_point moved = last_activity_.load(std::memory_order_relaxed);
         moved != Clock::time_point::min()) {
@@ -148,7 +148,7 @@ Health Context::health() const {
     return health;
 }
 
-void Context::add_to(Metrics& metrics) const {
+void TransportCore::add_to(Metrics& metrics) const {
     metrics.health = health();
     metrics.breaker = breaker_state();
     metrics.retries = retries_.load(std::memory_order_relaxed);
@@ -156,7 +156,7 @@ void Context::add_to(Metrics& metrics) const {
     metrics.reconnects = reconnects_;
 }
 
-void Context::on_connection_change(ConnectionChange change, const ConnectionEvent& event) {
+void TransportCore::on_connection_change(ConnectionChange change, const ConnectionEvent& event) {
     const bool down = change == ConnectionChange::lost || change == ConnectionChange::unreachable;
     links_.at(static_cast<std::size_t>(event.direction)).wanted = down;
     if (down) {
@@ -185,7 +185,7 @@ void Context::on_connection_change(ConnectionChange change, const ConnectionEven
 
 /// Without it, a service that gets no traffic while `health()` says it is disconnected would never be ready again.
 /// The pause leaves the first attempts to the calls, which follow the retry options.
-void Context::reconnect_later() {
+void TransportCore::reconnect_later() {
     const auto pause = std::chrono::duration_cast<Duration>(std::chrono::seconds{1} * (1 + random_fraction()));
     reconnect_timer_.set(deadline_after(pause), [this] {
         if (breaker_state() == CircuitState::open) {
@@ -200,7 +200,7 @@ void Context::reconnect_later() {
     });
 }
 
-void Context::announce(ConnectionChange change, const ConnectionEvent& event, bool reconnected) {
+void TransportCore::announce(ConnectionChange change, const ConnectionEvent& event, bool reconnected) {
     const std::string subject = (event.direction == Direction::publishing ? "publishing to " : "consuming from ") +
                                 in_quotes(options_.topology.exchange) + ": ";
     const std::function<void(const ConnectionEvent&)>* callback = nullptr;

@@ -25,9 +25,9 @@ namespace consoomer::detail {
 
 /// What the parts of one transport share: options, log, events, retries, and the way to its connections.
 /// Envelopes and confirmations can keep it alive after the transport has gone.
-class Context final : public std::enable_shared_from_this<Context>, ConnectionObserver {
+class TransportCore final : public std::enable_shared_from_this<TransportCore>, ConnectionObserver {
 public:
-    explicit Context(Options validated);
+    explicit TransportCore(Options validated);
 
     [[nodiscard]] const Options& options() const noexcept { return options_; }
     [[nodiscard]] const Log& log() const noexcept { return log_; }
@@ -54,13 +54,13 @@ public:
         on_blocked_ = std::move(callback);
     }
 
-    void report_failed_send(Envelope envelope, const Failure& failure);
+    void report_failed_send(Envelope envelope, const ErrorValue& failure);
 
     /// Nothing while the circuit breaker refuses.
     [[nodiscard]] std::optional<CircuitBreaker::Ticket> admit();
     void record(CircuitBreaker::Ticket ticket, CircuitBreaker::Outcome outcome);
     /// As a success if there is no failure, and as a failure if a retry could help.
-    void record(CircuitBreaker::Ticket ticket, const std::optional<Failure>& failure);
+    void record(CircuitBreaker::Ticket ticket, const std::optional<ErrorValue>& failure);
     [[nodiscard]] CircuitState breaker_state() const;
 
     [[nodiscard]] const RetryPolicy& retry_policy() const noexcept { return retry_policy_; }

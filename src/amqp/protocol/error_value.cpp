@@ -9,7 +9,7 @@ namespace consoomer::detail {
 
 namespace {
 
-std::string_view advice_for(const Failure& refusal, std::string_view text) {
+std::string_view advice_for(const ErrorValue& refusal, std::string_view text) {
     if (refusal.retryable) {
         return "";
     }
@@ -27,33 +27,33 @@ std::string_view advice_for(const Failure& refusal, std::string_view text) {
 
 } // namespace
 
-Failure Failure::connection(ConnectStage stage, std::string message, bool retryable) {
+ErrorValue ErrorValue::connection(ConnectStage stage, std::string message, bool retryable) {
     return {.kind = Kind::connection, .message = std::move(message), .retryable = retryable, .stage = stage};
 }
 
-Failure Failure::broker(int code, std::string_view text) {
-    Failure failure{.kind = Kind::broker, .retryable = is_transient_reply(code, text), .reply_code = code};
+ErrorValue ErrorValue::broker(int code, std::string_view text) {
+    ErrorValue failure{.kind = Kind::broker, .retryable = is_transient_reply(code, text), .reply_code = code};
     failure.message = fmt::format("the broker answered {} {}{}", code, printable(text), advice_for(failure, text));
     return failure;
 }
 
-Failure Failure::timeout(std::string message) {
+ErrorValue ErrorValue::timeout(std::string message) {
     return {.kind = Kind::timeout, .message = std::move(message), .retryable = true};
 }
 
-Failure Failure::exhausted(const Failure& last, std::size_t attempts) {
+ErrorValue ErrorValue::exhausted(const ErrorValue& last, std::size_t attempts) {
     return {.kind = Kind::exhausted,
             .message = fmt::format("gave up after {} attempts: {}", attempts, last.message),
             .retryable = true,
             .may_have_arrived = last.may_have_arrived,
-            .cause = std::make_shared<const Failure>(last)};
+            .cause = std::make_shared<const ErrorValue>(last)};
 }
 
-Failure Failure::circuit_open(const Failure* last) {
-    Failure failure{.kind = Kind::circuit_open,
-                    .message = "the circuit breaker is open after repeated failures, and lets a probe through after "
-                               "retry_circuit_breaker_timeout",
-                    .retryable = true};
+ErrorValue ErrorValue::circuit_open(const ErrorValue* last) {
+    ErrorValue failure{.kind = Kind::circuit_open,
+                       .message = "the circuit breaker is open after repeated failures, and lets a probe through after "
+                                  "retry_circuit_breaker_timeout",
+                       .retryable = true};
     if (last != nullptr) {
         failure.message += "; the last failure: " + last->message;
         failure.may_have_arrived = last->may_have_arrived;
@@ -61,22 +61,22 @@ Failure Failure::circuit_open(const Failure* last) {
     return failure;
 }
 
-Failure Failure::cancelled() {
+ErrorValue ErrorValue::cancelled() {
     return {.kind = Kind::cancelled, .message = "the call was stopped"};
 }
 
-Failure Failure::closed() {
+ErrorValue ErrorValue::closed() {
     return {.kind = Kind::closed, .message = "the transport has been closed"};
 }
 
-Failure Failure::during(std::string_view activity) const {
-    Failure failure = *this;
+ErrorValue ErrorValue::during(std::string_view activity) const {
+    ErrorValue failure = *this;
     failure.message = fmt::format("{}: {}", activity, message);
     return failure;
 }
 
-Failure Failure::for_send(bool arrived_perhaps) const {
-    Failure failure = *this;
+ErrorValue ErrorValue::for_send(bool arrived_perhaps) const {
+    ErrorValue failure = *this;
     if (arrived_perhaps && !may_have_arrived) {
         failure.may_have_arrived = true;
         failure.message += "; the message may have arrived";
@@ -84,7 +84,7 @@ Failure Failure::for_send(bool arrived_perhaps) const {
     return failure;
 }
 
-std::exception_ptr Failure::exception() const {
+std::exception_ptr ErrorValue::exception() const {
     try {
         raise();
     } catch (...) {
@@ -92,7 +92,7 @@ std::exception_ptr Failure::exception() const {
     }
 }
 
-void Failure::raise() const {
+void ErrorValue::raise() const {
     const ErrorTraits traits{.retryable = retryable, .may_have_arrived = may_have_arrived};
     switch (kind) {
     case Kind::invalid:

@@ -12,7 +12,7 @@
 namespace consoomer::detail {
 
 /// An `Error` as a value, which can cross threads and fail many calls, each with its own exception.
-struct Failure {
+struct ErrorValue {
     enum class Kind {
         invalid,
         connection,
@@ -33,21 +33,21 @@ struct Failure {
     bool may_have_arrived = false;
     ConnectStage stage = ConnectStage::established;
     int reply_code = 0;
-    std::shared_ptr<const Failure> cause{};
+    std::shared_ptr<const ErrorValue> cause{};
 
-    static Failure connection(ConnectStage stage, std::string message, bool retryable = true);
-    static Failure broker(int code, std::string_view text);
-    static Failure timeout(std::string message);
-    static Failure exhausted(const Failure& last, std::size_t attempts);
+    static ErrorValue connection(ConnectStage stage, std::string message, bool retryable = true);
+    static ErrorValue broker(int code, std::string_view text);
+    static ErrorValue timeout(std::string message);
+    static ErrorValue exhausted(const ErrorValue& last, std::size_t attempts);
     /// `last` is the failure that led to it, if the caller saw one.
-    static Failure circuit_open(const Failure* last = nullptr);
-    static Failure cancelled();
-    static Failure closed();
+    static ErrorValue circuit_open(const ErrorValue* last = nullptr);
+    static ErrorValue cancelled();
+    static ErrorValue closed();
 
     /// The same, with what was being done put in front.
-    [[nodiscard]] Failure during(std::string_view activity) const;
+    [[nodiscard]] ErrorValue during(std::string_view activity) const;
     /// The same for a send, saying so if the broker may hold the message.
-    [[nodiscard]] Failure for_send(bool arrived_perhaps) const;
+    [[nodiscard]] ErrorValue for_send(bool arrived_perhaps) const;
 
     [[nodiscard]] std::exception_ptr exception() const;
     [[noreturn]] void raise() const;

@@ -34,7 +34,7 @@ Table client_properties(const ConnectionOptions& options) {
 
 } // namespace
 
-std::optional<Failure> Handshake::advance(Method method, FrameWriter& output) {
+std::optional<ErrorValue> Handshake::advance(Method method, FrameWriter& output) {
     if (method.id == AMQP_CONNECTION_START_METHOD && stage_ == ConnectStage::login) {
         return log_in(method.as<amqp_connection_start_t>(), output);
     }
@@ -49,18 +49,18 @@ std::optional<Failure> Handshake::advance(Method method, FrameWriter& output) {
         const auto& close = method.as<amqp_connection_close_t>();
         return close.reply_code == AMQP_FRAME_ERROR ? explained(refusal(close)) : refusal(close);
     }
-    return Failure::connection(stage_, "the peer broke the order of the AMQP handshake");
+    return ErrorValue::connection(stage_, "the peer broke the order of the AMQP handshake");
 }
 
-std::optional<Failure> Handshake::log_in(const amqp_connection_start_t& start, FrameWriter& output) {
+std::optional<ErrorValue> Handshake::log_in(const amqp_connection_start_t& start, FrameWriter& output) {
     const bool external = tls_->sasl_method == SaslMethod::external;
     const std::string mechanism = external ? "EXTERNAL" : "PLAIN";
     const std::string offered{as_text(start.mechanisms)};
     if ((" " + offered + " ").find(" " + mechanism + " ") == std::string::npos) {
-        return Failure::connection(stage_,
-                                   "the broker offers the login mechanisms " + in_quotes(offered) + " and not " +
-                                       mechanism + "; check sasl_method and the broker's auth_mechanisms",
-                                   false);
+        return ErrorValue::connection(stage_,
+                                      "the broker offers the login mechanisms " + in_quotes(offered) + " and not " +
+                                          mechanism + "; check sasl_method and the broker's auth_mechanisms",
+                                      false);
     }
     const std::string response = external ? "" : '\0' + connection_->user + '\0' + connection_->password;
     const Table properties = client_properties(*connection_);
@@ -68,13 +68,13 @@ std::optional<Failure> Handshake::log_in(const amqp_connection_start_t& start, F
     amqp_connection_start_ok_t start_ok{to_amqp(properties, pool), as_bytes(mechanism), as_bytes(response),
                                         as_bytes("en_US")};
     if (!output.method(0, AMQP_CONNECTION_START_OK_METHOD, &start_ok)) {
-        return Failure::connection(stage_, "the user, password and connection_name do not fit a frame", false);
+        return ErrorValue::connection(stage_, "the user, password and connection_name do not fit a frame", false);
     }
     sent_password_ = !external;
     return std::nullopt;
 }
 
-Failure Handshake::explained(Failure failure) const {
+ErrorValue Handshake::explained(ErrorValue failure) const {
     // The rest of the login's frame takes a few hundred bytes.
     constexpr std::size_t long_password = AMQP_FRAME_MIN_SIZE - 600;
     failure.stage = stage_;
@@ -85,11 +85,11 @@ Failure Handshake::explained(Failure failure) const {
     return failure;
 }
 
-std::optional<Failure> Handshake::open_vhost(const amqp_connection_tune_t& tune, FrameWriter& output) {
+std::optional<ErrorValue> Handshake::open_vhost(const amqp_connection_tune_t& tune, FrameWriter& output) {
     const std::size_t frame_max =
         tune.frame_max == 0 ? largest_frame : std::min<std::size_t>(tune.frame_max, largest_frame);
     if (frame_max < AMQP_FRAME_MIN_SIZE) {
-        return Failure::connection(stage_, "the broker's frame_max is below AMQP's minimum", false);
+        return ErrorValue::connection(stage_, "the broker's frame_max is below AMQP's minimum", false);
     }
     output.limit_frames(frame_max);
     channel_max_ = tune.channel_max != 0 ? tune.channel_max : UINT16_MAX;
@@ -102,24 +102,24 @@ std::optional<Failure> Handshake::open_vhost(const amqp_connection_tune_t& tune,
     return std::nullopt;
 }
 
-Failure Handshake::refusal(const amqp_connection_close_t& close) const {
+ErrorValue Handshake::refusal(const amqp_connection_close_t& close) const {
     const std::string_view text = as_text(close.reply_text);
     const std::string answer = " (" + std::to_string(close.reply_code) + " " + printable(text) + ")";
     if (is_transient_reply(close.reply_code, text)) {
-        return Failure::connection(stage_, "the broker turned the connection away" + answer);
+        return ErrorValue::connection(stage_, "the broker turned the connection away" + answer);
     }
     if (stage_ == ConnectStage::vhost) {
-        return Failure::connection(stage_,
-                                   "the broker refused vhost " + in_quotes(connection_->vhost) + answer +
-                                       "; check that it exists and that the user has permissions there",
-                                   false);
+        return ErrorValue::connection(stage_,
+                                      "the broker refused vhost " + in_quotes(connection_->vhost) + answer +
+                                          "; check that it exists and that the user has permissions there",
+                                      false);
     }
-    return Failure::connection(stage_,
-                               tls_->sasl_method == SaslMethod::external
-                                   ? "the broker refused the login" + answer +
-                                         "; check that ssl_cert names one of its users"
-                                   : "the broker refused the login" + answer + "; check the user and password",
-                               false);
+    return ErrorValue::connection(stage_,
+                                  tls_->sasl_method == SaslMethod::external
+                                      ? "the broker refused the login" + answer +
+                                            "; check that ssl_cert names one of its users"
+                                      : "the broker refused the login" + answer + "; check the user and password",
+                                  false);
 }
 
 } // namespace consoomer::detail

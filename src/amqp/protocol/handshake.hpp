@@ -18,19 +18,19 @@ public:
     Handshake(const ConnectionOptions& connection, const TlsOptions& tls) : connection_{&connection}, tls_{&tls} {}
 
     /// Answers one of the broker's methods, or says why the login has failed.
-    [[nodiscard]] std::optional<Failure> advance(Method method, FrameWriter& output);
+    [[nodiscard]] std::optional<ErrorValue> advance(Method method, FrameWriter& output);
 
     /// For a connection that failed during the handshake: adds the stage, and a cause that the broker leaves unsaid.
-    [[nodiscard]] Failure explained(Failure failure) const;
+    [[nodiscard]] ErrorValue explained(ErrorValue failure) const;
 
     /// `login`, then `vhost`, then `established`.
     [[nodiscard]] ConnectStage stage() const noexcept { return stage_; }
     [[nodiscard]] std::uint16_t channel_max() const noexcept { return channel_max_; }
 
 private:
-    std::optional<Failure> log_in(const amqp_connection_start_t& start, FrameWriter& output);
-    std::optional<Failure> open_vhost(const amqp_connection_tune_t& tune, FrameWriter& output);
-    [[nodiscard]] Failure refusal(const amqp_connection_close_t& close) const;
+    std::optional<ErrorValue> log_in(const amqp_connection_start_t& start, FrameWriter& output);
+    std::optional<ErrorValue> open_vhost(const amqp_connection_tune_t& tune, FrameWriter& output);
+    [[nodiscard]] ErrorValue refusal(const amqp_connection_close_t& close) const;
 
     const ConnectionOptions* connection_;
     const TlsOptions* tls_;

@@ -31,20 +31,20 @@ Confirmation::~Confirmation() {
 }
 
 void Confirmation::release() noexcept {
-    if (sender_ && !sender_->context_->is_in_forked_child()) {
+    if (sender_ && !sender_->core_->is_in_forked_child()) {
         try {
-            sender_->outbox_.unwatch(*publish_, false);
+            sender_->sends_.unwatch(*publish_, false);
         } catch (...) {
-            sender_->context_->log().current_exception("a failed send could not be reported");
+            sender_->core_->log().current_exception("a failed send could not be reported");
         }
     }
 }
 
 void Confirmation::wait(const std::stop_token& stop) const {
     require_handle(sender_ != nullptr);
-    sender_->context_->require_own_process();
-    if (!sender_->outbox_.await_outcome(*publish_, stop)) {
-        detail::Failure::cancelled().for_send(true).raise();
+    sender_->core_->require_own_process();
+    if (!sender_->sends_.await_outcome(*publish_, stop)) {
+        detail::ErrorValue::cancelled().for_send(true).raise();
     }
     if (publish_->failure) {
         publish_->failure->raise();
@@ -52,10 +52,11 @@ void Confirmation::wait(const std::stop_token& stop) const {
 }
 
 bool Confirmation::ready() const {
-    return !sender_ || sender_->context_->is_in_forked_child() || sender_->outbox_.is_done(*publish_);
+    return !sender_ || sender_->core_->is_in_forked_child() || sender_->sends_.is_done(*publish_);
 }
 
-PendingReply::PendingReply(std::shared_ptr<detail::Sender> sender, std::shared_ptr<detail::Call> call) noexcept
+PendingReply::PendingReply(std::shared_ptr<detail::Sender> sender,
+                           std::shared_ptr<detail::PendingRequest> call) noexcept
     : sender_{std::move(sender)}, call_{std::move(call)} {}
 
 PendingReply& PendingReply::operator=(PendingReply&& other) noexcept {
@@ -72,21 +73,21 @@ PendingReply::~PendingReply() {
 }
 
 void PendingReply::release() noexcept {
-    if (sender_ && !sender_->context_->is_in_forked_child()) {
-        sender_->calls_.remove(*call_);
+    if (sender_ && !sender_->core_->is_in_forked_child()) {
+        sender_->requests_.remove(*call_);
     }
 }
 
 Envelope PendingReply::wait(const std::stop_token& stop) const {
     require_handle(sender_ != nullptr);
-    sender_->context_->require_own_process();
+    sender_->core_->require_own_process();
     return sender_->await_reply(*call_, stop);
 }
 
 bool PendingReply::ready() const {
     const Clock::time_point now = Clock::now();
-    return !sender_ || sender_->context_->is_in_forked_child() || now >= call_->deadline ||
-           sender_->calls_.await(*call_, now, {});
+    return !sender_ || sender_->core_->is_in_forked_child() || now >= call_->deadline ||
+           sender_->requests_.await(*call_, now, {});
 }
 
 } // namespace consoomer

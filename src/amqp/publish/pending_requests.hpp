@@ -17,28 +17,28 @@ namespace consoomer::detail {
 inline constexpr std::string_view direct_reply_queue = "amq.rabbitmq.reply-to";
 
 /// One request, from its sending to its reply.
-struct Call {
-    explicit Call(EventLoop& loop) noexcept : ended{loop} {}
+struct PendingRequest {
+    explicit PendingRequest(EventLoop& loop) noexcept : ended{loop} {}
 
     std::string correlation_id;
     Duration timeout{0};
     Clock::time_point deadline;
     std::shared_ptr<Publish> request;
 
-    // Under the lock of the open calls.
+    // Under the lock of the pending requests.
     LoopCondition ended;
     std::optional<Envelope> reply;
-    std::optional<Failure> failure;
+    std::optional<ErrorValue> failure;
 };
 
 /// The requests that await a reply; as many as the program holds `PendingReply` objects. Thread-safe.
-class OpenCalls {
+class PendingRequests {
 public:
-    void add(const std::shared_ptr<Call>& call);
-    void remove(const Call& call);
+    void add(const std::shared_ptr<PendingRequest>& call);
+    void remove(const PendingRequest& call);
 
     /// Whether the call has a reply or a failure, waiting for one until `until` or `stop`.
-    bool await(Call& call, Clock::time_point until, const std::stop_token& stop);
+    bool await(PendingRequest& call, Clock::time_point until, const std::stop_token& stop);
 
     /// Whether a reply is expected on the present channel.
     [[nodiscard]] bool any_written();
@@ -46,16 +46,16 @@ public:
     /// A reply that nobody waits for, or that comes after its deadline, is dropped.
     void answer(Inbound& reply);
     /// It has no effect on a call that has ended.
-    void fail(const std::string& correlation_id, const Failure& failure);
+    void fail(const std::string& correlation_id, const ErrorValue& failure);
     /// For a lost channel, where the replies to what was written would have come.
-    void fail_written(const Failure& failure);
-    void fail_all(const Failure& failure);
+    void fail_written(const ErrorValue& failure);
+    void fail_all(const ErrorValue& failure);
 
 private:
-    void fail_those(const Failure& failure, bool only_written);
+    void fail_those(const ErrorValue& failure, bool only_written);
 
     std::mutex mutex_;
-    std::map<std::string, std::shared_ptr<Call>> calls_;
+    std::map<std::string, std::shared_ptr<PendingRequest>> requests_;
 };
 
 } // namespace consoomer::detail

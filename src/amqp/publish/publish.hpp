@@ -25,7 +25,7 @@ struct Publish {
     std::optional<Clock::time_point> reply_deadline;
     std::atomic<Stage> stage{Stage::unwritten};
 
-    // Under the outbox's lock.
+    // Under the send queue's lock.
     /// Rises with each send of the transport.
     std::uint64_t id = 0;
     std::uint64_t thread = 0;
@@ -41,7 +41,7 @@ struct Publish {
 
     // The loop's.
     /// Anyone's to read once it is done.
-    std::unique_ptr<Failure> failure;
+    std::unique_ptr<ErrorValue> failure;
     CircuitBreaker::Ticket ticket;
     std::size_t failed_attempts = 0;
     bool may_have_arrived = false;

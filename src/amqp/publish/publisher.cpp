@@ -7,11 +7,11 @@
 
 namespace consoomer::detail {
 
-Publisher::Publisher(Context& context, Outbox& outbox, OpenCalls& calls, const DelayPlan& delays)
-    : context_{&context}, outbox_{&outbox}, calls_{&calls}, delays_{context, delays}, backoff_{context.loop()},
-      deadline_{context.loop()} {
-    context.on_blocked([this](const std::optional<std::string>& reason) { on_blocked(reason); });
-    context.loop().run([this] { context_->loop().add_listener(*this); });
+Publisher::Publisher(TransportCore& core, SendQueue& sends, PendingRequests& requests, const DelayPlan& delays)
+    : core_{&core}, sends_{&sends}, requests_{&requests}, delays_{core, delays}, backoff_{core.loop()},
+      deadline_{core.loop()} {
+    core.on_blocked([this](const std::optional<std::string>& reason) { on_blocked(reason); });
+    core.loop().run([this] { core_->loop().add_listener(*this); });
 }
 
 void Publisher::pump() {
@@ -31,12 +31,12 @@ void Publisher::pump() {
     }
     watch_deadlines(now);
     if (!finished_.empty()) {
-        outbox_->finish(finished_);
+        sends_->finish(finished_);
     }
 }
 
 void Publisher::take_fresh(Clock::time_point now) {
-    outbox_->take(scratch_);
+    sends_->take(scratch_);
     for (auto& publish : scratch_) {
         publish->since = now;
         // A stream answers a decimal by closing the connection, and only the broker knows where a message goes.
@@ -48,16 +48,16 @@ void Publisher::take_fresh(Clock::time_point now) {
 
 void Publisher::open() {
     state_ = State::opening;
-    const TopologyOptions& topology = context_->options().topology;
+    const TopologyOptions& topology = core_->options().topology;
     if (declared_ || !topology.auto_setup) {
-        channel_ = context_->open_channel(Direction::publishing, *this);
+        channel_ = core_->open_channel(Direction::publishing, *this);
         return;
     }
     Declarations steps = topology.declare_queues_on_send ? full_plan(topology) : exchange_plan(topology);
     // An exclusive queue belongs to the connection that declares it.
     const bool exclusive = std::any_of(steps.begin(), steps.end(), std::mem_fn(&Declaration::exclusive));
     const Direction direction = exclusive ? Direction::consuming : Direction::publishing;
-    declarer_.emplace(*context_, direction, std::move(steps), [this](const Declared& result) {
+    declarer_.emplace(*core_, direction, std::move(steps), [this](const Declared& result) {
         declarer_.reset();
         if (result.failure) {
             on_open_failed(*result.failure);
@@ -72,7 +72,7 @@ void Publisher::on_channel_open() {
     amqp_confirm_select_t select{0};
     channel_->call(AMQP_CONFIRM_SELECT_METHOD, &select, [this](Method) {
         state_ = State::ready;
-        outbox_->set_ready(true);
+        sends_->set_ready(true);
     });
 }
 
@@ -101,17 +101,17 @@ bool Publisher::may_write(Publish& publish, Clock::time_point now) {
 void Publisher::write(std::shared_ptr<Publish> publish, Clock::time_point now) {
     if (publish->reply_deadline) {
         if (now >= *publish->reply_deadline) {
-            fail(std::move(publish), Failure::timeout("the request's timeout passed before it could be sent"));
+            fail(std::move(publish), ErrorValue::timeout("the request's timeout passed before it could be sent"));
             return;
         }
         listen_for_replies();
     }
     if (auto stage = Publish::Stage::unwritten;
         !publish->stage.compare_exchange_strong(stage, Publish::Stage::written) && stage == Publish::Stage::withdrawn) {
-        fail(std::move(publish), Failure::cancelled());
+        fail(std::move(publish), ErrorValue::cancelled());
     } else if (!encode(*publish)) {
         fail(std::move(publish),
-             {.kind = Failure::Kind::invalid,
+             {.kind = ErrorValue::Kind::invalid,
               .message = "the headers do not fit this broker's frame_max; move large values into the body"});
     } else {
         publish->since = last_written_ = now;
@@ -125,7 +125,7 @@ void Publisher::write(std::shared_ptr<Publish> publish, Clock::time_point now) {
 
 /// To send it again, to tell its return from another's, or to explain or report its failure.
 bool Publisher::needs_content_again(const Publish& publish) const {
-    const Options& options = context_->options();
+    const Options& options = core_->options();
     return options.retry.enabled || options.events.send_failed || publish.alone || publish.message.delay ||
            publish.reply_deadline || publish.message.properties().message_id;
 }
@@ -137,8 +137,8 @@ bool Publisher::encode(const Publish& publish) {
     amqp_basic_properties_t properties = to_amqp(message.headers(), given, pool_);
     properties._flags |= AMQP_BASIC_DELIVERY_MODE_FLAG | AMQP_BASIC_MESSAGE_ID_FLAG;
     properties.delivery_mode =
-        static_cast<std::uint8_t>(given.delivery_mode.value_or(context_->options().publish.delivery_mode));
-    const MessageIds::Text id = outbox_->message_ids().of(publish.id);
+        static_cast<std::uint8_t>(given.delivery_mode.value_or(core_->options().publish.delivery_mode));
+    const MessageIds::Text id = sends_->message_ids().of(publish.id);
     if (!given.message_id) {
         properties.message_id = as_bytes({id.data(), id.size()});
     }
@@ -165,7 +165,7 @@ void Publisher::on_notice(Method method) {
         Publishes returned;
         window_.settle(ack.delivery_tag, ack.multiple != 0, scratch_, returned);
         for (auto& publish : scratch_) {
-            context_->record(publish->ticket, CircuitBreaker::Outcome::success);
+            core_->record(publish->ticket, CircuitBreaker::Outcome::success);
             finished_.push_back(std::move(publish));
         }
         scratch_.clear();
@@ -182,7 +182,7 @@ void Publisher::on_notice(Method method) {
         }
         retry_or_fail(
             std::move(refused),
-            {.kind = Failure::Kind::nacked,
+            {.kind = ErrorValue::Kind::nacked,
              .message = "a queue on its route refused it, as one does that is full (x-overflow) or has failed",
              .retryable = true});
     }
@@ -196,7 +196,7 @@ void Publisher::on_returned(std::shared_ptr<Publish> publish) {
         const bool to_queue = publish->message.exchange.empty();
         const bool delayed = publish->message.delay != nullptr;
         fail(std::move(publish),
-             {.kind = Failure::Kind::unroutable,
+             {.kind = ErrorValue::Kind::unroutable,
               .message = delayed
                              ? "it is unroutable, since its delay queue is missing or unbound; have an administrator "
                                "run consoomer setup with --delay, or Transport::setup_delays"
@@ -208,7 +208,7 @@ void Publisher::on_returned(std::shared_ptr<Publish> publish) {
 
 void Publisher::on_message(Inbound& message) {
     if (!message.returned) {
-        calls_->answer(message);
+        requests_->answer(message);
         return;
     }
     const Content& echo = *message.content;
@@ -228,15 +228,15 @@ ReturnKey Publisher::return_key(const Publish& publish) const {
     if (const auto& id = sent.properties().message_id) { // the program's own ids need not be unique
         return ReturnKey::of(*id, sent.exchange, sent.routing_key, sent.envelope.body(), sent.headers());
     }
-    const MessageIds::Text id = outbox_->message_ids().of(publish.id);
+    const MessageIds::Text id = sends_->message_ids().of(publish.id);
     return ReturnKey::of_unique_id({id.data(), id.size()});
 }
 
 void Publisher::on_blocked(const std::optional<std::string>& reason) {
     if (reason != blocked_) {
         blocked_ = reason;
-        outbox_->set_blocked(reason);
-        context_->loop().defer([this] { pump(); });
+        sends_->set_blocked(reason);
+        core_->loop().defer([this] { pump(); });
     }
 }
 

@@ -15,11 +15,11 @@
 
 namespace consoomer::detail {
 
-/// Takes sends from the outbox and brings each to an outcome: it opens the publishing channel, writes in order, and
+/// Takes sends from the send queue and brings each to an outcome: it opens the publishing channel, writes in order, and
 /// matches confirms and returns. publisher_recovery.cpp has what it does about failures. For use on the loop.
 class Publisher final : ChannelListener, LoopFailureListener {
 public:
-    Publisher(Context& context, Outbox& outbox, OpenCalls& calls, const DelayPlan& delays);
+    Publisher(TransportCore& core, SendQueue& sends, PendingRequests& requests, const DelayPlan& delays);
 
     /// Does whatever can be done now.
     void pump();
@@ -55,20 +55,20 @@ private:
     void on_drained() override { pump(); }
 
     // Recovery.
-    void on_channel_lost(const Failure& failure) override;
-    void on_loop_failed(const Failure& failure) override;
+    void on_channel_lost(const ErrorValue& failure) override;
+    void on_loop_failed(const ErrorValue& failure) override;
     void give_up_channel(const std::string& reason);
     void leave_doubtful_channel(Clock::time_point now);
     void forget_channel();
-    void on_open_failed(const Failure& failure);
-    void on_delay_declared(const std::optional<Failure>& failure);
-    void on_refused(Publishes in_flight, bool culprit_known, const Failure& failure);
+    void on_open_failed(const ErrorValue& failure);
+    void on_delay_declared(const std::optional<ErrorValue>& failure);
+    void on_refused(Publishes in_flight, bool culprit_known, const ErrorValue& failure);
     /// Counts one failed attempt against each of them, and one against the circuit breaker.
-    void retry_or_fail(Publishes publishes, const Failure& failure);
+    void retry_or_fail(Publishes publishes, const ErrorValue& failure);
     /// Queues it again at its place in the order of sending.
     void requeue(std::shared_ptr<Publish> publish);
-    void fail(std::shared_ptr<Publish> publish, const Failure& failure);
-    [[nodiscard]] Failure explained(const Publish& publish, const Failure& failure) const;
+    void fail(std::shared_ptr<Publish> publish, const ErrorValue& failure);
+    [[nodiscard]] ErrorValue explained(const Publish& publish, const ErrorValue& failure) const;
     [[nodiscard]] Publishes take_queued();
     void watch_deadlines(Clock::time_point oldest_written);
     void on_deadline();
@@ -76,9 +76,9 @@ private:
     void expire_stalled(Clock::time_point now);
     [[nodiscard]] Clock::time_point stall_deadline(const Publish& publish) const;
 
-    Context* context_;
-    Outbox* outbox_;
-    OpenCalls* calls_;
+    TransportCore* core_;
+    SendQueue* sends_;
+    PendingRequests* requests_;
     State state_ = State::closed;
     std::shared_ptr<Channel> channel_;
     std::optional<Declarer> declarer_;
@@ -100,7 +100,7 @@ private:
     /// Writing waits for the broker or the socket.
     bool stalled_ = false;
     Clock::time_point last_written_;
-    /// Whose outcome the outbox has yet to get.
+    /// Whose outcome the send queue has yet to get.
     Publishes finished_;
     Publishes scratch_;
     Pool pool_;

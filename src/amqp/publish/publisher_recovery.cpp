@@ -31,9 +31,9 @@ std::string destination_of(const Outgoing& message, const TopologyOptions& topol
 
 } // namespace
 
-void Publisher::on_channel_lost(const Failure& failure) {
+void Publisher::on_channel_lost(const ErrorValue& failure) {
     channel_.reset();
-    declared_ = declared_ && !context_->options().topology.redeclare_on_reconnect;
+    declared_ = declared_ && !core_->options().topology.redeclare_on_reconnect;
     if (state_ == State::opening) {
         on_open_failed(failure);
         return;
@@ -45,7 +45,7 @@ void Publisher::on_channel_lost(const Failure& failure) {
     window_.reset(in_flight);
     if (culprit_known && failure.reply_code == AMQP_INTERNAL_ERROR &&
         has_decimal(in_flight.front()->message.headers())) {
-        Failure refusal = failure.during("a stream on its route cannot store a decimal header; send that as text");
+        ErrorValue refusal = failure.during("a stream on its route cannot store a decimal header; send that as text");
         refusal.retryable = false;
         mark_unknown(in_flight); // it may be in the other queues of its route
         on_refused(std::move(in_flight), true, refusal);
@@ -55,17 +55,17 @@ void Publisher::on_channel_lost(const Failure& failure) {
     } else {
         on_refused(std::move(in_flight), culprit_known, failure);
     }
-    calls_->fail_written(failure);
+    requests_->fail_written(failure);
     pump();
 }
 
 void Publisher::give_up_channel(const std::string& reason) {
     channel_->close();
-    on_channel_lost(Failure::connection(ConnectStage::established, reason));
+    on_channel_lost(ErrorValue::connection(ConnectStage::established, reason));
 }
 
-/// A send may have been dropped between two of the lists, so the outbox says which are still open.
-void Publisher::on_loop_failed(const Failure& failure) {
+/// A send may have been dropped between two of the lists, so the send queue says which are still open.
+void Publisher::on_loop_failed(const ErrorValue& failure) {
     const bool was_shut_down = state_ == State::shut_down;
     backoff_.cancel();
     deadline_.cancel();
@@ -78,17 +78,17 @@ void Publisher::on_loop_failed(const Failure& failure) {
     queued_.clear();
     scratch_.clear();
     finished_.clear();
-    for (auto& publish : outbox_->take_all_open()) {
+    for (auto& publish : sends_->take_all_open()) {
         publish->may_have_arrived = publish->stage != Publish::Stage::unwritten;
         fail(std::move(publish), failure);
     }
-    outbox_->finish(finished_);
-    calls_->fail_written(failure);
+    sends_->finish(finished_);
+    requests_->fail_written(failure);
 }
 
 void Publisher::forget_channel() {
     state_ = State::closed;
-    outbox_->set_ready(false);
+    sends_->set_ready(false);
     listening_for_replies_ = false;
     nacked_one_ = false;
 }
@@ -100,7 +100,7 @@ void Publisher::leave_doubtful_channel(Clock::time_point now) {
         give_up_channel("the broker has left too many earlier sends unanswered");
         return;
     }
-    if (!nacked_one_ || !window_.empty() || blocked_ || now < next_replacement_ || calls_->any_written()) {
+    if (!nacked_one_ || !window_.empty() || blocked_ || now < next_replacement_ || requests_->any_written()) {
         return;
     }
     next_replacement_ = now + replacement_interval;
@@ -110,13 +110,13 @@ void Publisher::leave_doubtful_channel(Clock::time_point now) {
 }
 
 /// The broker does not say which publish it closed the channel for, and those before it may be stored unconfirmed.
-void Publisher::on_refused(Publishes in_flight, bool culprit_known, const Failure& failure) {
+void Publisher::on_refused(Publishes in_flight, bool culprit_known, const ErrorValue& failure) {
     if (!culprit_known) {
         mark_unknown(in_flight);
     }
     for (auto& publish : in_flight) {
         const bool delay_gone = publish->message.delay && failure.reply_code == 404 && !publish->delay_redeclared;
-        if (publish->reply_deadline || !(culprit_known ? delay_gone : context_->options().retry.enabled)) {
+        if (publish->reply_deadline || !(culprit_known ? delay_gone : core_->options().retry.enabled)) {
             fail(std::move(publish),
                  culprit_known ? failure : failure.during("this send or one in flight beside it was refused"));
         } else {
@@ -127,14 +127,14 @@ void Publisher::on_refused(Publishes in_flight, bool culprit_known, const Failur
     }
 }
 
-void Publisher::on_open_failed(const Failure& failure) {
+void Publisher::on_open_failed(const ErrorValue& failure) {
     state_ = State::closed;
     take_fresh(Clock::now());
     retry_or_fail(take_queued(), failure);
     pump();
 }
 
-void Publisher::on_delay_declared(const std::optional<Failure>& failure) {
+void Publisher::on_delay_declared(const std::optional<ErrorValue>& failure) {
     const auto waiting =
         std::find_if(queued_.begin(), queued_.end(), [this](const auto& send) { return send->id == delayed_id_; });
     if (failure && waiting != queued_.end()) {
@@ -143,10 +143,10 @@ void Publisher::on_delay_declared(const std::optional<Failure>& failure) {
         retry_or_fail(std::move(failed), *failure);
     }
     // If the connection has been lost, our own channel may be about to hear of it.
-    context_->loop().defer([this] { pump(); });
+    core_->loop().defer([this] { pump(); });
 }
 
-void Publisher::retry_or_fail(Publishes publishes, const Failure& failure) {
+void Publisher::retry_or_fail(Publishes publishes, const ErrorValue& failure) {
     if (publishes.empty()) {
         return;
     }
@@ -154,27 +154,27 @@ void Publisher::retry_or_fail(Publishes publishes, const Failure& failure) {
     for (const auto& publish : publishes) {
         ticket.probe = std::exchange(publish->ticket.probe, false) || ticket.probe;
     }
-    context_->record(ticket, failure);
-    const bool breaker_open = context_->breaker_state() != CircuitState::closed;
-    const RetryOptions& retry = context_->options().retry;
+    core_->record(ticket, failure);
+    const bool breaker_open = core_->breaker_state() != CircuitState::closed;
+    const RetryOptions& retry = core_->options().retry;
     std::size_t most_attempts = 0;
     for (auto& publish : publishes) {
         const bool written_request = publish->reply_deadline && publish->stage != Publish::Stage::unwritten;
         if (!retry.enabled || !failure.retryable || written_request || is_withdrawn(publish)) {
             fail(std::move(publish), failure);
         } else if (++publish->failed_attempts >= retry.count || breaker_open) {
-            const Failure last = explained(*publish, failure);
+            const ErrorValue last = explained(*publish, failure);
             const std::size_t attempts = publish->failed_attempts;
             fail(std::move(publish),
-                 attempts >= retry.count ? Failure::exhausted(last, attempts) : Failure::circuit_open(&last));
+                 attempts >= retry.count ? ErrorValue::exhausted(last, attempts) : ErrorValue::circuit_open(&last));
         } else {
             most_attempts = std::max(most_attempts, publish->failed_attempts);
-            context_->count_retry();
+            core_->count_retry();
             requeue(std::move(publish));
         }
     }
     if (most_attempts > 0 && !backoff_.is_set()) {
-        backoff_.set(deadline_after(context_->retry_policy().delay_after(most_attempts)), [this] { pump(); });
+        backoff_.set(deadline_after(core_->retry_policy().delay_after(most_attempts)), [this] { pump(); });
     }
 }
 
@@ -185,17 +185,18 @@ void Publisher::requeue(std::shared_ptr<Publish> publish) {
     queued_.insert(place, std::move(publish));
 }
 
-Failure Publisher::explained(const Publish& publish, const Failure& failure) const {
-    return failure.during("sending to " + destination_of(publish.message, context_->options().topology))
+ErrorValue Publisher::explained(const Publish& publish, const ErrorValue& failure) const {
+    return failure.during("sending to " + destination_of(publish.message, core_->options().topology))
         .for_send(publish.may_have_arrived);
 }
 
-void Publisher::fail(std::shared_ptr<Publish> publish, const Failure& failure) {
-    const bool has_cause = failure.kind == Failure::Kind::exhausted || failure.kind == Failure::Kind::circuit_open;
-    publish->failure = std::make_unique<Failure>(has_cause ? failure : explained(*publish, failure));
-    context_->record(publish->ticket, CircuitBreaker::Outcome::ignored);
+void Publisher::fail(std::shared_ptr<Publish> publish, const ErrorValue& failure) {
+    const bool has_cause =
+        failure.kind == ErrorValue::Kind::exhausted || failure.kind == ErrorValue::Kind::circuit_open;
+    publish->failure = std::make_unique<ErrorValue>(has_cause ? failure : explained(*publish, failure));
+    core_->record(publish->ticket, CircuitBreaker::Outcome::ignored);
     if (publish->reply_deadline) {
-        calls_->fail(publish->message.properties().correlation_id.value_or(""), *publish->failure);
+        requests_->fail(publish->message.properties().correlation_id.value_or(""), *publish->failure);
     }
     finished_.push_back(std::move(publish));
 }
@@ -221,7 +222,7 @@ void Publisher::sweep() {
         }
     }
     for (auto& publish : withdrawn) {
-        fail(std::move(publish), Failure::cancelled());
+        fail(std::move(publish), ErrorValue::cancelled());
     }
     pump();
 }
@@ -242,28 +243,28 @@ void Publisher::shut_down() {
     for (auto& publish : take_queued()) {
         left.push_back(std::move(publish));
     }
-    Failure failure = Failure::closed();
+    ErrorValue failure = ErrorValue::closed();
     failure.message +=
         " before the confirm came" + (blocked_ ? "; the broker is blocking publishers (" + *blocked_ + ")" : "");
     for (auto& publish : left) {
         fail(std::move(publish), failure);
     }
-    outbox_->finish(finished_);
+    sends_->finish(finished_);
 }
 
 void Publisher::detach() noexcept {
-    context_->loop().remove_listener(*this);
+    core_->loop().remove_listener(*this);
 }
 
 Clock::time_point Publisher::stall_deadline(const Publish& publish) const {
-    return deadline_or_never(confirm_timeout_of(context_->options().publish), std::max(publish.since, last_written_));
+    return deadline_or_never(confirm_timeout_of(core_->options().publish), std::max(publish.since, last_written_));
 }
 
 /// The timer is only ever brought forward, and finds out what is overdue when it fires, so a confirm costs no timer.
 void Publisher::watch_deadlines(Clock::time_point oldest_written) {
     Clock::time_point next = never;
     if (!window_.empty()) {
-        next = deadline_or_never(confirm_timeout_of(context_->options().publish), oldest_written);
+        next = deadline_or_never(confirm_timeout_of(core_->options().publish), oldest_written);
     }
     if (stalled_ && !queued_.empty()) {
         next = std::min(next, stall_deadline(*queued_.front()));
@@ -279,7 +280,7 @@ void Publisher::on_deadline() {
 }
 
 void Publisher::expire_unconfirmed(Clock::time_point now) {
-    const Options& options = context_->options();
+    const Options& options = core_->options();
     const Duration limit = confirm_timeout_of(options.publish);
     Clock::time_point oldest_kept = now;
     Clock::time_point newest_overdue = Clock::time_point::min();
@@ -293,7 +294,7 @@ void Publisher::expire_unconfirmed(Clock::time_point now) {
             // A blocked broker still has the message to read, so this attempt is another wait and not a duplicate.
             if (blocked_ && options.retry.enabled && publish->failed_attempts + 1 < options.retry.count) {
                 ++publish->failed_attempts;
-                context_->count_retry();
+                core_->count_retry();
                 publish->since = now;
                 return false;
             }
@@ -305,9 +306,9 @@ void Publisher::expire_unconfirmed(Clock::time_point now) {
     if (overdue.empty()) {
         return;
     }
-    const Failure failure =
-        Failure::timeout("no confirm came within " + setting("confirm_timeout", limit) +
-                         (blocked_ ? "; the broker is blocking publishers (" + *blocked_ + ")" : ""));
+    const ErrorValue failure =
+        ErrorValue::timeout("no confirm came within " + setting("confirm_timeout", limit) +
+                            (blocked_ ? "; the broker is blocking publishers (" + *blocked_ + ")" : ""));
     mark_unknown(overdue);
     retry_or_fail(std::move(overdue), failure);
     channel_->drop_connection_if_silent_since(newest_overdue, failure);
@@ -318,9 +319,9 @@ void Publisher::expire_stalled(Clock::time_point now) {
         const std::string cause =
             blocked_ ? "the broker is blocking publishers (" + *blocked_ + ")" : "the broker is not reading";
         fail(std::move(queued_.front()),
-             Failure::timeout("it could not be written within " +
-                              setting("confirm_timeout", confirm_timeout_of(context_->options().publish)) + ": " +
-                              cause));
+             ErrorValue::timeout("it could not be written within " +
+                                 setting("confirm_timeout", confirm_timeout_of(core_->options().publish)) + ": " +
+                                 cause));
         queued_.pop_front();
     }
 }

@@ -32,11 +32,11 @@ MessageIds random_message_ids() {
 
 } // namespace
 
-void Outbox::Summary::add(const Publish& publish) {
+void SendQueue::Summary::add(const Publish& publish) {
     add({*publish.failure, 1, publish.id, publish.id, publish.failure->may_have_arrived});
 }
 
-void Outbox::Summary::add(const Summary& other) {
+void SendQueue::Summary::add(const Summary& other) {
     if (other.first && other.first_id < first_id) {
         first = other.first;
         first_id = other.first_id;
@@ -46,50 +46,50 @@ void Outbox::Summary::add(const Summary& other) {
     may_have_arrived = may_have_arrived || other.may_have_arrived;
 }
 
-std::optional<Failure> Outbox::Summary::as_failure() const {
+std::optional<ErrorValue> SendQueue::Summary::as_failure() const {
     if (!first || count == 1) {
         return first;
     }
-    Failure failure = first->during(std::to_string(count) + " sends have failed; the first");
+    ErrorValue failure = first->during(std::to_string(count) + " sends have failed; the first");
     failure.may_have_arrived = may_have_arrived;
     return failure;
 }
 
-Outbox::Outbox(Context& context) : context_{&context}, room_{context.loop()}, progress_{context.loop()} {}
+SendQueue::SendQueue(TransportCore& core) : core_{&core}, room_{core.loop()}, progress_{core.loop()} {}
 
-const MessageIds& Outbox::message_ids() const {
+const MessageIds& SendQueue::message_ids() const {
     std::call_once(ids_drawn_, [this] { message_ids_ = random_message_ids(); });
     return *message_ids_;
 }
 
-bool Outbox::has_room(std::size_t size) const {
-    return !blocked_ && open_count_ < context_->options().publish.max_unconfirmed &&
+bool SendQueue::has_room(std::size_t size) const {
+    return !blocked_ && open_count_ < core_->options().publish.max_unconfirmed &&
            (open_count_ == 0 || open_bytes_ + size <= window_bytes);
 }
 
-Failure Outbox::no_room() const {
-    const Options& options = context_->options();
+ErrorValue SendQueue::no_room() const {
+    const Options& options = core_->options();
     const std::string cause = blocked_ ? "the broker is blocking publishers (" + *blocked_ + ")"
                                        : std::to_string(open_count_) + " earlier sends are still unconfirmed";
-    return Failure::timeout("no room in time (" + setting("write_timeout", options.connection.write_timeout) +
-                            "): " + cause + "; the message was not sent")
+    return ErrorValue::timeout("no room in time (" + setting("write_timeout", options.connection.write_timeout) +
+                               "): " + cause + "; the message was not sent")
         .during("sending to exchange " + in_quotes(options.topology.exchange));
 }
 
-Outbox::Added Outbox::add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline,
-                          const std::stop_token& stop) {
+SendQueue::Added SendQueue::add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline,
+                                const std::stop_token& stop) {
     const std::size_t size = publish->message.size;
     publish->thread = this_thread();
     std::unique_lock lock{mutex_};
     const auto may_go_on = [&] { return closed_ || has_room(size); };
     if (!may_go_on()) {
-        deadline = std::min(deadline, deadline_or_never(context_->options().connection.write_timeout));
+        deadline = std::min(deadline, deadline_or_never(core_->options().connection.write_timeout));
         if (!room_.wait(lock, deadline, stop, may_go_on)) {
-            (stop.stop_requested() ? Failure::cancelled() : no_room()).raise();
+            (stop.stop_requested() ? ErrorValue::cancelled() : no_room()).raise();
         }
     }
     if (closed_) {
-        Failure::closed().raise();
+        ErrorValue::closed().raise();
     }
     publish->id = next_id();
     open_.push_back(publish);
@@ -112,7 +112,7 @@ Outbox::Added Outbox::add(const std::shared_ptr<Publish>& publish, Clock::time_p
             .unconfirmed = open_count_};
 }
 
-bool Outbox::await_outcome(Publish& publish, const std::stop_token& stop) {
+bool SendQueue::await_outcome(Publish& publish, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     const bool seen_before = std::exchange(publish.seen, true);
     if (!progress_.wait(lock, never, stop, [&] { return publish.done; })) {
@@ -123,7 +123,7 @@ bool Outbox::await_outcome(Publish& publish, const std::stop_token& stop) {
     return true;
 }
 
-bool Outbox::await_channel(Publish& publish, const Added& added, bool& failed, const std::stop_token& stop) {
+bool SendQueue::await_channel(Publish& publish, const Added& added, bool& failed, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     const auto opened = [&] { return openings_ != added.openings; };
     const bool ended = progress_.wait(lock, never, stop, [&] { return publish.done || opened(); });
@@ -136,12 +136,12 @@ bool Outbox::await_channel(Publish& publish, const Added& added, bool& failed, c
     return ended;
 }
 
-bool Outbox::is_done(const Publish& publish) const {
+bool SendQueue::is_done(const Publish& publish) const {
     const std::lock_guard lock{mutex_};
     return publish.done;
 }
 
-void Outbox::unwatch(Publish& publish, bool seen) {
+void SendQueue::unwatch(Publish& publish, bool seen) {
     {
         const std::lock_guard lock{mutex_};
         publish.watched = false;
@@ -158,7 +158,7 @@ void Outbox::unwatch(Publish& publish, bool seen) {
     report(publish);
 }
 
-void Outbox::note_unwatched_failure(const Publish& publish) {
+void SendQueue::note_unwatched_failure(const Publish& publish) {
     if (!publish.flushed) {
         const bool fits = unwatched_failures_.size() < most_summaries || unwatched_failures_.contains(publish.thread);
         const std::uint64_t owner = fits ? publish.thread : any_thread;
@@ -169,7 +169,7 @@ void Outbox::note_unwatched_failure(const Publish& publish) {
     }
 }
 
-void Outbox::report(const Publish& publish) const {
+void SendQueue::report(const Publish& publish) const {
     Envelope envelope = publish.message.envelope;
     if (!envelope.properties().message_id) {
         Properties properties = publish.message.properties();
@@ -177,16 +177,16 @@ void Outbox::report(const Publish& publish) const {
         properties.message_id.emplace(id.begin(), id.end());
         envelope = envelope.with_properties(std::move(properties));
     }
-    context_->report_failed_send(std::move(envelope), *publish.failure);
+    core_->report_failed_send(std::move(envelope), *publish.failure);
 }
 
-bool Outbox::await_all(Clock::time_point deadline, const std::stop_token& stop) {
+bool SendQueue::await_all(Clock::time_point deadline, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     const std::uint64_t end = next_id();
     return progress_.wait(lock, deadline, stop, [&] { return open_.empty() || open_.front()->id >= end; });
 }
 
-bool Outbox::await_own(std::uint64_t first_id, Clock::time_point deadline, const std::stop_token& stop) {
+bool SendQueue::await_own(std::uint64_t first_id, Clock::time_point deadline, const std::stop_token& stop) {
     const std::uint64_t thread = this_thread();
     std::unique_lock lock{mutex_};
     return progress_.wait(lock, deadline, stop, [&] {
@@ -197,7 +197,7 @@ bool Outbox::await_own(std::uint64_t first_id, Clock::time_point deadline, const
     });
 }
 
-std::optional<Failure> Outbox::take_own_failures(std::uint64_t first_id) {
+std::optional<ErrorValue> SendQueue::take_own_failures(std::uint64_t first_id) {
     const std::uint64_t thread = this_thread();
     Summary summary;
     const std::lock_guard lock{mutex_};
@@ -222,7 +222,7 @@ std::optional<Failure> Outbox::take_own_failures(std::uint64_t first_id) {
     return summary.as_failure();
 }
 
-std::optional<Failure> Outbox::take_all_failures() {
+std::optional<ErrorValue> SendQueue::take_all_failures() {
     const std::uint64_t thread = this_thread();
     Summary summary;
     const std::lock_guard lock{mutex_};
@@ -240,13 +240,13 @@ std::optional<Failure> Outbox::take_all_failures() {
     return summary.as_failure();
 }
 
-void Outbox::close() {
+void SendQueue::close() {
     const std::lock_guard lock{mutex_};
     closed_ = true;
     room_.notify_all();
 }
 
-void Outbox::add_to(Metrics& metrics) const {
+void SendQueue::add_to(Metrics& metrics) const {
     const std::lock_guard lock{mutex_};
     metrics.sent = next_id() - 1;
     metrics.confirmed = confirmed_;
@@ -255,12 +255,12 @@ void Outbox::add_to(Metrics& metrics) const {
     metrics.confirm_time = confirm_time_;
 }
 
-void Outbox::take(Publishes& taken) {
+void SendQueue::take(Publishes& taken) {
     const std::lock_guard lock{mutex_};
     taken.swap(fresh_);
 }
 
-Publishes Outbox::take_all_open() {
+Publishes SendQueue::take_all_open() {
     Publishes all;
     const std::lock_guard lock{mutex_};
     std::copy_if(open_.begin(), open_.end(), std::back_inserter(all), [](const auto& send) { return !send->done; });
@@ -268,7 +268,7 @@ Publishes Outbox::take_all_open() {
     return all;
 }
 
-void Outbox::finish(Publishes& finished) {
+void SendQueue::finish(Publishes& finished) {
     const Clock::time_point now = Clock::now();
     {
         const std::lock_guard lock{mutex_};
@@ -276,7 +276,7 @@ void Outbox::finish(Publishes& finished) {
             if (!publish->failure) {
                 ++confirmed_;
                 confirm_time_.record(now - publish->since);
-                context_->message_moved(now);
+                core_->message_moved(now);
             } else if (!publish->seen && publish->watched) {
                 watched_failures_.emplace(publish->id, publish);
             } else if (!publish->seen) {
@@ -307,14 +307,14 @@ void Outbox::finish(Publishes& finished) {
     finished.clear();
 }
 
-void Outbox::set_ready(bool ready) {
+void SendQueue::set_ready(bool ready) {
     const std::lock_guard lock{mutex_};
     ready_ = ready;
     openings_ += ready ? 1U : 0U;
     progress_.notify_all();
 }
 
-void Outbox::set_blocked(const std::optional<std::string>& reason) {
+void SendQueue::set_blocked(const std::optional<std::string>& reason) {
     const std::lock_guard lock{mutex_};
     blocked_ = reason;
     room_.notify_all();

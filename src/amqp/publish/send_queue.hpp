@@ -19,7 +19,7 @@ namespace consoomer::detail {
 
 /// Where sending threads meet the loop: the publish window's room, each send's outcome, and the failures that nobody
 /// has been told of. Thread-safe.
-class Outbox {
+class SendQueue {
 public:
     struct Added {
         /// The sends that the loop has yet to take, this one included. The first has to wake it.
@@ -34,7 +34,7 @@ public:
         std::size_t unconfirmed = 0;
     };
 
-    explicit Outbox(Context& context);
+    explicit SendQueue(TransportCore& core);
 
     /// Waits for room, until `write_timeout` or `deadline`. Throws `Timeout`, `Cancelled` or `Closed`.
     Added add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline, const std::stop_token& stop);
@@ -56,9 +56,9 @@ public:
     /// The same for this thread's sends from `first_id` on.
     bool await_own(std::uint64_t first_id, Clock::time_point deadline, const std::stop_token& stop);
     /// What this thread has not been told of, among its sends from `first_id` on.
-    [[nodiscard]] std::optional<Failure> take_own_failures(std::uint64_t first_id);
+    [[nodiscard]] std::optional<ErrorValue> take_own_failures(std::uint64_t first_id);
     /// What no thread has been told of. Another thread's failures stay for its own `flush()` or `consume()` too.
-    [[nodiscard]] std::optional<Failure> take_all_failures();
+    [[nodiscard]] std::optional<ErrorValue> take_all_failures();
 
     /// Refuses further sends.
     void close();
@@ -80,7 +80,7 @@ public:
 private:
     /// Several failures of one thread, of which only the first is kept.
     struct Summary {
-        std::optional<Failure> first;
+        std::optional<ErrorValue> first;
         std::size_t count = 0;
         std::uint64_t first_id = UINT64_MAX;
         std::uint64_t last_id = 0;
@@ -88,15 +88,15 @@ private:
 
         void add(const Publish& publish);
         void add(const Summary& other);
-        [[nodiscard]] std::optional<Failure> as_failure() const;
+        [[nodiscard]] std::optional<ErrorValue> as_failure() const;
     };
 
     [[nodiscard]] bool has_room(std::size_t size) const;
-    [[nodiscard]] Failure no_room() const;
+    [[nodiscard]] ErrorValue no_room() const;
     void note_unwatched_failure(const Publish& publish);
     void report(const Publish& publish) const;
 
-    Context* context_;
+    TransportCore* core_;
     mutable std::once_flag ids_drawn_;
     mutable std::optional<MessageIds> message_ids_;
     mutable std::mutex mutex_;

@@ -14,10 +14,10 @@ constexpr std::size_t handful = 6;
 
 } // namespace
 
-Sender::Sender(std::shared_ptr<Context> context)
-    : context_{std::move(context)}, plan_{context_->options()}, outbox_{*context_},
-      publisher_{*context_, outbox_, calls_, plan_.delays()} {
-    const std::vector<QueueOptions> queues = queues_of(context_->options().topology);
+Sender::Sender(std::shared_ptr<TransportCore> core)
+    : core_{std::move(core)}, plan_{core_->options()}, sends_{*core_},
+      publisher_{*core_, sends_, requests_, plan_.delays()} {
+    const std::vector<QueueOptions> queues = queues_of(core_->options().topology);
     for (const QueueOptions& queue : queues) {
         if (is_stream(queue)) {
             streams_.push_back(queue.name);
@@ -39,29 +39,30 @@ void Sender::refuse_decimal_for_stream(const Outgoing& message) const {
     }
 }
 
-Outbox::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits, const std::stop_token& stop) {
+SendQueue::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits,
+                                const std::stop_token& stop) {
     refuse_decimal_for_stream(publish->message);
-    context_->loop().start();
-    const auto ticket = context_->admit();
+    core_->loop().start();
+    const auto ticket = core_->admit();
     if (!ticket) {
-        Failure::circuit_open().raise();
+        ErrorValue::circuit_open().raise();
     }
     publish->ticket = *ticket;
-    Outbox::Added added;
+    SendQueue::Added added;
     try {
-        added = outbox_.add(publish, publish->reply_deadline.value_or(never), stop);
+        added = sends_.add(publish, publish->reply_deadline.value_or(never), stop);
     } catch (...) {
-        context_->record(*ticket, CircuitBreaker::Outcome::ignored);
+        core_->record(*ticket, CircuitBreaker::Outcome::ignored);
         throw;
     }
     if (added.untaken == 1) {
         wake_publisher(caller_waits || (added.unconfirmed < burst_unconfirmed &&
                                         Clock::now() > last_own_write_.load(std::memory_order_relaxed) + burst_gap));
     } else if (added.untaken >= handful && !caller_waits) {
-        context_->loop().try_gathering([this] { publisher_.pump(); });
+        core_->loop().try_gathering([this] { publisher_.pump(); });
     }
     if (added.fills_batch && !caller_waits) {
-        context_->loop().lend_a_hand();
+        core_->loop().poll_ready();
     }
     return added;
 }
@@ -76,18 +77,18 @@ void Sender::wake_publisher(bool at_once) {
         };
     };
     if (at_once) {
-        context_->loop().dispatch(pump());
+        core_->loop().dispatch(pump());
         last_own_write_.store(Clock::now(), std::memory_order_relaxed);
     } else if (!pump_posted_.exchange(true)) { // by the time it runs, there is more to go into the same write
-        context_->loop().post(pump());
+        core_->loop().post(pump());
     }
 }
 
 bool Sender::withdraw(Publish& publish) {
-    outbox_.unwatch(publish, true);
+    sends_.unwatch(publish, true);
     const bool written = publish.stage.exchange(Publish::Stage::withdrawn) != Publish::Stage::unwritten;
-    if (!outbox_.is_done(publish)) {
-        context_->loop().post([alive = weak_from_this()] {
+    if (!sends_.is_done(publish)) {
+        core_->loop().post([alive = weak_from_this()] {
             if (const auto self = alive.lock()) {
                 self->publisher_.sweep();
             }
@@ -97,13 +98,13 @@ bool Sender::withdraw(Publish& publish) {
 }
 
 void Sender::start(const std::shared_ptr<Publish>& publish, const std::stop_token& stop) {
-    const Outbox::Added added = submit(publish, false, stop);
+    const SendQueue::Added added = submit(publish, false, stop);
     if (added.ready) {
         return;
     }
     bool failed = false;
-    if (!outbox_.await_channel(*publish, added, failed, stop)) {
-        Failure::cancelled().for_send(withdraw(*publish)).raise();
+    if (!sends_.await_channel(*publish, added, failed, stop)) {
+        ErrorValue::cancelled().for_send(withdraw(*publish)).raise();
     }
     if (failed) {
         publish->failure->raise();
@@ -112,15 +113,15 @@ void Sender::start(const std::shared_ptr<Publish>& publish, const std::stop_toke
 
 void Sender::send_planned(Outgoing message, const std::stop_token& stop) {
     const auto publish = std::make_shared<Publish>(std::move(message));
-    if (!send_waits_for_confirm(context_->options().publish)) {
+    if (!send_waits_for_confirm(core_->options().publish)) {
         start(publish, stop);
-        outbox_.unwatch(*publish, false);
+        sends_.unwatch(*publish, false);
         return;
     }
     publish->seen = true;
     submit(publish, true, stop);
-    if (!outbox_.await_outcome(*publish, stop)) {
-        Failure::cancelled().for_send(withdraw(*publish)).raise();
+    if (!sends_.await_outcome(*publish, stop)) {
+        ErrorValue::cancelled().for_send(withdraw(*publish)).raise();
     }
     if (publish->failure) {
         publish->failure->raise();
@@ -142,19 +143,19 @@ Confirmation Sender::send_async(Envelope envelope, const std::stop_token& stop) 
 }
 
 void Sender::flush(const std::stop_token& stop) {
-    if (!outbox_.await_all(never, stop)) {
-        Failure::cancelled().raise();
+    if (!sends_.await_all(never, stop)) {
+        ErrorValue::cancelled().raise();
     }
-    if (const auto failure = outbox_.take_own_failures(0)) {
+    if (const auto failure = sends_.take_own_failures(0)) {
         failure->raise();
     }
 }
 
 void Sender::flush_all(const std::stop_token& stop) {
-    if (!outbox_.await_all(never, stop)) {
-        Failure::cancelled().raise();
+    if (!sends_.await_all(never, stop)) {
+        ErrorValue::cancelled().raise();
     }
-    if (const auto failure = outbox_.take_all_failures()) {
+    if (const auto failure = sends_.take_all_failures()) {
         failure->raise();
     }
 }
@@ -163,9 +164,9 @@ PendingReply Sender::request(Envelope envelope, Duration timeout, const std::sto
     if (timeout <= Duration::zero()) {
         throw InvalidArgument{"a request's timeout must be positive"};
     }
-    auto call = std::make_shared<Call>(context_->loop());
+    auto call = std::make_shared<PendingRequest>(core_->loop());
     // Counting down keeps these apart from the message ids.
-    const MessageIds::Text id = outbox_.message_ids().of(0 - ++requests_);
+    const MessageIds::Text id = sends_.message_ids().of(0 - ++request_count_);
     call->correlation_id.assign(id.begin(), id.end());
     call->timeout = timeout;
     call->deadline = deadline_after(timeout);
@@ -175,40 +176,40 @@ PendingReply Sender::request(Envelope envelope, Duration timeout, const std::sto
     Properties& properties = call->request->message.rewrite().properties;
     properties.correlation_id = call->correlation_id;
     properties.reply_to = direct_reply_queue;
-    calls_.add(call);
+    requests_.add(call);
     PendingReply pending{shared_from_this(), call};
     submit(call->request, true, stop);
     return pending;
 }
 
-Envelope Sender::await_reply(Call& call, const std::stop_token& stop) {
-    if (!calls_.await(call, call.deadline, stop)) {
+Envelope Sender::await_reply(PendingRequest& call, const std::stop_token& stop) {
+    if (!requests_.await(call, call.deadline, stop)) {
         if (Clock::now() < call.deadline) {
-            Failure::cancelled().for_send(true).raise();
+            ErrorValue::cancelled().for_send(true).raise();
         }
-        calls_.remove(call);
+        requests_.remove(call);
         if (!call.reply && !call.failure) {
             const bool written = withdraw(*call.request);
             call.failure =
-                Failure::timeout((written ? "no reply came within " : "the request could not be sent within ") +
-                                 setting("its timeout", call.timeout) + " s")
-                    .during("calling exchange " + in_quotes(context_->options().topology.exchange))
+                ErrorValue::timeout((written ? "no reply came within " : "the request could not be sent within ") +
+                                    setting("its timeout", call.timeout) + " s")
+                    .during("calling exchange " + in_quotes(core_->options().topology.exchange))
                     .for_send(written);
         }
     }
     if (call.reply) {
         return *call.reply;
     }
-    call.failure.value_or(Failure::closed()).raise();
+    call.failure.value_or(ErrorValue::closed()).raise();
 }
 
-std::optional<Failure> Sender::close(Clock::time_point deadline, const std::stop_token& stop) {
-    outbox_.close();
-    calls_.fail_all(Failure::closed());
-    outbox_.await_all(deadline, stop);
-    context_->loop().run([this] { publisher_.shut_down(); });
-    context_->loop().run([this] { publisher_.detach(); });
-    return outbox_.take_all_failures();
+std::optional<ErrorValue> Sender::close(Clock::time_point deadline, const std::stop_token& stop) {
+    sends_.close();
+    requests_.fail_all(ErrorValue::closed());
+    sends_.await_all(deadline, stop);
+    core_->loop().run([this] { publisher_.shut_down(); });
+    core_->loop().run([this] { publisher_.detach(); });
+    return sends_.take_all_failures();
 }
 
 } // namespace consoomer::detail

@@ -18,11 +18,11 @@ Direction direction_for(const TopologyOptions& topology) {
     return topology.queue.empty() && topology.queues.empty() ? Direction::publishing : Direction::consuming;
 }
 
-Counts attempt(Context& context, const Declarations& steps, const std::stop_token& stop) {
-    context.loop().start();
-    const auto ticket = context.admit();
+Counts attempt(TransportCore& core, const Declarations& steps, const std::stop_token& stop) {
+    core.loop().start();
+    const auto ticket = core.admit();
     if (!ticket) {
-        Failure::circuit_open().raise();
+        ErrorValue::circuit_open().raise();
     }
     struct Attempt final : LoopFailureListener {
         Latch finished;
@@ -32,54 +32,54 @@ Counts attempt(Context& context, const Declarations& steps, const std::stop_toke
             result = std::move(declared);
             finished.open();
         }
-        void on_loop_failed(const Failure& failure) override { end({.failure = failure}); }
+        void on_loop_failed(const ErrorValue& failure) override { end({.failure = failure}); }
     } pending;
     std::optional<Declared>& result = pending.result;
     std::optional<Declarer> declarer;
     bool listening = false;
-    context.loop().run([&] {
-        context.loop().add_listener(pending);
+    core.loop().run([&] {
+        core.loop().add_listener(pending);
         listening = true;
-        if (!context.closing().stop_requested()) {
-            declarer.emplace(context, direction_for(context.options().topology), steps,
+        if (!core.closing().stop_requested()) {
+            declarer.emplace(core, direction_for(core.options().topology), steps,
                              [&](Declared declared) { pending.end(std::move(declared)); });
         }
     });
     // Connecting and each step have their own deadlines.
-    pending.finished.wait(listening ? never : Clock::now(), EitherStop{stop, context.closing()}.token());
-    context.loop().run([&] {
-        context.loop().remove_listener(pending);
+    pending.finished.wait(listening ? never : Clock::now(), EitherStop{stop, core.closing()}.token());
+    core.loop().run([&] {
+        core.loop().remove_listener(pending);
         declarer.reset();
     });
     if (!result) {
-        context.record(*ticket, CircuitBreaker::Outcome::ignored);
-        context.raise_interrupted();
+        core.record(*ticket, CircuitBreaker::Outcome::ignored);
+        core.raise_interrupted();
     }
-    context.record(*ticket, result->failure);
+    core.record(*ticket, result->failure);
     if (result->failure) {
         result->failure->raise();
     }
     return std::move(result->counts);
 }
 
-Counts perform(Context& context, const Declarations& steps, const std::stop_token& stop) {
+Counts perform(TransportCore& core, const Declarations& steps, const std::stop_token& stop) {
     Counts counts;
-    context.with_retries([&] { counts = attempt(context, steps, stop); }, stop);
+    core.with_retries([&] { counts = attempt(core, steps, stop); }, stop);
     return counts;
 }
 
-std::vector<QueueOptions> required_queues(const Context& context, const std::string& activity) {
-    std::vector<QueueOptions> queues = queues_of(context.options().topology);
+std::vector<QueueOptions> required_queues(const TransportCore& core, const std::string& activity) {
+    std::vector<QueueOptions> queues = queues_of(core.options().topology);
     if (queues.empty()) {
         throw InvalidArgument{activity + " needs a queue; set the option queue or queues"};
     }
     return queues;
 }
 
-void prepare(Context& context, DelayPreparation preparation, const std::stop_token& stop) {
+void prepare(TransportCore& core, DelayPreparation preparation, const std::stop_token& stop) {
     while (!preparation.steps().empty()) {
         try {
-            perform(context, preparation.steps(), stop);
+            perform(core, preparation.steps(), stop);
             preparation.finish(Clock::now());
             return;
         } catch (const BrokerError& refusal) {
@@ -91,13 +91,13 @@ void prepare(Context& context, DelayPreparation preparation, const std::stop_tok
 }
 
 /// Declaring what exists changes nothing, and is the only way to compare it.
-TopologyFinding compare(Context& context, const Declaration& wanted, const std::stop_token& stop) {
+TopologyFinding compare(TransportCore& core, const Declaration& wanted, const std::stop_token& stop) {
     using enum TopologyFinding::Kind;
     TopologyFinding finding{.kind = wanted.kind == Declaration::Kind::queue ? queue : exchange, .name = wanted.name};
     Declaration lookup = wanted;
     lookup.passive = true;
     try {
-        perform(context, {lookup, wanted}, stop);
+        perform(core, {lookup, wanted}, stop);
     } catch (const BrokerError& refusal) {
         if (refusal.retryable() || refusal.reply_code() < 403 || refusal.reply_code() > 406) {
             throw;
@@ -116,23 +116,23 @@ TopologyFinding compare(Context& context, const Declaration& wanted, const std::
 
 } // namespace
 
-void connect(Context& context, const std::stop_token& stop) {
-    perform(context, {}, stop);
+void connect(TransportCore& core, const std::stop_token& stop) {
+    perform(core, {}, stop);
 }
 
-void setup(Context& context, const std::stop_token& stop) {
-    perform(context, setup_plan(context.options()), stop);
+void setup(TransportCore& core, const std::stop_token& stop) {
+    perform(core, setup_plan(core.options()), stop);
 }
 
-void setup_delays(Context& context, const std::vector<PlannedDelay>& delays, const std::stop_token& stop) {
-    const SendPlan plan{context.options()};
-    DelayCache cache{plan.delays(), context.options().delay.max_tracked_queues};
+void setup_delays(TransportCore& core, const std::vector<PlannedDelay>& delays, const std::stop_token& stop) {
+    const SendPlan plan{core.options()};
+    DelayCache cache{plan.delays(), core.options().delay.max_tracked_queues};
     for (const auto& [delay, routing_key, queue] : delays) {
         const Envelope envelope =
             Envelope{}.with(DelayStamp{delay}).with(AmqpStamp{.routing_key = routing_key, .queue = queue});
         for (const int priority : {0, DelayPlan::high_priority}) {
             if (const Outgoing message = plan.message(envelope.with(PriorityStamp{priority})); message.delay) {
-                prepare(context,
+                prepare(core,
                         {plan.delays(), cache, *message.delay, DelayPreparation::WithoutRights::fail, Clock::now()},
                         stop);
             }
@@ -140,31 +140,31 @@ void setup_delays(Context& context, const std::vector<PlannedDelay>& delays, con
     }
 }
 
-std::vector<TopologyFinding> check_topology(Context& context, const std::stop_token& stop) {
+std::vector<TopologyFinding> check_topology(TransportCore& core, const std::stop_token& stop) {
     std::vector<TopologyFinding> findings;
-    for (const Declaration& step : full_plan(context.options().topology)) {
+    for (const Declaration& step : full_plan(core.options().topology)) {
         if (step.kind == Declaration::Kind::exchange || step.kind == Declaration::Kind::queue) {
-            findings.push_back(compare(context, step, stop));
+            findings.push_back(compare(core, step, stop));
         }
     }
     return findings;
 }
 
-std::vector<QueueStats> queue_stats(Context& context, const std::stop_token& stop) {
+std::vector<QueueStats> queue_stats(TransportCore& core, const std::stop_token& stop) {
     Declarations steps;
-    for (const QueueOptions& queue : required_queues(context, "counting")) {
+    for (const QueueOptions& queue : required_queues(core, "counting")) {
         steps.push_back(queue_lookup(queue.name));
     }
     std::vector<QueueStats> stats;
-    for (const auto& [messages, consumers] : perform(context, steps, stop)) {
+    for (const auto& [messages, consumers] : perform(core, steps, stop)) {
         stats.push_back({steps[stats.size()].name, messages, consumers});
     }
     return stats;
 }
 
-std::size_t purge(Context& context, const std::stop_token& stop) {
+std::size_t purge(TransportCore& core, const std::stop_token& stop) {
     Declarations steps;
-    for (const QueueOptions& queue : required_queues(context, "purging")) {
+    for (const QueueOptions& queue : required_queues(core, "purging")) {
         if (is_stream(queue)) { // the broker would close the connection
             throw InvalidArgument{"queue " + in_quotes(queue.name) +
                                   " is a stream, which cannot be purged; give it an x-max-age"};
@@ -172,7 +172,7 @@ std::size_t purge(Context& context, const std::stop_token& stop) {
         steps.push_back({.kind = Declaration::Kind::purge, .name = queue.name});
     }
     std::size_t purged = 0;
-    for (const Declared::Counts& counts : perform(context, steps, stop)) {
+    for (const Declared::Counts& counts : perform(core, steps, stop)) {
         purged += counts.messages;
     }
     return purged;
@@ -181,5 +181,5 @@ std::size_t purge(Context& context, const std::stop_token& stop) {
 } // namespace consoomer::detail::admin
 
 void consoomer::Transport::setup_delays(const std::vector<PlannedDelay>& delays, const std::stop_token& stop) {
-    detail::admin::setup_delays(*state().context, delays, stop);
+    detail::admin::setup_delays(*state().core, delays, stop);
 }

@@ -11,11 +11,11 @@
 // The calls about topology, which block the calling thread. transport.hpp has their contracts.
 namespace consoomer::detail::admin {
 
-void connect(Context& context, const std::stop_token& stop);
-void setup(Context& context, const std::stop_token& stop);
-void setup_delays(Context& context, const std::vector<PlannedDelay>& delays, const std::stop_token& stop);
-std::vector<TopologyFinding> check_topology(Context& context, const std::stop_token& stop);
-std::vector<QueueStats> queue_stats(Context& context, const std::stop_token& stop);
-std::size_t purge(Context& context, const std::stop_token& stop);
+void connect(TransportCore& core, const std::stop_token& stop);
+void setup(TransportCore& core, const std::stop_token& stop);
+void setup_delays(TransportCore& core, const std::vector<PlannedDelay>& delays, const std::stop_token& stop);
+std::vector<TopologyFinding> check_topology(TransportCore& core, const std::stop_token& stop);
+std::vector<QueueStats> queue_stats(TransportCore& core, const std::stop_token& stop);
+std::size_t purge(TransportCore& core, const std::stop_token& stop);
 
 } // namespace consoomer::detail::admin

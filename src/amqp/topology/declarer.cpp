@@ -4,8 +4,8 @@
 
 namespace consoomer::detail {
 
-Declarer::Declarer(Context& context, Direction direction, Declarations steps, Done done)
-    : steps_{std::move(steps)}, done_{std::move(done)}, channel_{context.open_channel(direction, *this)} {}
+Declarer::Declarer(TransportCore& core, Direction direction, Declarations steps, Done done)
+    : steps_{std::move(steps)}, done_{std::move(done)}, channel_{core.open_channel(direction, *this)} {}
 
 Declarer::~Declarer() {
     channel_->close();
@@ -16,7 +16,7 @@ void Declarer::on_channel_open() {
     send_next();
 }
 
-void Declarer::on_channel_lost(const Failure& failure) {
+void Declarer::on_channel_lost(const ErrorValue& failure) {
     result_.failure = started_ ? failure.during(describe(steps_[result_.counts.size()])) : failure;
     finish();
 }

@@ -22,7 +22,7 @@ struct Declared {
     /// For each step that succeeded; zeros where it has none.
     std::vector<Counts> counts{};
     /// Of the first step that did not.
-    std::optional<Failure> failure{};
+    std::optional<ErrorValue> failure{};
 };
 
 /// Makes declarations in order, on a channel of their own, so that a refusal closes no channel that carries messages.
@@ -32,14 +32,14 @@ public:
     using Done = std::function<void(Declared)>;
 
     /// With no steps it just connects.
-    Declarer(Context& context, Direction direction, Declarations steps, Done done);
+    Declarer(TransportCore& core, Direction direction, Declarations steps, Done done);
     Declarer(const Declarer&) = delete;
     Declarer& operator=(const Declarer&) = delete;
     ~Declarer();
 
 private:
     void on_channel_open() override;
-    void on_channel_lost(const Failure& failure) override;
+    void on_channel_lost(const ErrorValue& failure) override;
     void send_next();
     void on_reply(Method reply);
     void finish();

@@ -8,8 +8,8 @@ constexpr std::size_t many_queues = 100;
 
 } // namespace
 
-DelayDeclarer::DelayDeclarer(Context& context, const DelayPlan& plan)
-    : context_{&context}, plan_{&plan}, cache_{plan, context.options().delay.max_tracked_queues} {}
+DelayDeclarer::DelayDeclarer(TransportCore& core, const DelayPlan& plan)
+    : core_{&core}, plan_{&plan}, cache_{plan, core.options().delay.max_tracked_queues} {}
 
 bool DelayDeclarer::prepare(Outgoing& message, Clock::time_point now, const Done& done) {
     const DelayRoute& route = *message.delay;
@@ -34,20 +34,20 @@ void DelayDeclarer::reset() {
     cache_.clear();
 }
 
-void DelayDeclarer::reset(const Failure& loss) {
+void DelayDeclarer::reset(const ErrorValue& loss) {
     cache_.learn_durability(loss.reply_code, loss.message);
     reset();
 }
 
 void DelayDeclarer::declare(DelayPreparation& preparation, const Done& done) {
-    declarer_.emplace(*context_, Direction::publishing, preparation.steps(),
+    declarer_.emplace(*core_, Direction::publishing, preparation.steps(),
                       [this, &preparation, done](Declared declared) {
                           declarer_.reset();
                           on_declared(preparation, std::move(declared.failure), done);
                       });
 }
 
-void DelayDeclarer::on_declared(DelayPreparation& preparation, std::optional<Failure> failure, const Done& done) {
+void DelayDeclarer::on_declared(DelayPreparation& preparation, std::optional<ErrorValue> failure, const Done& done) {
     const Clock::time_point now = Clock::now();
     if (!failure) {
         preparation.finish(now);
@@ -72,10 +72,10 @@ void DelayDeclarer::on_declared(DelayPreparation& preparation, std::optional<Fai
 void DelayDeclarer::count_queue(const std::string& name) {
     if (!name.empty() && first_queues_.size() < many_queues && first_queues_.insert(name).second &&
         first_queues_.size() == many_queues) {
-        context_->log().warn("exchange " + in_quotes(context_->options().topology.exchange) + " has " +
-                             std::to_string(many_queues) +
-                             " delay queues by now, one for each delay and key, and they are never deleted; "
-                             "delay.strategy=ladder takes any delay through a fixed set of queues");
+        core_->log().warn("exchange " + in_quotes(core_->options().topology.exchange) + " has " +
+                          std::to_string(many_queues) +
+                          " delay queues by now, one for each delay and key, and they are never deleted; "
+                          "delay.strategy=ladder takes any delay through a fixed set of queues");
     }
 }
 

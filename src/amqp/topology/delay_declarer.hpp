@@ -17,9 +17,9 @@ namespace consoomer::detail {
 /// Declares what delayed messages need, as they come. For use on the loop.
 class DelayDeclarer {
 public:
-    using Done = std::function<void(const std::optional<Failure>&)>;
+    using Done = std::function<void(const std::optional<ErrorValue>&)>;
 
-    DelayDeclarer(Context& context, const DelayPlan& plan);
+    DelayDeclarer(TransportCore& core, const DelayPlan& plan);
 
     /// True if the delayed `message` can be published now. Otherwise `done` follows, unless `reset` comes first.
     bool prepare(Outgoing& message, Clock::time_point now, const Done& done);
@@ -30,14 +30,14 @@ public:
     /// Stops declaring, and forgets what has been declared, for when some of it may be gone.
     void reset();
     /// The same after a loss that its own declaration may have caused.
-    void reset(const Failure& loss);
+    void reset(const ErrorValue& loss);
 
 private:
     void declare(DelayPreparation& preparation, const Done& done);
-    void on_declared(DelayPreparation& preparation, std::optional<Failure> failure, const Done& done);
+    void on_declared(DelayPreparation& preparation, std::optional<ErrorValue> failure, const Done& done);
     void count_queue(const std::string& name);
 
-    Context* context_;
+    TransportCore* core_;
     const DelayPlan* plan_;
     DelayCache cache_;
     std::optional<DelayPreparation> preparation_;
