@@ -12,6 +12,9 @@ using Clock = std::chrono::steady_clock;
 
 namespace detail {
 
+/// The broker's limit for a time to live, and so for a delay: ten years.
+inline constexpr std::chrono::milliseconds longest_ttl{315'360'000'000};
+
 /// Longer waits are cut to this, so that no sum with a time point overflows.
 inline constexpr Duration longest_wait = std::chrono::hours{24 * 365 * 100};
 

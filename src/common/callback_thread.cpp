@@ -1,5 +1,6 @@
 #include "callback_thread.hpp"
 
+#include "platform/thread.hpp"
 #include "waiting.hpp"
 
 #include <deque>
@@ -39,7 +40,7 @@ bool CallbackThread::post(std::function<void()> callback) {
         queue_->waiting.push_back(std::move(callback));
     }
     if (queue_->thread == std::thread::id{} && !queue_->waiting.empty()) {
-        std::thread thread = start_thread(name_, [queue = queue_] { queue->serve(); });
+        std::thread thread = platform::spawn_thread(name_, [queue = queue_] { queue->serve(); });
         queue_->thread = thread.get_id();
         thread.detach();
     }

@@ -3,11 +3,8 @@
 #include <consoomer/duration.hpp>
 
 #include <condition_variable>
-#include <cstdint>
-#include <functional>
 #include <mutex>
 #include <stop_token>
-#include <thread>
 
 namespace consoomer::detail {
 
@@ -93,11 +90,5 @@ private:
     std::stop_callback<Forward> first_;
     std::stop_callback<Forward> second_;
 };
-
-/// Like the one of thread.hpp, for a `run` that throws nothing.
-std::thread start_thread(const char* name, std::function<void()> run);
-
-/// Differs between a process and the child of its fork. It costs no system call.
-std::uint64_t fork_generation() noexcept;
 
 } // namespace consoomer::detail

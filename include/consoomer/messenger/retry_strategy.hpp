@@ -1,5 +1,7 @@
 #pragma once
 
+#include <consoomer/duration.hpp>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -10,7 +12,7 @@ namespace consoomer::messenger {
 /// How often, and after what delays, a failed message goes back to its queue. The fields and defaults are Symfony's.
 struct RetryStrategy {
     /// The longest that a broker holds a message back: ten years.
-    static constexpr std::chrono::milliseconds longest_delay{315'360'000'000};
+    static constexpr std::chrono::milliseconds longest_delay = detail::longest_ttl;
     /// How many different delays the jitter makes of each.
     static constexpr int jitter_levels = 4;
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "common/utc_time.hpp"
 #include "dsn_text.hpp"
+
 #include <consoomer/field.hpp>
 #include <consoomer/options.hpp>
 
@@ -8,7 +10,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <ctime>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -46,23 +47,19 @@ inline std::optional<int> zone_offset(std::string_view zone) {
 inline std::optional<Timestamp> to_timestamp(std::string_view original) {
     const std::string lowered = lower_case(original);
     const std::string_view text = lowered;
-    const std::string_view head = text.substr(0, 19);
-    if (!has_shape(head, "0000-00-00t00:00:00") && !has_shape(head, "0000-00-00 00:00:00")) {
+    const auto local = parse_utc(text);
+    if (!local || (text[10] != 't' && text[10] != ' ')) {
         return std::nullopt;
     }
-    std::string_view zone = text.substr(head.size());
+    std::string_view zone = text.substr(19);
     if (zone.starts_with('.') && is_digits(zone.substr(1, 1))) {
         zone.remove_prefix(std::min(zone.find_first_not_of("0123456789", 1), zone.size()));
     }
-    const auto part = [text](std::size_t at) { return to_number<unsigned>(text.substr(at, 2)).value_or(0); };
-    const std::chrono::year_month_day date{std::chrono::year{to_number<int>(text.substr(0, 4)).value_or(0)},
-                                           std::chrono::month{part(5)}, std::chrono::day{part(8)}};
     const std::optional<int> offset = zone_offset(zone);
-    if (!offset || !date.ok() || part(11) > 23 || part(14) > 59 || part(17) > 60) {
+    if (!offset) {
         return std::nullopt;
     }
-    const auto time = std::chrono::sys_days{date}.time_since_epoch() + std::chrono::hours{part(11)} +
-                      std::chrono::minutes{part(14)} + std::chrono::seconds{part(17)} - std::chrono::seconds{*offset};
+    const auto time = local->time_since_epoch() - std::chrono::seconds{*offset};
     return time.count() < 0 ? std::nullopt : std::optional{Timestamp{static_cast<std::uint64_t>(time.count())}};
 }
 
@@ -92,11 +89,8 @@ inline std::optional<StreamOffset> to_stream_offset(std::string_view text) {
 }
 
 inline std::string to_rfc3339(Timestamp timestamp) {
-    const auto time = static_cast<std::time_t>(std::min(timestamp.seconds, latest_timestamp));
-    std::tm parts{};
-    gmtime_r(&time, &parts);
-    std::array<char, 32> text{};
-    return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts)};
+    return format_utc(std::chrono::sys_seconds{std::chrono::seconds{std::min(timestamp.seconds, latest_timestamp)}}) +
+           'Z';
 }
 
 } // namespace consoomer::detail::dsn

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "dsn_text.hpp"
-#include <consoomer/options.hpp>
+#include "platform/network.hpp"
 
-#include <arpa/inet.h>
+#include <consoomer/options.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -99,9 +99,7 @@ inline bool has_second_reading(const Url& url, bool path_is_required) {
 
 /// With or without a zone, as in `fe80::1%eth0`.
 inline bool is_ipv6(std::string_view name) {
-    in6_addr address{};
-    return is_word(name, ":.%-_") &&
-           inet_pton(AF_INET6, std::string{name.substr(0, name.find('%'))}.c_str(), &address) == 1;
+    return is_word(name, ":.%-_") && platform::is_ipv6_address(std::string{name.substr(0, name.find('%'))});
 }
 
 inline bool is_host_name(std::string_view name) {

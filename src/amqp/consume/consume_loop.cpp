@@ -2,10 +2,6 @@
 
 #include "common/trace_scope.hpp"
 
-#ifdef __GLIBCXX__
-#include <cxxabi.h>
-#endif
-
 namespace consoomer::detail {
 
 namespace {
@@ -81,11 +77,10 @@ private:
             }
         } catch (const std::exception& error) {
             keep(envelope, error.what());
-#ifdef __GLIBCXX__
-        } catch (const abi::__forced_unwind&) { // the thread is being cancelled
-            throw;
-#endif
         } catch (...) {
+            if (!std::current_exception()) { // not C++'s own: the thread is being cancelled
+                throw;
+            }
             keep(envelope, "the handler threw something that is no std::exception");
         }
     }

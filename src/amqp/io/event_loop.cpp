@@ -1,6 +1,7 @@
 #include "event_loop.hpp"
 
 #include "common/waiting.hpp"
+#include "platform/process.hpp"
 #include "poll_arbiter.hpp"
 
 #include "common/thread.hpp"
@@ -52,7 +53,7 @@ struct EventLoop::Impl {
                                                              "); check the process's limits on open files and threads")
                 .raise();
         }
-        started = fork_generation();
+        started = platform::fork_generation();
     }
 
     void serve() {
@@ -141,7 +142,7 @@ void EventLoop::start() {
 
 bool EventLoop::is_in_forked_child() const noexcept {
     const std::uint64_t started = impl_->started.load(std::memory_order_relaxed);
-    return started != 0 && started != fork_generation();
+    return started != 0 && started != platform::fork_generation();
 }
 
 void EventLoop::add_listener(LoopFailureListener& listener) {
@@ -232,7 +233,7 @@ void EventLoop::stop() {
     std::thread thread;
     {
         const std::lock_guard lock{impl_->thread_mutex};
-        impl_->started = fork_generation();
+        impl_->started = platform::fork_generation();
         thread = std::move(impl_->thread);
     }
     impl_->arbiter.end();

@@ -1,6 +1,7 @@
 #include "lookup.hpp"
 
 #include "common/thread.hpp"
+#include "platform/network.hpp"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -51,7 +52,7 @@ Lookup::Lookup(EventLoop& loop, const std::string& host, std::uint16_t port, Don
     : state_{std::make_shared<State>()} {
     state_->loop = &loop;
     state_->done = std::move(done);
-    if (is_ip_address(host)) {
+    if (platform::is_ip_address(host)) {
         state_->resolve(host, port);
         return;
     }
@@ -71,11 +72,6 @@ Lookup::Lookup(EventLoop& loop, const std::string& host, std::uint16_t port, Don
 Lookup::~Lookup() {
     const std::lock_guard lock{state_->mutex};
     state_->loop = nullptr;
-}
-
-bool is_ip_address(const std::string& host) {
-    in6_addr parsed{};
-    return inet_pton(AF_INET, host.c_str(), &parsed) == 1 || inet_pton(AF_INET6, host.c_str(), &parsed) == 1;
 }
 
 } // namespace consoomer::detail

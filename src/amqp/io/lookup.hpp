@@ -34,6 +34,4 @@ private:
     std::shared_ptr<State> state_;
 };
 
-bool is_ip_address(const std::string& host);
-
 } // namespace consoomer::detail

@@ -1,5 +1,5 @@
 #include "byte_stream.hpp"
-#include "lookup.hpp"
+#include "platform/network.hpp"
 
 #include <consoomer/detail/text.hpp>
 #include <consoomer/options.hpp>
@@ -119,7 +119,7 @@ private:
     }
 
     bool expect_name(const std::string& host) {
-        if (is_ip_address(host)) {
+        if (platform::is_ip_address(host)) {
             return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl_.get()), host.c_str()) == 1;
         }
         SSL_set_hostflags(ssl_.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);

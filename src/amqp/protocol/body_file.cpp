@@ -1,26 +1,15 @@
 #include "body_file.hpp"
 
+#include "platform/temporary_file.hpp"
+
 #include <consoomer/errors.hpp>
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cerrno>
-#include <cstdlib>
-#include <filesystem>
 #include <system_error>
 
 namespace consoomer::detail {
 
-BodyFile::BodyFile() {
-    std::error_code ignored;
-    std::string path = std::filesystem::temp_directory_path(ignored) / "consoomer-XXXXXX";
-    if (const int descriptor = mkostemp(path.data(), O_CLOEXEC); descriptor >= 0) {
-        unlink(path.c_str());
-        file_.reset(fdopen(descriptor, "w+b"));
-    }
-    error_ = file_ ? 0 : errno;
-}
+BodyFile::BodyFile() : file_{platform::open_temporary_file()}, error_{errno} {}
 
 void BodyFile::append(std::string_view bytes) {
     if (file_ &&

@@ -1,25 +1,16 @@
 #include "handshake.hpp"
 
 #include "field_codec.hpp"
+#include "platform/process.hpp"
 
 #include <consoomer/detail/protocol/classify.hpp>
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 
 namespace consoomer::detail {
 
 namespace {
-
-std::string program_name() {
-#ifdef __linux__
-    return printable(program_invocation_short_name);
-#else
-    return printable(getprogname());
-#endif
-}
 
 Table client_properties(const ConnectionOptions& options) {
     // Without these the broker goes silent instead of saying what is wrong.
@@ -28,7 +19,7 @@ Table client_properties(const ConnectionOptions& options) {
                              {"exchange_exchange_bindings", true},   {"publisher_confirms", true}};
     return {{"product", "consoomer"},
             {"platform", "C++"},
-            {"connection_name", options.connection_name.value_or(program_name())},
+            {"connection_name", options.connection_name.value_or(printable(platform::program_name()))},
             {"capabilities", capabilities}};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/detail/text.hpp>
+#include <consoomer/duration.hpp>
 #include <consoomer/envelope.hpp>
 #include <consoomer/errors.hpp>
 
@@ -20,8 +21,6 @@ inline constexpr std::size_t longest_name = 255;
 inline constexpr std::size_t deepest_nesting = 64;
 /// Well below a frame of 128 KiB, since the broker adds to the headers of a delayed or dead-lettered message.
 inline constexpr std::size_t largest_headers = std::size_t{112} << 10U;
-/// The broker's limit for a time to live: ten years.
-inline constexpr std::chrono::milliseconds longest_ttl{315'360'000'000};
 
 /// Marks a worker's copy of a message on its next step. The message exists already, so `max_body_bytes` does not apply,
 /// and the worker's stamps may use some of the room above `largest_headers`.

@@ -1,0 +1,26 @@
+#include "network.hpp"
+
+#include <arpa/inet.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+
+namespace consoomer::detail::platform {
+
+bool is_ipv4_address(const std::string& text) {
+    in_addr parsed{};
+    return inet_pton(AF_INET, text.c_str(), &parsed) == 1;
+}
+
+bool is_ipv6_address(const std::string& text) {
+    in6_addr parsed{};
+    return inet_pton(AF_INET6, text.c_str(), &parsed) == 1;
+}
+
+int open_tcp_socket(int family, std::error_code& error) {
+    const int descriptor = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    error = {descriptor < 0 ? errno : 0, std::generic_category()};
+    return descriptor;
+}
+
+} // namespace consoomer::detail::platform

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <system_error>
+
+namespace consoomer::detail::platform {
+
+/// Whether `text` is an address of that kind, with no brackets or zone.
+bool is_ipv4_address(const std::string& text);
+bool is_ipv6_address(const std::string& text);
+inline bool is_ip_address(const std::string& text) {
+    return is_ipv4_address(text) || is_ipv6_address(text);
+}
+
+/// A TCP socket that a child process does not inherit, or it would keep our deliveries unacked after we die.
+int open_tcp_socket(int family, std::error_code& error);
+
+} // namespace consoomer::detail::platform
