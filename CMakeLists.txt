@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.24)
 
 # A VERSION in a subproject's project() would become the version of a parent that has none.
 set(CONSOOMER_VERSION 0.1.0)
+# It rises with each release that changes the binary interface.
+set(CONSOOMER_SOVERSION 0.1)
 project(consoomer DESCRIPTION "A RabbitMQ client that does not lose messages" LANGUAGES CXX)
 
 option(CONSOOMER_BUILD_CLI "Build the consoomer program" ${PROJECT_IS_TOP_LEVEL})
@@ -33,6 +35,7 @@ if(CONSOOMER_INSTALL)
 endif()
 
 add_subdirectory(src/amqp)
+add_subdirectory(src/common)
 if(CONSOOMER_WITH_MESSENGER)
     add_subdirectory(src/messenger)
 endif()

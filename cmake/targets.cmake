@@ -18,6 +18,10 @@ function(consoomer_configure_target target)
     target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 endfunction()
 
+function(_consoomer_hide_symbols target)
+    set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
 # consoomer_add_library(<name> SOURCES <file>... [PUBLIC <name>...] [PRIVATE <name>...])
 #
 # The installed library consoomer::<name>, whose real target is consoomer_<name>, or plain consoomer for the core.
@@ -28,6 +32,20 @@ function(consoomer_add_library name)
         set(target consoomer)
     endif()
     add_library(${target} ${arg_SOURCES})
+    # For the tests of its insides, which a shared library hides.
+    add_library(${target}_internals INTERFACE)
+    target_include_directories(${target}_internals INTERFACE ${PROJECT_SOURCE_DIR}/src)
+    if(BUILD_SHARED_LIBS)
+        _consoomer_hide_symbols(${target})
+        set_target_properties(${target} PROPERTIES SOVERSION ${CONSOOMER_SOVERSION})
+        target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:consoomer_common>)
+        if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+            target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+        endif()
+        target_link_libraries(${target}_internals INTERFACE $<TARGET_OBJECTS:${target}>)
+        consoomer_link(${target}_internals INTERFACE ${arg_PRIVATE} consoomer_common)
+    endif()
+    target_link_libraries(${target}_internals INTERFACE ${target})
     add_library(consoomer::${name} ALIAS ${target})
     consoomer_configure_target(${target})
     set_target_properties(${target} PROPERTIES

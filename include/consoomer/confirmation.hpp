@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/envelope.hpp>
+#include <consoomer/export.hpp>
 
 #include <memory>
 #include <stop_token>
@@ -17,7 +18,7 @@ struct PendingRequest;
 ///
 /// Dropping it does not cancel the send. A failure that nobody waited for is logged, given to `Events::send_failed`
 /// and thrown by the sending thread's next `flush()`.
-class Confirmation {
+class CONSOOMER_API Confirmation {
 public:
     Confirmation(Confirmation&& other) noexcept = default;
     Confirmation& operator=(Confirmation&& other) noexcept;
@@ -41,7 +42,7 @@ private:
 
 /// The answer to one `request_async()`. Move-only, for one thread at a time; it may outlive the transport.
 /// Once it is dropped or its timeout has passed, the reply is discarded.
-class PendingReply {
+class CONSOOMER_API PendingReply {
 public:
     PendingReply(PendingReply&& other) noexcept = default;
     PendingReply& operator=(PendingReply&& other) noexcept;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <consoomer/export.hpp>
 #include <consoomer/field.hpp>
 #include <consoomer/stamps.hpp>
 
@@ -59,7 +60,7 @@ struct Unreadable {
 
 /// Shared by the copies of a received envelope. Each kind of transport derives its own, whose destructor gives an
 /// unsettled message back.
-struct Delivery {
+struct CONSOOMER_API Delivery {
     Delivery() = default;
     Delivery(const Delivery&) = delete;
     Delivery& operator=(const Delivery&) = delete;

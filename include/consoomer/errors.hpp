@@ -1,5 +1,7 @@
 #pragma once
 
+#include <consoomer/export.hpp>
+
 #include <exception>
 #include <stdexcept>
 #include <string>
@@ -14,7 +16,7 @@ struct ErrorTraits {
 };
 
 /// The base of everything that the library throws. Its text never holds a password.
-class Error : public std::runtime_error {
+class CONSOOMER_API Error : public std::runtime_error {
 public:
     explicit Error(const std::string& message, ErrorTraits traits = {})
         : std::runtime_error{message}, traits_{traits} {}
@@ -30,7 +32,7 @@ private:
 };
 
 /// A DSN, option, name, header or delay is wrong. Nothing was written, and the transport stays usable.
-class InvalidArgument : public Error {
+class CONSOOMER_API InvalidArgument : public Error {
 public:
     explicit InvalidArgument(const std::string& message) : Error{message} {}
 };
@@ -39,7 +41,7 @@ public:
 enum class ConnectStage { lookup, tcp, tls, login, vhost, established };
 
 /// A connection could not be opened within `connect_timeout`, was refused, or was lost.
-class ConnectionError : public Error {
+class CONSOOMER_API ConnectionError : public Error {
 public:
     explicit ConnectionError(const std::string& message, ConnectStage stage = ConnectStage::established,
                              ErrorTraits traits = {.retryable = true})
@@ -53,7 +55,7 @@ private:
 };
 
 /// The broker refused an operation. The text quotes its reason.
-class BrokerError : public Error {
+class CONSOOMER_API BrokerError : public Error {
 public:
     BrokerError(const std::string& message, int reply_code, ErrorTraits traits = {})
         : Error{message, traits}, reply_code_{reply_code} {}
@@ -66,45 +68,45 @@ private:
 };
 
 /// A confirm, a reply, or room in the publish window did not come in time.
-class Timeout : public Error {
+class CONSOOMER_API Timeout : public Error {
 public:
     explicit Timeout(const std::string& message, ErrorTraits traits = {.retryable = true}) : Error{message, traits} {}
 };
 
 /// No queue is bound for a mandatory message, so the broker gave it back.
-class Unroutable : public Error {
+class CONSOOMER_API Unroutable : public Error {
 public:
     explicit Unroutable(const std::string& message, ErrorTraits traits = {}) : Error{message, traits} {}
 };
 
 /// A queue refused the message, usually because it is full. Other queues on the same route may have stored it.
-class Nacked : public Error {
+class CONSOOMER_API Nacked : public Error {
 public:
     explicit Nacked(const std::string& message, ErrorTraits traits = {.retryable = true, .may_have_arrived = true})
         : Error{message, traits} {}
 };
 
 /// Throw this from a serializer or handler for a message that can never be read. The message is rejected.
-class DecodeError : public Error {
+class CONSOOMER_API DecodeError : public Error {
 public:
     explicit DecodeError(const std::string& message) : Error{message} {}
 };
 
 /// The reply to a request was too large or could not be read. A handler that lets it pass has simply failed: unlike
 /// other `DecodeError`s, it says nothing about the message being handled.
-class UnreadableReply : public DecodeError {
+class CONSOOMER_API UnreadableReply : public DecodeError {
 public:
     explicit UnreadableReply(const std::string& message) : DecodeError{message} {}
 };
 
 /// Throw this from a `consume()` handler to reject the message: it is dead-lettered, or else dropped.
-class Reject : public Error {
+class CONSOOMER_API Reject : public Error {
 public:
     explicit Reject(const std::string& reason = "rejected by the handler") : Error{reason} {}
 };
 
 /// Every attempt that the retry policy allows has failed.
-class RetryExhausted : public Error {
+class CONSOOMER_API RetryExhausted : public Error {
 public:
     RetryExhausted(const std::string& message, std::exception_ptr cause, ErrorTraits traits = {.retryable = true})
         : Error{message, traits}, cause_{std::move(cause)} {} // NOLINT(bugprone-throw-keyword-missing): stored
@@ -117,20 +119,20 @@ private:
 };
 
 /// The circuit breaker is open, so the call was not tried.
-class CircuitOpen : public Error {
+class CONSOOMER_API CircuitOpen : public Error {
 public:
     explicit CircuitOpen(const std::string& message, ErrorTraits traits = {.retryable = true})
         : Error{message, traits} {}
 };
 
 /// The call's stop token ended its wait.
-class Cancelled : public Error {
+class CONSOOMER_API Cancelled : public Error {
 public:
     explicit Cancelled(const std::string& message, ErrorTraits traits = {}) : Error{message, traits} {}
 };
 
 /// The transport has been closed.
-class Closed : public Error {
+class CONSOOMER_API Closed : public Error {
 public:
     explicit Closed(const std::string& message, ErrorTraits traits = {}) : Error{message, traits} {}
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/errors.hpp>
+#include <consoomer/export.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -56,7 +57,7 @@ concept TextLike = std::convertible_to<T, std::string_view> && !std::is_null_poi
 using Array = std::vector<Field>;
 
 /// Named fields in the order they were given: headers and arguments. Lookups are linear.
-class Table {
+class CONSOOMER_API Table {
 public:
     using const_iterator = std::vector<TableEntry>::const_iterator;
 
@@ -99,7 +100,7 @@ private:
 };
 
 /// One value of any AMQP field type. An integer keeps the width and sign of the C++ type that it was made from.
-class Field {
+class CONSOOMER_API Field {
 public:
     using Value = std::variant<std::nullptr_t, bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,
                                std::int32_t, std::uint32_t, std::int64_t, std::uint64_t, float, double, Decimal,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <consoomer/export.hpp>
 #include <consoomer/metrics.hpp>
 
 #include <prometheus/collectable.h>
@@ -25,7 +26,7 @@ struct MetricSources;
 
 /// Hands metrics to prometheus-cpp, from `consoomer::prometheus`. Register it with an `Exposer` or a `Gateway`: each
 /// scrape takes fresh snapshots, and nothing runs in between. Thread-safe. docs/operations.md lists the series.
-class PrometheusCollector : public ::prometheus::Collectable {
+class CONSOOMER_API PrometheusCollector : public ::prometheus::Collectable {
 public:
     /// Keeps one source in the collector. It must end before that source is destroyed or moved, so declare it after the
     /// source. Its destructor waits for a scrape in progress. It may outlive the collector.

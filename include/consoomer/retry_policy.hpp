@@ -3,6 +3,7 @@
 #include <consoomer/detail/protocol/classify.hpp>
 #include <consoomer/duration.hpp>
 #include <consoomer/errors.hpp>
+#include <consoomer/export.hpp>
 #include <consoomer/options.hpp>
 
 #include <cstddef>
@@ -16,10 +17,10 @@ namespace consoomer {
 namespace detail {
 
 /// Uniform in [0, 1), from the system's entropy.
-double random_fraction();
+CONSOOMER_API double random_fraction();
 
 /// False if `stop` ended the sleep.
-bool sleep_unless_stopped(Duration pause, const std::stop_token& stop);
+CONSOOMER_API bool sleep_unless_stopped(Duration pause, const std::stop_token& stop);
 
 } // namespace detail
 

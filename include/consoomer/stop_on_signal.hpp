@@ -1,5 +1,7 @@
 #pragma once
 
+#include <consoomer/export.hpp>
+
 #include <memory>
 #include <stop_token>
 
@@ -7,7 +9,7 @@ namespace consoomer {
 
 /// While it lives, the first SIGTERM or SIGINT requests a stop on its token, and a second one ends the process in the
 /// usual way. Its destructor puts the earlier signal handlers back.
-class StopOnSignal {
+class CONSOOMER_API StopOnSignal {
 public:
     /// Throws `InvalidArgument` if another one is alive: share its token instead.
     StopOnSignal();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/envelope.hpp>
+#include <consoomer/export.hpp>
 
 #include <exception>
 #include <functional>
@@ -30,7 +31,7 @@ struct SpanStart {
 };
 
 /// Your tracing library's span. It starts and ends on the thread that sends or handles.
-class Span {
+class CONSOOMER_API Span {
 public:
     Span() = default;
     Span(const Span&) = delete;

@@ -4,6 +4,7 @@
 #include <consoomer/duration.hpp>
 #include <consoomer/envelope.hpp>
 #include <consoomer/errors.hpp>
+#include <consoomer/export.hpp>
 #include <consoomer/metrics.hpp>
 #include <consoomer/options.hpp>
 #include <consoomer/serializer.hpp>
@@ -66,7 +67,7 @@ struct PlannedDelay {
 /// token ends any wait: `get()` and `consume()` then return, and the others throw `Cancelled`. After `close()`, calls
 /// that need the broker throw `Closed`. In the child of a `fork()`, every call on the parent's transport throws
 /// `Closed`. docs/guarantees.md has each call's deadline.
-class Transport {
+class CONSOOMER_API Transport {
 public:
     /// Validates, or throws `InvalidArgument`. No I/O and no thread yet.
     explicit Transport(std::string_view dsn);

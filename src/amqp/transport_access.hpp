@@ -1,5 +1,6 @@
 #pragma once
 
+#include <consoomer/export.hpp>
 #include <consoomer/transport.hpp>
 
 #include <functional>
@@ -8,7 +9,7 @@
 namespace consoomer::detail {
 
 /// What a worker needs to wait on several transports at once.
-struct TransportAccess {
+struct CONSOOMER_API TransportAccess {
     /// The next message if one is buffered. Never blocks: if the transport is not consuming it starts to in the
     /// background, with backoff after failures. Throws, once, the failure of such an attempt.
     static std::optional<Envelope> poll(Transport& transport);

@@ -3,9 +3,7 @@ consoomer_add_program(consoomer_cli
         check.cpp child_process.cpp command_line.cpp console.cpp consume.cpp doctor.cpp failed.cpp failed_resend.cpp
         failed_views.cpp json.cpp line_reader.cpp logger.cpp main.cpp purge.cpp reader_pipe.cpp risks.cpp send.cpp
         setup.cpp stats.cpp table.cpp target.cpp text.cpp values.cpp work.cpp
-    LINK consoomer::sql consoomer::prometheus prometheus-cpp-pull CLI11 fmt nlohmann_json OpenSSL spdlog
+    LINK consoomer::sql consoomer::prometheus consoomer_common prometheus-cpp-pull CLI11 fmt nlohmann_json OpenSSL spdlog
     OUTPUT_NAME consoomer
     INSTALL)
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS CONSOOMER_VERSION="${CONSOOMER_VERSION}")
-
-target_include_directories(consoomer_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/envelope.hpp>
+#include <consoomer/export.hpp>
 #include <consoomer/tracing.hpp>
 
 #include <algorithm>
@@ -41,8 +42,8 @@ inline std::optional<TraceContext> trace_context_of(const Headers& headers) {
     return TraceContext{std::string{*parent}, std::string{headers.text("tracestate").value_or("")}};
 }
 
-/// The context of the message that this thread is handling.
-inline thread_local const TraceContext* handled_trace = nullptr;
+/// The context of the message that this thread is handling. Exported, so that shared libraries have one between them.
+CONSOOMER_API inline thread_local const TraceContext* handled_trace = nullptr;
 
 template <class Work>
 decltype(auto) run_in_span(const std::unique_ptr<Span>& span, Work&& work) {

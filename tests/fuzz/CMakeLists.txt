@@ -7,13 +7,15 @@ function(consoomer_add_fuzz_target name)
     set(target fuzz_${name})
     if(CONSOOMER_FUZZ)
         list(TRANSFORM arg_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
-        consoomer_add_program(${target} SOURCES ${name}.cpp ${arg_SOURCES} LINK ${arg_LINK})
+        file(GLOB common CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/common/*.cpp ${PROJECT_SOURCE_DIR}/src/platform/*.cpp)
+        consoomer_add_program(${target} SOURCES ${name}.cpp ${arg_SOURCES} ${common}
+            LINK ${arg_LINK} fmt OpenSSL spdlog Threads)
         set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
         target_compile_options(${target} PRIVATE -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS ${sanitizers}
             -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/untraced.txt)
         target_link_options(${target} PRIVATE ${sanitizers})
     else()
-        consoomer_add_program(${target} SOURCES ${name}.cpp replay.cpp LINK consoomer::consoomer test_support ${arg_LINK})
+        consoomer_add_program(${target} SOURCES ${name}.cpp replay.cpp LINK consoomer_internals test_support ${arg_LINK})
         add_test(NAME ${target} COMMAND ${target} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
         set_tests_properties(${target} PROPERTIES LABELS unit TIMEOUT 120)
     endif()
@@ -22,9 +24,9 @@ function(consoomer_add_fuzz_target name)
 endfunction()
 
 consoomer_add_fuzz_target(dsn
-    SOURCES src/amqp/config/dsn.cpp src/amqp/field.cpp src/common/log.cpp src/common/callback_thread.cpp src/common/waiting.cpp
+    SOURCES src/amqp/config/dsn.cpp src/amqp/field.cpp
             tests/support/recording_log.cpp
-    LINK fmt spdlog Threads)
+    LINK fmt)
 consoomer_add_fuzz_target(frames
     SOURCES src/amqp/protocol/frame_reader.cpp src/amqp/protocol/body_file.cpp src/amqp/protocol/field_codec.cpp src/amqp/field.cpp
     LINK fmt rabbitmq-c)
@@ -35,8 +37,8 @@ if(CONSOOMER_WITH_MESSENGER)
         set(yaml_links yaml-cpp)
         set(stamps_links nlohmann_json)
     else()
-        set(yaml_links consoomer::messenger)
-        set(stamps_links consoomer::messenger)
+        set(yaml_links consoomer_messenger_internals)
+        set(stamps_links consoomer_messenger_internals)
     endif()
     consoomer_add_fuzz_target(yaml
         SOURCES src/messenger/config_yaml.cpp src/messenger/placeholders.cpp src/messenger/yaml_tree.cpp

@@ -3,7 +3,7 @@ list(FILTER sources EXCLUDE REGEX "_test.cpp$")
 add_library(test_support STATIC ${sources})
 consoomer_configure_target(test_support)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-consoomer_link(test_support PUBLIC consoomer::consoomer)
+consoomer_link(test_support PUBLIC consoomer::consoomer consoomer_common)
 consoomer_link(test_support PRIVATE fmt rabbitmq-c spdlog)
 set_source_files_properties(paths.cpp PROPERTIES COMPILE_DEFINITIONS
     "CONSOOMER_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";CONSOOMER_BINARY_DIR=\"${PROJECT_BINARY_DIR}\"")

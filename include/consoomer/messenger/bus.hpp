@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/envelope.hpp>
+#include <consoomer/export.hpp>
 #include <consoomer/messenger/config.hpp>
 #include <consoomer/messenger/context.hpp>
 #include <consoomer/messenger/detail/typed.hpp>
@@ -43,7 +44,7 @@ struct TransportInfo {
 };
 
 /// A message type that `Bus::declare` has just named.
-class Declaration {
+class CONSOOMER_API Declaration {
 public:
     /// Sends the type to these transports, in place of what the config's routing says. Throws `InvalidArgument` for a
     /// name that the config lacks.
@@ -67,7 +68,7 @@ private:
 /// Every method may be called from any thread, a handler included. A transport is checked, and then opened, when it is
 /// first used: a method that names one throws `InvalidArgument` if it is unknown or cannot work. Copies of a bus are
 /// the same bus; it disconnects when the last copy and the last worker are gone.
-class Bus {
+class CONSOOMER_API Bus {
 public:
     /// No I/O. Throws `InvalidArgument` for a repeated name, a wrong retry strategy, a route or failure transport that
     /// names no transport, and a failure road that runs in a circle.

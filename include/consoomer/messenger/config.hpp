@@ -1,5 +1,6 @@
 #pragma once
 
+#include <consoomer/export.hpp>
 #include <consoomer/field.hpp>
 #include <consoomer/messenger/retry_strategy.hpp>
 #include <consoomer/options.hpp>
@@ -49,7 +50,7 @@ struct TransportConfig {
 using Environment = std::function<std::optional<std::string>(const std::string& name)>;
 
 /// The transports of a bus, and what goes where. A plain value: build it in code, or read it and then change it.
-struct Config {
+struct CONSOOMER_API Config {
     std::vector<TransportConfig> transports{};
     /// For each transport that names none, except this one and those that follow it on the failure road.
     std::string failure_transport{};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/errors.hpp>
+#include <consoomer/export.hpp>
 
 #include <chrono>
 #include <optional>
@@ -9,13 +10,13 @@
 namespace consoomer::messenger {
 
 /// Throw this from a handler when no retry can help. The message goes straight to the failure transport.
-class Unrecoverable : public Error {
+class CONSOOMER_API Unrecoverable : public Error {
 public:
     explicit Unrecoverable(const std::string& message) : Error{message} {}
 };
 
 /// Throw this from a handler to be retried without limit, whatever `max_retries` says.
-class Recoverable : public Error {
+class CONSOOMER_API Recoverable : public Error {
 public:
     /// Without a `delay`, the retry strategy gives it. Each distinct delay is a queue at an AMQP broker, unless the
     /// transport has `delay.strategy=ladder`.
@@ -29,7 +30,7 @@ private:
 };
 
 /// There is no handler for a message's type. In a worker it is an ordinary failure, which uses up retries.
-class NoHandler : public Error {
+class CONSOOMER_API NoHandler : public Error {
 public:
     explicit NoHandler(const std::string& message) : Error{message} {}
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/envelope.hpp>
+#include <consoomer/export.hpp>
 
 #include <chrono>
 #include <memory>
@@ -17,7 +18,7 @@ namespace consoomer::messenger {
 
 /// The time of a bus's `in-memory://` transports, from `Bus::clock()`. It stands still until it is advanced. A cheap,
 /// thread-safe handle.
-class TestClock {
+class CONSOOMER_API TestClock {
 public:
     /// Makes the delayed messages that fall due ready, and wakes the workers. Throws `InvalidArgument` if negative.
     void advance(std::chrono::milliseconds time) const;
@@ -35,7 +36,7 @@ private:
 
 /// A test's view of one `in-memory://` transport, from `Bus::in_memory()`. Its one queue has the transport's name. A
 /// cheap, thread-safe handle; read an envelope with `history_of` and `Bus::decode`.
-class InMemoryTransport {
+class CONSOOMER_API InMemoryTransport {
 public:
     /// What no worker has taken yet, delayed or not, in the order of delivery. With a suffix such as `.undecodable`,
     /// the same for the queue of that name beside the transport's own.

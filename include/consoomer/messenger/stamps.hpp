@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/envelope.hpp>
+#include <consoomer/export.hpp>
 #include <consoomer/field.hpp>
 #include <consoomer/stamps.hpp>
 
@@ -48,12 +49,12 @@ struct History {
 };
 
 /// Reads what it can, and leaves out what is malformed.
-[[nodiscard]] History history_of(const Envelope& envelope);
+[[nodiscard]] CONSOOMER_API History history_of(const Envelope& envelope);
 
 /// A copy of a failed message that starts afresh: with no retry count and no mark of a failure transport. Its body,
 /// other headers and errors stay, the errors cut if a broker would refuse their size, and its routing key as an
 /// `AmqpStamp`. It is not a delivery, so settle the original. `Bus::send_back` sends such a copy.
 /// Throws `InvalidArgument` for a message in PHP's own format that has these marks in its body.
-[[nodiscard]] Envelope with_fresh_count(const Envelope& failed);
+[[nodiscard]] CONSOOMER_API Envelope with_fresh_count(const Envelope& failed);
 
 } // namespace consoomer::messenger

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <consoomer/export.hpp>
 #include <consoomer/messenger/config.hpp>
 #include <consoomer/messenger/detail/backend.hpp>
 
@@ -25,7 +26,7 @@ struct SqlSchemes {
 };
 
 /// One spelling for a host's name and for the loopback addresses.
-std::string canonical_host(std::string_view name);
+CONSOOMER_API std::string canonical_host(std::string_view name);
 
 class TransportRegistry;
 

@@ -2,6 +2,7 @@
 
 #include <consoomer/duration.hpp>
 #include <consoomer/envelope.hpp>
+#include <consoomer/export.hpp>
 #include <consoomer/messenger/bus.hpp>
 #include <consoomer/messenger/context.hpp>
 #include <consoomer/messenger/detail/typed.hpp>
@@ -79,7 +80,7 @@ struct RunResult {
 ///
 /// Add handlers, middleware and callbacks before `run()`: during it, that throws `InvalidArgument`. With several
 /// threads they are all called concurrently.
-class Worker {
+class CONSOOMER_API Worker {
 public:
     using Callback = std::function<void(const Outcome&)>;
 

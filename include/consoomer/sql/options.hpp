@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/duration.hpp>
+#include <consoomer/export.hpp>
 
 #include <chrono>
 #include <cstddef>
@@ -58,16 +59,16 @@ struct Options {
 };
 
 /// Whether the scheme is one that `parse_dsn` takes.
-[[nodiscard]] bool is_dsn(std::string_view dsn);
+[[nodiscard]] CONSOOMER_API bool is_dsn(std::string_view dsn);
 
 /// Lays a `postgresql://`, `sqlite:///` or `doctrine://default` DSN over `base` and validates the result. The last
 /// means the environment's `DATABASE_URL`. No I/O. Throws `InvalidArgument`, which never shows the password.
-[[nodiscard]] Options parse_dsn(std::string_view dsn, Options base = {});
+[[nodiscard]] CONSOOMER_API Options parse_dsn(std::string_view dsn, Options base = {});
 
 /// Throws `InvalidArgument`, naming the option, if `options` cannot work. `Transport` calls it.
-void validate(const Options& options);
+CONSOOMER_API void validate(const Options& options);
 
 /// For people, without any secret: `postgresql://app@db:5432/shop`, or `sqlite:///var/lib/app.db`.
-[[nodiscard]] std::string to_string(const Database& database);
+[[nodiscard]] CONSOOMER_API std::string to_string(const Database& database);
 
 } // namespace consoomer::sql

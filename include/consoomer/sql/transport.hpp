@@ -3,6 +3,7 @@
 #include <consoomer/duration.hpp>
 #include <consoomer/envelope.hpp>
 #include <consoomer/errors.hpp>
+#include <consoomer/export.hpp>
 #include <consoomer/metrics.hpp>
 #include <consoomer/sql/options.hpp>
 #include <consoomer/sql/row.hpp>
@@ -24,7 +25,7 @@ class Queue;
 }
 
 /// The database refused a statement. The text quotes its reason.
-class DatabaseError : public Error {
+class CONSOOMER_API DatabaseError : public Error {
 public:
     using Error::Error;
 };
@@ -35,7 +36,7 @@ public:
 /// statement `query_timeout`. It throws `ConnectionError`, `Timeout` or `DatabaseError`, and `Cancelled` if its stop
 /// token ends a wait; the transport stays usable. In the child of a `fork()`, a transport that the parent had used
 /// throws `Closed`, and destroying it leaves the parent's connections alone.
-class Transport {
+class CONSOOMER_API Transport {
 public:
     /// Validates, or throws `InvalidArgument`. No I/O and no thread yet.
     explicit Transport(std::string_view dsn);

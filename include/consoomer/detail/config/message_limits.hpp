@@ -4,6 +4,7 @@
 #include <consoomer/duration.hpp>
 #include <consoomer/envelope.hpp>
 #include <consoomer/errors.hpp>
+#include <consoomer/export.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -24,7 +25,7 @@ inline constexpr std::size_t largest_headers = std::size_t{112} << 10U;
 
 /// Marks a worker's copy of a message on its next step. The message exists already, so `max_body_bytes` does not apply,
 /// and the worker's stamps may use some of the room above `largest_headers`.
-struct PassedOn final : Delivery {
+struct CONSOOMER_API PassedOn final : Delivery {
     static constexpr std::size_t largest_delayed_headers = std::size_t{116} << 10U;
     static constexpr std::size_t largest_undelayed_headers = std::size_t{124} << 10U;
 
