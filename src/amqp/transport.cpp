@@ -36,7 +36,7 @@ void close_state(detail::TransportState& state, const std::stop_token& stop) {
             acks_arrived->wait(deadline, stop);
             core.disconnect(deadline, stop);
         }
-        core.finish_closing(deadline, stop);
+        core.events().close(deadline, stop);
     }
     if (state.failure_at_close) {
         state.failure_at_close->raise();
@@ -194,14 +194,14 @@ std::size_t Transport::purge(const std::stop_token& stop) {
 
 Metrics Transport::metrics() const {
     Metrics metrics;
-    state().core->add_to(metrics);
+    state().core->health().add_to(metrics);
     state_->sender->sends().add_to(metrics);
     state_->receiver->buffer().add_to(metrics);
     return metrics;
 }
 
 Health Transport::health() const {
-    return state().core->health();
+    return state().core->health().health();
 }
 
 const Options& Transport::options() const {

@@ -55,7 +55,7 @@ private:
             if (!error.retryable()) {
                 throw;
             }
-            state_->core->count_retry();
+            state_->core->retries().count_retry();
             if (last_outage_ != error.what()) {
                 last_outage_ = error.what();
                 state_->core->log().warn("cannot consume, and will keep trying: " + last_outage_);

@@ -77,7 +77,7 @@ bool Receiver::start_consuming(const DeliveryBuffer::TakeCall& call, bool paced,
     }
     bool consuming = false;
     try {
-        core_->with_retries([&] { consuming = buffer_.await_consuming(wake, call, stop); }, stop);
+        core_->retries().run([&] { consuming = buffer_.await_consuming(wake, call, stop); }, stop);
     } catch (const Cancelled&) {
         return false;
     } catch (const Closed&) {

@@ -74,7 +74,7 @@ void Subscriber::start(bool paced) {
 
 void Subscriber::attempt() {
     ++attempts_;
-    ticket_ = core_->admit();
+    ticket_ = core_->retries().admit();
     if (!ticket_) {
         end_attempt(ErrorValue::circuit_open());
         return;
@@ -169,7 +169,7 @@ void Subscriber::end_attempt(std::optional<ErrorValue> failure) {
         failure->retryable = is_transient_reply(405, "", owns_exclusive_queue_ && ever_consumed_);
     }
     if (ticket_) {
-        core_->record(*std::exchange(ticket_, std::nullopt), failure);
+        core_->retries().record(*std::exchange(ticket_, std::nullopt), failure);
     }
     declarer_.reset();
     starting_.clear();
@@ -189,7 +189,7 @@ void Subscriber::abort_attempt() {
     starting_.clear();
     consuming_since_.reset();
     if (ticket_) {
-        core_->record(*std::exchange(ticket_, std::nullopt), CircuitBreaker::Outcome::ignored);
+        core_->retries().record(*std::exchange(ticket_, std::nullopt), CircuitBreaker::Outcome::ignored);
     }
 }
 
@@ -414,7 +414,7 @@ void Subscriber::warn_if_stream(Consumer& consumer, const Headers& headers) {
 
 void Subscriber::hand_over() {
     if (!arrivals_.empty()) {
-        core_->message_moved(Clock::now());
+        core_->health().message_moved(Clock::now());
         if (buffer_->deliver(arrivals_, spares_)) {
             flush();
         }

@@ -10,7 +10,7 @@ namespace consoomer::detail {
 Publisher::Publisher(TransportCore& core, SendQueue& sends, PendingRequests& requests, const DelayPlan& delays)
     : core_{&core}, sends_{&sends}, requests_{&requests}, delays_{core, delays}, backoff_{core.loop()},
       deadline_{core.loop()} {
-    core.on_blocked([this](const std::optional<std::string>& reason) { on_blocked(reason); });
+    core.health().on_blocked([this](const std::optional<std::string>& reason) { on_blocked(reason); });
     core.loop().run([this] { core_->loop().add_listener(*this); });
 }
 
@@ -165,7 +165,7 @@ void Publisher::on_notice(Method method) {
         Publishes returned;
         window_.settle(ack.delivery_tag, ack.multiple != 0, scratch_, returned);
         for (auto& publish : scratch_) {
-            core_->record(publish->ticket, CircuitBreaker::Outcome::success);
+            core_->retries().record(publish->ticket, CircuitBreaker::Outcome::success);
             finished_.push_back(std::move(publish));
         }
         scratch_.clear();

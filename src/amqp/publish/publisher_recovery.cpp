@@ -154,8 +154,8 @@ void Publisher::retry_or_fail(Publishes publishes, const ErrorValue& failure) {
     for (const auto& publish : publishes) {
         ticket.probe = std::exchange(publish->ticket.probe, false) || ticket.probe;
     }
-    core_->record(ticket, failure);
-    const bool breaker_open = core_->breaker_state() != CircuitState::closed;
+    core_->retries().record(ticket, failure);
+    const bool breaker_open = core_->retries().breaker_state() != CircuitState::closed;
     const RetryOptions& retry = core_->options().retry;
     std::size_t most_attempts = 0;
     for (auto& publish : publishes) {
@@ -169,12 +169,12 @@ void Publisher::retry_or_fail(Publishes publishes, const ErrorValue& failure) {
                  attempts >= retry.count ? ErrorValue::exhausted(last, attempts) : ErrorValue::circuit_open(&last));
         } else {
             most_attempts = std::max(most_attempts, publish->failed_attempts);
-            core_->count_retry();
+            core_->retries().count_retry();
             requeue(std::move(publish));
         }
     }
     if (most_attempts > 0 && !backoff_.is_set()) {
-        backoff_.set(deadline_after(core_->retry_policy().delay_after(most_attempts)), [this] { pump(); });
+        backoff_.set(deadline_after(core_->retries().policy().delay_after(most_attempts)), [this] { pump(); });
     }
 }
 
@@ -194,7 +194,7 @@ void Publisher::fail(std::shared_ptr<Publish> publish, const ErrorValue& failure
     const bool has_cause =
         failure.kind == ErrorValue::Kind::exhausted || failure.kind == ErrorValue::Kind::circuit_open;
     publish->failure = std::make_unique<ErrorValue>(has_cause ? failure : explained(*publish, failure));
-    core_->record(publish->ticket, CircuitBreaker::Outcome::ignored);
+    core_->retries().record(publish->ticket, CircuitBreaker::Outcome::ignored);
     if (publish->reply_deadline) {
         requests_->fail(publish->message.properties().correlation_id.value_or(""), *publish->failure);
     }
@@ -294,7 +294,7 @@ void Publisher::expire_unconfirmed(Clock::time_point now) {
             // A blocked broker still has the message to read, so this attempt is another wait and not a duplicate.
             if (blocked_ && options.retry.enabled && publish->failed_attempts + 1 < options.retry.count) {
                 ++publish->failed_attempts;
-                core_->count_retry();
+                core_->retries().count_retry();
                 publish->since = now;
                 return false;
             }

@@ -177,7 +177,7 @@ void SendQueue::report(const Publish& publish) const {
         properties.message_id.emplace(id.begin(), id.end());
         envelope = envelope.with_properties(std::move(properties));
     }
-    core_->report_failed_send(std::move(envelope), *publish.failure);
+    core_->events().send_failed(std::move(envelope), *publish.failure);
 }
 
 bool SendQueue::await_all(Clock::time_point deadline, const std::stop_token& stop) {
@@ -276,7 +276,7 @@ void SendQueue::finish(Publishes& finished) {
             if (!publish->failure) {
                 ++confirmed_;
                 confirm_time_.record(now - publish->since);
-                core_->message_moved(now);
+                core_->health().message_moved(now);
             } else if (!publish->seen && publish->watched) {
                 watched_failures_.emplace(publish->id, publish);
             } else if (!publish->seen) {

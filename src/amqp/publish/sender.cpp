@@ -43,7 +43,7 @@ SendQueue::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool ca
                                 const std::stop_token& stop) {
     refuse_decimal_for_stream(publish->message);
     core_->loop().start();
-    const auto ticket = core_->admit();
+    const auto ticket = core_->retries().admit();
     if (!ticket) {
         ErrorValue::circuit_open().raise();
     }
@@ -52,7 +52,7 @@ SendQueue::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool ca
     try {
         added = sends_.add(publish, publish->reply_deadline.value_or(never), stop);
     } catch (...) {
-        core_->record(*ticket, CircuitBreaker::Outcome::ignored);
+        core_->retries().record(*ticket, CircuitBreaker::Outcome::ignored);
         throw;
     }
     if (added.untaken == 1) {

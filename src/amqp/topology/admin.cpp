@@ -20,7 +20,7 @@ Direction direction_for(const TopologyOptions& topology) {
 
 Counts attempt(TransportCore& core, const Declarations& steps, const std::stop_token& stop) {
     core.loop().start();
-    const auto ticket = core.admit();
+    const auto ticket = core.retries().admit();
     if (!ticket) {
         ErrorValue::circuit_open().raise();
     }
@@ -52,10 +52,10 @@ Counts attempt(TransportCore& core, const Declarations& steps, const std::stop_t
         declarer.reset();
     });
     if (!result) {
-        core.record(*ticket, CircuitBreaker::Outcome::ignored);
-        core.raise_interrupted();
+        core.retries().record(*ticket, CircuitBreaker::Outcome::ignored);
+        core.retries().raise_interrupted();
     }
-    core.record(*ticket, result->failure);
+    core.retries().record(*ticket, result->failure);
     if (result->failure) {
         result->failure->raise();
     }
@@ -64,7 +64,7 @@ Counts attempt(TransportCore& core, const Declarations& steps, const std::stop_t
 
 Counts perform(TransportCore& core, const Declarations& steps, const std::stop_token& stop) {
     Counts counts;
-    core.with_retries([&] { counts = attempt(core, steps, stop); }, stop);
+    core.retries().run([&] { counts = attempt(core, steps, stop); }, stop);
     return counts;
 }
 

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "event_dispatcher.hpp"
+#include "retry_control.hpp"
+#include "session.hpp"
+
+#include <consoomer/metrics.hpp>
+
+#include <array>
+#include <mutex>
+
+namespace consoomer::detail {
+
+/// Follows the connections that a transport uses, and opens a lost one again when no call does.
+class HealthTracker final : ConnectionObserver {
+public:
+    HealthTracker(Session& session, const RetryControl& retries, EventDispatcher& events)
+        : session_{&session}, retries_{&retries}, events_{&events}, reconnect_timer_{session.loop()} {}
+
+    // On the loop.
+    void observe(Direction direction);
+    void stop_observing();
+    /// Who hears, with the reason, when the publishing connection is blocked, and with none when that ends.
+    void on_blocked(std::function<void(const std::optional<std::string>&)> callback) {
+        on_blocked_ = std::move(callback);
+    }
+
+    // From any thread.
+    void message_moved(Clock::time_point now) noexcept { last_activity_.store(now, std::memory_order_relaxed); }
+    [[nodiscard]] Health health() const;
+    void add_to(Metrics& metrics) const;
+
+private:
+    struct Link {
+        // On the loop.
+        bool observed = false;
+        /// It is down, and is to be opened again in the background.
+        bool wanted = false;
+
+        // Under the mutex.
+        bool up = false;
+        bool was_lost = false;
+        std::optional<std::string> blocked;
+    };
+
+    void on_connection_change(ConnectionChange change, const ConnectionEvent& event) override;
+    void reconnect_later();
+
+    Session* session_;
+    const RetryControl* retries_;
+    EventDispatcher* events_;
+    Timer reconnect_timer_;
+    std::function<void(const std::optional<std::string>&)> on_blocked_;
+    std::atomic<Clock::time_point> last_activity_{Clock::time_point::min()};
+    mutable std::mutex mutex_;
+    /// By direction.
+    std::array<Link, 2> links_;
+    std::uint64_t reconnects_ = 0;
+};
+
+} // namespace consoomer::detail
