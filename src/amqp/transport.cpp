@@ -1,6 +1,7 @@
 #include <consoomer/transport.hpp>
 
 #include "amqp/topology/admin.hpp"
+#include "common/scope_exit.hpp"
 #include "transport_state.hpp"
 
 #include "common/trace_scope.hpp"
@@ -28,12 +29,11 @@ void close_state(detail::TransportState& state, const std::stop_token& stop) {
     } else {
         const Clock::time_point deadline = detail::deadline_or_never(core.options().connection.rpc_timeout);
         {
-            // Opened before the callbacks are awaited, since one of them may be the second caller.
-            const std::unique_ptr<detail::Latch, void (*)(detail::Latch*)> opener{
-                &state.closed, [](detail::Latch* closed) { closed->open(); }};
+            // Announced before the callbacks are awaited, since one of them may be the second caller.
+            const detail::ScopeExit announce{state.closed.completion()};
             const auto acks_arrived = state.receiver->close();
             state.failure_at_close = state.sender->close(deadline, stop);
-            acks_arrived->wait(deadline, stop);
+            acks_arrived.wait(deadline, stop);
             core.disconnect(deadline, stop);
         }
         core.events().close(deadline, stop);
@@ -105,11 +105,11 @@ Confirmation Transport::send_async(Envelope envelope, const std::stop_token& sto
 }
 
 void Transport::flush(const std::stop_token& stop) {
-    state().sender->flush(stop);
+    state().sender->flush(false, stop);
 }
 
 void Transport::flush_all(const std::stop_token& stop) {
-    state().sender->flush_all(stop);
+    state().sender->flush(true, stop);
 }
 
 std::vector<Envelope> Transport::get(Duration timeout, const std::stop_token& stop) {
@@ -136,17 +136,18 @@ bool Transport::requeue(const Envelope& envelope) {
 }
 
 bool Transport::reject_because(const Envelope& envelope, const Error& reason) {
-    return detail::reject_because(state(), envelope, reason);
+    return state().receiver->reject_because(envelope, reason);
 }
 
 void Transport::consume_with(const std::function<void(const Envelope&)>& handler, const std::stop_token& stop) {
     const auto kept_alive = state_; // a handler may move the transport
-    detail::run_consume_loop(state(), handler, stop);
+    const detail::TransportState& parts = state();
+    detail::run_consume_loop(*parts.core, *parts.receiver, parts.sender->sends(), handler, stop);
 }
 
 void Transport::stop_consuming(const std::stop_token& stop) {
     const auto deadline = detail::deadline_or_never(options().connection.rpc_timeout);
-    state().receiver->stop_consuming()->wait(deadline, stop);
+    state().receiver->stop_consuming().wait(deadline, stop);
 }
 
 Envelope Transport::request(Envelope envelope, Duration timeout, const std::stop_token& stop) {
@@ -170,6 +171,10 @@ void Transport::connect(const std::stop_token& stop) {
 
 void Transport::setup(const std::stop_token& stop) {
     detail::admin::setup(*state().core, stop);
+}
+
+void Transport::setup_delays(const std::vector<PlannedDelay>& delays, const std::stop_token& stop) {
+    detail::admin::setup_delays(*state().core, delays, stop);
 }
 
 std::vector<TopologyFinding> Transport::check_topology(const std::stop_token& stop) {

@@ -14,8 +14,8 @@ struct CONSOOMER_API TransportAccess {
     /// background, with backoff after failures. Throws, once, the failure of such an attempt.
     static std::optional<Envelope> poll(Transport& transport);
 
-    /// `ring` is called whenever `poll` may have something new to do or say. It runs on any thread with a lock held,
-    /// so it must only wake a waiter. An empty function removes it.
+    /// `ring` is called whenever `poll` may have something new to do or say. It runs on any thread, under no lock. An
+    /// empty function removes it, but a call may still be on its way then, so it must own what it touches.
     static void watch(Transport& transport, std::function<void()> ring);
 
     /// From now on, a delivery that is too large or nests too deep is handed out as `Delivery::unreadable`, and not

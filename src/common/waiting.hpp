@@ -52,26 +52,6 @@ bool wait_for(std::unique_lock<std::mutex>& lock, std::condition_variable& chang
     return true;
 }
 
-/// Something that happens once, on another thread.
-class Latch {
-public:
-    void open() {
-        const std::lock_guard lock{mutex_};
-        open_ = true;
-        opened_.notify_all();
-    }
-
-    bool wait(Clock::time_point deadline, const std::stop_token& stop) {
-        std::unique_lock lock{mutex_};
-        return wait_for(lock, opened_, deadline, stop, [this] { return open_; });
-    }
-
-private:
-    std::mutex mutex_;
-    std::condition_variable opened_;
-    bool open_ = false;
-};
-
 /// Stops when either of two tokens does.
 class EitherStop {
 public:

@@ -1,5 +1,6 @@
-#include "amqp/transport_state.hpp"
+#include "consume_loop.hpp"
 
+#include "common/scope_exit.hpp"
 #include "common/trace_scope.hpp"
 
 namespace consoomer::detail {
@@ -11,23 +12,17 @@ constexpr Duration parting_grace = std::chrono::seconds{2};
 
 class ConsumeLoop {
 public:
-    ConsumeLoop(TransportState& state, const std::function<void(const Envelope&)>& handler, std::stop_token stop)
-        : state_{&state}, handler_{&handler}, stop_{std::move(stop)} {
-        const std::lock_guard lock{state_->consume_loops_mutex};
-        ++state_->consume_loops;
+    ConsumeLoop(TransportCore& core, Receiver& receiver, SendQueue& sends,
+                const std::function<void(const Envelope&)>& handler, std::stop_token stop)
+        : core_{&core}, receiver_{&receiver}, sends_{&sends}, handler_{&handler}, stop_{std::move(stop)} {
+        receiver_->enter_consume_loop();
     }
     ConsumeLoop(const ConsumeLoop&) = delete;
     ConsumeLoop& operator=(const ConsumeLoop&) = delete;
 
     ~ConsumeLoop() {
-        if (state_->core->is_in_forked_child()) {
-            return;
-        }
-        std::unique_lock lock{state_->consume_loops_mutex};
-        if (--state_->consume_loops == 0) {
-            const std::shared_ptr<Latch> stopped = state_->receiver->stop_consuming();
-            lock.unlock();
-            const Clock::time_point rpc_deadline = deadline_or_never(state_->core->options().connection.rpc_timeout);
+        if (const auto stopped = core_->is_in_forked_child() ? std::nullopt : receiver_->leave_consume_loop()) {
+            const Clock::time_point rpc_deadline = deadline_or_never(core_->options().connection.rpc_timeout);
             stopped->wait(std::min(rpc_deadline, deadline_after(parting_grace)), {});
         }
     }
@@ -44,9 +39,9 @@ public:
 private:
     /// False when the loop is to end.
     bool take_one() {
-        state_->core->require_own_process();
+        core_->require_own_process();
         try {
-            const bool go_on = state_->receiver->take(taken_, 1, call_, true, stop_);
+            const bool go_on = receiver_->take(taken_, 1, call_, true, stop_);
             last_outage_.clear();
             return go_on;
         } catch (const Closed&) {
@@ -55,25 +50,25 @@ private:
             if (!error.retryable()) {
                 throw;
             }
-            state_->core->retries().count_retry();
+            core_->retries().count_retry();
             if (last_outage_ != error.what()) {
                 last_outage_ = error.what();
-                state_->core->log().warn("cannot consume, and will keep trying: " + last_outage_);
+                core_->log().warn("cannot consume, and will keep trying: " + last_outage_);
             }
             return true;
         }
     }
 
     void handle(const Envelope& envelope) {
-        const std::uint64_t first_send = state_->sender->sends().next_id();
+        const std::uint64_t first_send = sends_->next_id();
         try {
             const std::optional<Error> refusal = ask_handler(envelope);
-            state_->core->require_own_process(); // a handler that forks returns twice
+            core_->require_own_process(); // a handler that forks returns twice
             await_sends(first_send);
             if (refusal) {
-                reject_because(*state_, envelope, *refusal);
+                receiver_->reject_because(envelope, *refusal);
             } else {
-                state_->receiver->settle(envelope, Verdict::ack);
+                receiver_->settle(envelope, Verdict::ack);
             }
         } catch (const std::exception& error) {
             keep(envelope, error.what());
@@ -100,36 +95,34 @@ private:
     }
 
     void call_handler(const Envelope& envelope) {
-        const struct Stopwatch {
-            DeliveryBuffer* buffer;
-            Clock::time_point start;
-            ~Stopwatch() { buffer->record_handler_time(Clock::now() - start); }
-        } stopwatch{&state_->receiver->buffer(), Clock::now()};
-        traced_handle(state_->core->options().tracer, envelope.stamp<ReceivedStamp>()->queue, envelope,
+        const ScopeExit record_time{
+            [this, start = Clock::now()] { receiver_->buffer().record_handler_time(Clock::now() - start); }};
+        traced_handle(core_->options().tracer, envelope.stamp<ReceivedStamp>()->queue, envelope,
                       [&] { (*handler_)(envelope); });
     }
 
     /// Throws unless all that the handler sent is confirmed, or has failed in a way that the handler saw.
     void await_sends(std::uint64_t first_send) {
-        SendQueue& sends = state_->sender->sends();
-        if (sends.next_id() == first_send) {
+        if (sends_->next_id() == first_send) {
             return;
         }
-        if (!sends.await_own(first_send, never, stop_) &&
-            !sends.await_own(first_send, deadline_after(parting_grace), {})) {
+        if (!sends_->await_own(first_send, never, stop_) &&
+            !sends_->await_own(first_send, deadline_after(parting_grace), {})) {
             throw Cancelled{"stopped before what the handler sent was confirmed"};
         }
-        if (const auto failure = sends.take_own_failures(first_send)) {
+        if (const auto failure = sends_->take_own_failures(first_send)) {
             throw Error{"what the handler sent has failed: " + failure->message};
         }
     }
 
     void keep(const Envelope& envelope, const std::string& reason) {
-        state_->core->require_own_process();
-        state_->receiver->hold(*amqp_delivery_of(envelope), "was not handled (" + reason + ")", true);
+        core_->require_own_process();
+        receiver_->hold(*amqp_delivery_of(envelope), "was not handled (" + reason + ")", true);
     }
 
-    TransportState* state_;
+    TransportCore* core_;
+    Receiver* receiver_;
+    SendQueue* sends_;
     const std::function<void(const Envelope&)>* handler_;
     std::stop_token stop_;
     DeliveryBuffer::TakeCall call_{.timeout = Duration::max()};
@@ -139,18 +132,9 @@ private:
 
 } // namespace
 
-void run_consume_loop(TransportState& state, const std::function<void(const Envelope&)>& handler,
-                      const std::stop_token& stop) {
-    ConsumeLoop{state, handler, stop}.run();
-}
-
-bool reject_because(TransportState& state, const Envelope& envelope, const Error& reason) {
-    const bool rejected = state.receiver->settle(envelope, Verdict::reject);
-    if (rejected) {
-        state.core->log().warn("rejected message " + in_quotes(envelope.properties().message_id.value_or("")) +
-                               " of queue " + in_quotes(envelope.stamp<ReceivedStamp>()->queue) + ": " + reason.what());
-    }
-    return rejected;
+void run_consume_loop(TransportCore& core, Receiver& receiver, SendQueue& sends,
+                      const std::function<void(const Envelope&)>& handler, const std::stop_token& stop) {
+    ConsumeLoop{core, receiver, sends, handler, stop}.run();
 }
 
 } // namespace consoomer::detail

@@ -42,7 +42,7 @@ void Receiver::keep_unreadable() {
 }
 
 void Receiver::claim(const Envelope& envelope) {
-    amqp_delivery_of(envelope)->owner = shared_from_this();
+    own_delivery_of(envelope).owner = shared_from_this();
 }
 
 bool Receiver::take(std::vector<Envelope>& batch, std::size_t most, DeliveryBuffer::TakeCall& call, bool paced,
@@ -108,13 +108,25 @@ bool Receiver::settle(const Envelope& envelope, Verdict verdict) {
     if (delivery == nullptr || delivery->owner.get() != this) {
         throw InvalidArgument{"this transport did not deliver the envelope; settle it on the one that did"};
     }
-    const std::optional<DeliveryBuffer::Flush> flush = buffer_.settle(envelope, verdict);
-    if (flush == DeliveryBuffer::Flush::now) {
-        core_->loop().dispatch(on_subscriber([](Subscriber& subscriber) { subscriber.flush(); }));
-    } else if (flush == DeliveryBuffer::Flush::soon) {
-        core_->loop().dispatch(on_subscriber([](Subscriber& subscriber) { subscriber.flush_soon(); }));
+    const std::optional<Flush> flush = buffer_.settle(envelope, verdict);
+    if (flush && flush != Flush::nothing) {
+        Task task = on_subscriber([soon = flush == Flush::soon](Subscriber& subscriber) {
+            soon ? subscriber.flush_soon() : subscriber.flush();
+        });
+        if (!core_->loop().try_run(task)) {
+            core_->loop().post(std::move(task));
+        }
     }
     return flush.has_value();
+}
+
+bool Receiver::reject_because(const Envelope& envelope, const Error& reason) {
+    const bool rejected = settle(envelope, Verdict::reject);
+    if (rejected) {
+        core_->log().warn("rejected message " + in_quotes(envelope.properties().message_id.value_or("")) +
+                          " of queue " + in_quotes(envelope.stamp<ReceivedStamp>()->queue) + ": " + reason.what());
+    }
+    return rejected;
 }
 
 void Receiver::hold(AmqpDelivery& delivery, const std::string& why, bool is_error) {
@@ -143,17 +155,36 @@ void Receiver::dropped(AmqpDelivery& delivery) noexcept {
     }
 }
 
-std::shared_ptr<Latch> Receiver::stop_consuming() {
-    auto done = std::make_shared<Latch>();
-    core_->loop().run([&] { subscriber_.stop([done] { done->open(); }); });
+Waiter Receiver::stop_consuming() {
+    Waiter done{core_->loop()};
+    core_->loop().run([&] { subscriber_.stop(done.completer()); });
     return done;
 }
 
-std::shared_ptr<Latch> Receiver::close() {
-    auto done = std::make_shared<Latch>();
-    core_->loop().run([&] { subscriber_.shut_down([done] { done->open(); }); });
-    core_->loop().run([this] { subscriber_.detach(); });
+Waiter Receiver::close() {
+    Waiter done{core_->loop()};
+    core_->loop().run([&] { subscriber_.shut_down(done.completer()); });
+    core_->loop().run([this] { core_->loop().remove_listener(subscriber_); });
     return done;
+}
+
+void Receiver::enter_consume_loop() {
+    const std::lock_guard lock{consume_loops_mutex_};
+    ++consume_loops_;
+}
+
+std::optional<Waiter> Receiver::leave_consume_loop() {
+    Waiter done{core_->loop()};
+    bool last = false;
+    core_->loop().run([&] {
+        // Under the lock, so that no new call is hit by the stop.
+        const std::lock_guard lock{consume_loops_mutex_};
+        last = --consume_loops_ == 0;
+        if (last) {
+            subscriber_.stop(done.completer());
+        }
+    });
+    return last ? std::optional{done} : std::nullopt;
 }
 
 } // namespace consoomer::detail

@@ -24,15 +24,21 @@ public:
     void keep_unreadable();
 
     bool settle(const Envelope& envelope, Verdict verdict);
+    /// Rejects it with a log line. False if it can no longer be settled.
+    bool reject_because(const Envelope& envelope, const Error& reason);
     /// Requeues it after a pause, with a log line that starts with `why`.
     void hold(AmqpDelivery& delivery, const std::string& why, bool is_error);
     /// For a delivery whose last envelope has gone.
     void dropped(AmqpDelivery& delivery) noexcept;
 
-    /// The latch opens when the broker has what was given back.
-    std::shared_ptr<Latch> stop_consuming();
-    /// The latch opens when the broker has the last acks.
-    std::shared_ptr<Latch> close();
+    /// It completes when the broker has what was given back.
+    Waiter stop_consuming();
+    /// It completes when the broker has the last acks.
+    Waiter close();
+
+    /// For running `consume()` calls. The last to leave stops the consumers.
+    void enter_consume_loop();
+    std::optional<Waiter> leave_consume_loop();
 
     [[nodiscard]] DeliveryBuffer& buffer() noexcept { return buffer_; }
 
@@ -49,6 +55,8 @@ private:
     bool has_queues_;
     DeliveryBuffer buffer_;
     Subscriber subscriber_;
+    std::size_t consume_loops_ = 0;
+    std::mutex consume_loops_mutex_;
 };
 
 } // namespace consoomer::detail

@@ -16,7 +16,7 @@ namespace consoomer::detail {
 
 /// Keeps a consumer on each queue, on one channel, fills the delivery buffer and sends its settlements. For use on the
 /// loop.
-class Subscriber final : ChannelListener, LoopFailureListener {
+class Subscriber final : ChannelListener, public LoopFailureListener {
 public:
     Subscriber(TransportCore& core, DeliveryBuffer& buffer, const std::vector<QueueOptions>& queues);
 
@@ -28,8 +28,6 @@ public:
     /// `done` runs, perhaps at once, when the broker has the last acks or cannot be expected to answer.
     void shut_down(Task done);
 
-    /// After `shut_down`, in a task of its own: the loop forgets this object.
-    void detach() noexcept;
     /// See `TransportAccess::keep_unreadable`.
     void keep_unreadable() noexcept { keeps_unreadable_ = true; }
 
@@ -71,7 +69,7 @@ private:
     void warn_if_stream(Consumer& consumer, const Headers& headers);
     void after_round_trip(Task then);
     [[nodiscard]] std::shared_ptr<AmqpDelivery> blank_delivery();
-    void hand_over();
+    void deliver_arrivals();
     [[nodiscard]] Declarations needed_declarations() const;
 
     void on_channel_open() override;
@@ -80,7 +78,7 @@ private:
     [[nodiscard]] bool keeps_unreadable() const override { return keeps_unreadable_; }
     void on_notice(Method method) override;
     void on_message(Inbound& message) override;
-    void on_read_done() override { hand_over(); }
+    void on_read_done() override { deliver_arrivals(); }
 
     TransportCore* core_;
     DeliveryBuffer* buffer_;

@@ -23,7 +23,7 @@ struct Transfer {
     bool refused = false;
 };
 
-/// Reads and writes a connected socket that it does not own. Nothing blocks.
+/// Reads and writes a connected socket. Nothing blocks.
 class ByteStream {
 public:
     ByteStream() = default;
@@ -40,8 +40,6 @@ public:
 
 /// The most pieces that one write takes.
 inline constexpr std::size_t pieces_per_write = 64;
-
-std::unique_ptr<ByteStream> plain_stream(int socket);
 
 /// Only for the I/O thread: OpenSSL's writes can raise SIGPIPE, and its error queue belongs to the calling thread.
 /// The files are read for each connection, which picks up a renewed certificate; `handshake` reports trouble with them.

@@ -23,10 +23,17 @@ protected:
     ~LoopFailureListener() = default;
 };
 
-/// The I/O thread, started on first use, and the only door to Asio.
+/// The I/O thread, started on first use.
 ///
-/// Every task and callback runs under one lock. Whoever holds that lock is "on the loop" and may touch connections,
-/// channels and timers; a calling thread can take it too, which saves waking the I/O thread.
+/// Every task runs under one lock. Whoever holds that lock is "on the loop" and may touch connections, channels and
+/// timers; a calling thread can take it too, which saves waking the I/O thread. To get work there:
+///
+/// | Use | When |
+/// |---|---|
+/// | `post` | As a rule |
+/// | `try_run` | For each message, where a thread switch would cost more than the work. If it fails, `post` |
+/// | `run` | To start or close something, where the caller needs the effect before it goes on |
+/// | `defer` | From the loop, for what must follow the present task |
 class EventLoop {
 public:
     /// Held by a calling thread while it waits for the loop. See `PollArbiter`.
@@ -61,12 +68,16 @@ public:
 
     /// From any thread: runs `task` on the polling thread, unless the loop has been stopped.
     void post(Task task);
-    /// From off the loop: runs `task` here if the loop is free, and else posts it. Never blocks.
-    void dispatch(Task task);
     /// From off the loop: runs `task` here, once the loop is free.
     void run(const Task& task);
-    /// From off the loop: runs `task` here if the loop is free, and else not at all. What it writes is gathered.
-    void try_gathering(const Task& task);
+    /// From off the loop: runs `task` here if the loop is free, and says whether it was. With `gather`, more is about
+    /// to follow, so what it writes is posted.
+    bool try_run(const Task& task, bool gather = false);
+    /// On the loop: runs `task` before the lock is released.
+    void defer(Task task);
+    /// On the loop: runs `completion` once the lock is released. If this throws, it is left with the caller.
+    void complete(Task&& completion);
+
     /// From off the loop: does here what is ready now, if this thread gets the turn.
     void poll_ready();
     /// From any thread: makes the polling thread return from its wait.
@@ -78,8 +89,6 @@ public:
 
     [[nodiscard]] const Log& log() const noexcept;
 
-    /// On the loop: runs `task` before the lock is released.
-    void defer(Task task);
     /// On the loop: whether writes are to be posted instead of made now, since more is about to follow.
     [[nodiscard]] bool is_gathering() const noexcept;
     /// On the loop.
@@ -96,7 +105,7 @@ public:
 
 private:
     friend class Timer;
-    friend class SocketWatch;
+    friend class TcpSocket;
     struct Impl;
     std::unique_ptr<Impl> impl_;
 };
@@ -120,23 +129,6 @@ private:
     struct Wait;
     EventLoop* loop_;
     std::shared_ptr<Wait> wait_;
-};
-
-/// Owns a socket and says when it is ready. For use on the loop; no callback runs once it is destroyed.
-class SocketWatch {
-public:
-    SocketWatch(EventLoop& loop, int socket, Task readable, Task writable);
-    SocketWatch(const SocketWatch&) = delete;
-    SocketWatch& operator=(const SocketWatch&) = delete;
-    ~SocketWatch();
-
-    /// Each asks for one call.
-    void await_readable();
-    void await_writable();
-
-private:
-    struct State;
-    std::shared_ptr<State> state_;
 };
 
 } // namespace consoomer::detail

@@ -3,9 +3,9 @@
 #include "amqp/protocol/error_value.hpp"
 #include "amqp/protocol/frame_reader.hpp"
 #include "amqp/protocol/frame_writer.hpp"
-#include "byte_stream.hpp"
 #include "event_loop.hpp"
 #include "lookup.hpp"
+#include "tcp_socket.hpp"
 
 #include <consoomer/options.hpp>
 
@@ -52,9 +52,10 @@ public:
     [[nodiscard]] Clock::time_point last_received() const noexcept { return last_received_; }
 
 private:
-    void try_next_address(std::string last_error);
+    void try_next_address(std::error_code last_error);
     void on_ready(bool readable);
-    void finish_connect();
+    void on_connected(std::error_code error);
+    [[nodiscard]] ByteStream& stream() { return tls_stream_ ? *tls_stream_ : *tcp_; }
     void continue_handshake();
     void read();
     void write();
@@ -70,11 +71,11 @@ private:
     ConnectStage stage_ = ConnectStage::lookup;
     std::optional<Lookup> lookup_;
     /// Not tried yet, last first.
-    std::vector<Address> addresses_;
+    std::vector<std::string> addresses_;
+    std::uint16_t port_ = 0;
     Timer address_timer_;
-    int socket_ = -1;
-    std::optional<SocketWatch> watch_;
-    std::unique_ptr<ByteStream> stream_;
+    std::optional<TcpSocket> tcp_;
+    std::unique_ptr<ByteStream> tls_stream_;
     FrameReader reader_;
     FrameWriter writer_;
     /// A write is deferred, posted, or waiting for the socket.

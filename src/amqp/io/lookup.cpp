@@ -1,14 +1,9 @@
 #include "lookup.hpp"
 
-#include "common/thread.hpp"
+#include "event_loop_impl.hpp"
 #include "platform/network.hpp"
 
-#include <arpa/inet.h>
-#include <netdb.h>
-
-#include <cstring>
-#include <mutex>
-#include <system_error>
+#include <asio/ip/tcp.hpp>
 
 namespace consoomer::detail {
 
@@ -18,25 +13,20 @@ struct Lookup::State : std::enable_shared_from_this<State> {
     EventLoop* loop = nullptr;
     Done done;
 
-    void resolve(const std::string& host, std::uint16_t port) {
-        addrinfo hints{};
-        hints.ai_socktype = SOCK_STREAM;
-        hints.ai_flags = AI_NUMERICSERV;
-        addrinfo* found = nullptr;
-        const int status = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
-        const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner{found, freeaddrinfo};
-        std::vector<Address> addresses;
-        if (status == 0) {
-            for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
-                Address& address = addresses.emplace_back();
-                address.size = entry->ai_addrlen;
-                std::memcpy(&address.storage, entry->ai_addr, entry->ai_addrlen);
-            }
+    void resolve(const std::string& host) try {
+        // The loop's own resolver would have to wait for a stuck lookup when it shuts down.
+        asio::io_context context;
+        std::vector<std::string> addresses;
+        for (const auto& entry :
+             asio::ip::basic_resolver<asio::ip::tcp, asio::io_context::executor_type>{context}.resolve(host, "0")) {
+            addresses.push_back(entry.endpoint().address().to_string());
         }
-        report(std::move(addresses), status == 0 ? "" : gai_strerror(status));
+        report(std::move(addresses), "");
+    } catch (const std::exception& error) {
+        report({}, error.what());
     }
 
-    void report(std::vector<Address> addresses, std::string error) {
+    void report(std::vector<std::string> addresses, std::string error) {
         const std::lock_guard lock{mutex};
         if (loop != nullptr) {
             loop->post([self = shared_from_this(), addresses = std::move(addresses), error = std::move(error)] {
@@ -48,22 +38,15 @@ struct Lookup::State : std::enable_shared_from_this<State> {
     }
 };
 
-Lookup::Lookup(EventLoop& loop, const std::string& host, std::uint16_t port, Done done)
-    : state_{std::make_shared<State>()} {
+Lookup::Lookup(EventLoop& loop, const std::string& host, Done done) : state_{std::make_shared<State>()} {
     state_->loop = &loop;
     state_->done = std::move(done);
     if (platform::is_ip_address(host)) {
-        state_->resolve(host, port);
+        state_->report({host}, "");
         return;
     }
     try {
-        start_thread("consoomer-dns", loop.log(), [state = state_, host, port] {
-            try {
-                state->resolve(host, port);
-            } catch (const std::exception& error) {
-                state->report({}, error.what());
-            }
-        }).detach();
+        start_thread("consoomer-dns", loop.log(), [state = state_, host] { state->resolve(host); }).detach();
     } catch (const std::system_error& error) {
         state_->report({}, error.what());
     }

@@ -1,6 +1,6 @@
 #include "session.hpp"
 
-#include "common/waiting.hpp"
+#include "completion.hpp"
 
 #include <mutex>
 #include <tuple>
@@ -63,11 +63,11 @@ void Session::leave(Clock::time_point deadline, const std::stop_token& stop) {
         }
         std::erase_if(shared.sessions, [this](const auto& session) { return session.get() == this; });
     }
-    Latch publishing_closed;
-    Latch consuming_closed;
+    const Waiter publishing_closed{loop_};
+    const Waiter consuming_closed{loop_};
     loop_.run([&] {
-        publishing_.close([&] { publishing_closed.open(); });
-        consuming_.close([&] { consuming_closed.open(); });
+        publishing_.close(publishing_closed.completer());
+        consuming_.close(consuming_closed.completer());
     });
     publishing_closed.wait(deadline, stop);
     consuming_closed.wait(deadline, stop);

@@ -37,14 +37,14 @@ void PendingRequests::answer(Inbound& reply) {
     } else {
         call.failure = {.kind = ErrorValue::Kind::decode, .message = "the reply was dropped: " + reply.poison};
     }
-    call.ended.notify_all();
+    call.ended.complete_due();
 }
 
 void PendingRequests::fail(const std::string& correlation_id, const ErrorValue& failure) {
     const std::lock_guard lock{mutex_};
     if (const auto node = requests_.extract(correlation_id)) {
         node.mapped()->failure = failure;
-        node.mapped()->ended.notify_all();
+        node.mapped()->ended.complete_due();
     }
 }
 
@@ -62,7 +62,7 @@ void PendingRequests::fail_those(const ErrorValue& failure, bool only_written) {
         PendingRequest& call = *entry.second;
         if (!only_written || call.request->stage == Publish::Stage::written) {
             call.failure = failure.during("waiting for a reply").for_send(true);
-            call.ended.notify_all();
+            call.ended.complete_due();
         }
         return call.failure.has_value();
     });

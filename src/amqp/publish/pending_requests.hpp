@@ -1,6 +1,6 @@
 #pragma once
 
-#include "amqp/io/loop_condition.hpp"
+#include "amqp/io/completion.hpp"
 #include "amqp/protocol/frame_reader.hpp"
 #include "publish.hpp"
 
@@ -26,7 +26,7 @@ struct PendingRequest {
     std::shared_ptr<Publish> request;
 
     // Under the lock of the pending requests.
-    LoopCondition ended;
+    Completions ended;
     std::optional<Envelope> reply;
     std::optional<ErrorValue> failure;
 };
@@ -43,6 +43,7 @@ public:
     /// Whether a reply is expected on the present channel.
     [[nodiscard]] bool any_written();
 
+    // For the loop.
     /// A reply that nobody waits for, or that comes after its deadline, is dropped.
     void answer(Inbound& reply);
     /// It has no effect on a call that has ended.

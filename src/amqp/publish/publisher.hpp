@@ -17,7 +17,7 @@ namespace consoomer::detail {
 
 /// Takes sends from the send queue and brings each to an outcome: it opens the publishing channel, writes in order, and
 /// matches confirms and returns. publisher_recovery.cpp has what it does about failures. For use on the loop.
-class Publisher final : ChannelListener, LoopFailureListener {
+class Publisher final : ChannelListener, public LoopFailureListener {
 public:
     Publisher(TransportCore& core, SendQueue& sends, PendingRequests& requests, const DelayPlan& delays);
 
@@ -27,8 +27,6 @@ public:
     void sweep();
     /// Fails what is left. Nothing happens afterwards.
     void shut_down();
-    /// After `shut_down`, in a task of its own: the loop forgets this object.
-    void detach() noexcept;
 
 private:
     enum class State { closed, opening, ready, shut_down };

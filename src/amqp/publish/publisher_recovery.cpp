@@ -252,10 +252,6 @@ void Publisher::shut_down() {
     sends_->finish(finished_);
 }
 
-void Publisher::detach() noexcept {
-    core_->loop().remove_listener(*this);
-}
-
 Clock::time_point Publisher::stall_deadline(const Publish& publish) const {
     return deadline_or_never(confirm_timeout_of(core_->options().publish), std::max(publish.since, last_written_));
 }

@@ -13,17 +13,6 @@ constexpr std::size_t batch_bytes = std::size_t{64} << 10U;
 /// About what a message's frames add to its body and headers.
 constexpr std::size_t frame_bytes = 128;
 
-/// Threads that end without a flush leave their summary behind. Past this many, failures go to whoever flushes next.
-constexpr std::size_t most_summaries = 1024;
-constexpr std::uint64_t any_thread = 0;
-
-/// Unlike `std::thread::id`, never given to a later thread.
-std::uint64_t this_thread() {
-    static std::atomic<std::uint64_t> threads{any_thread};
-    thread_local const std::uint64_t number = ++threads;
-    return number;
-}
-
 MessageIds random_message_ids() {
     std::random_device entropy;
     std::uniform_int_distribution<std::uint64_t> any;
@@ -32,30 +21,7 @@ MessageIds random_message_ids() {
 
 } // namespace
 
-void SendQueue::Summary::add(const Publish& publish) {
-    add({*publish.failure, 1, publish.id, publish.id, publish.failure->may_have_arrived});
-}
-
-void SendQueue::Summary::add(const Summary& other) {
-    if (other.first && other.first_id < first_id) {
-        first = other.first;
-        first_id = other.first_id;
-    }
-    count += other.count;
-    last_id = std::max(last_id, other.last_id);
-    may_have_arrived = may_have_arrived || other.may_have_arrived;
-}
-
-std::optional<ErrorValue> SendQueue::Summary::as_failure() const {
-    if (!first || count == 1) {
-        return first;
-    }
-    ErrorValue failure = first->during(std::to_string(count) + " sends have failed; the first");
-    failure.may_have_arrived = may_have_arrived;
-    return failure;
-}
-
-SendQueue::SendQueue(TransportCore& core) : core_{&core}, room_{core.loop()}, progress_{core.loop()} {}
+SendQueue::SendQueue(TransportCore& core) : core_{&core}, completions_{core.loop()} {}
 
 const MessageIds& SendQueue::message_ids() const {
     std::call_once(ids_drawn_, [this] { message_ids_ = random_message_ids(); });
@@ -79,12 +45,12 @@ ErrorValue SendQueue::no_room() const {
 SendQueue::Added SendQueue::add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline,
                                 const std::stop_token& stop) {
     const std::size_t size = publish->message.size;
-    publish->thread = this_thread();
+    publish->thread = this_thread_number();
     std::unique_lock lock{mutex_};
     const auto may_go_on = [&] { return closed_ || has_room(size); };
     if (!may_go_on()) {
         deadline = std::min(deadline, deadline_or_never(core_->options().connection.write_timeout));
-        if (!room_.wait(lock, deadline, stop, may_go_on)) {
+        if (!completions_.wait(lock, deadline, stop, may_go_on)) {
             (stop.stop_requested() ? ErrorValue::cancelled() : no_room()).raise();
         }
     }
@@ -115,23 +81,23 @@ SendQueue::Added SendQueue::add(const std::shared_ptr<Publish>& publish, Clock::
 bool SendQueue::await_outcome(Publish& publish, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     const bool seen_before = std::exchange(publish.seen, true);
-    if (!progress_.wait(lock, never, stop, [&] { return publish.done; })) {
+    if (!completions_.wait(lock, never, stop, [&] { return publish.done; })) {
         publish.seen = seen_before;
         return false;
     }
-    watched_failures_.erase(publish.id);
+    unreported_.remove_watched(publish);
     return true;
 }
 
 bool SendQueue::await_channel(Publish& publish, const Added& added, bool& failed, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     const auto opened = [&] { return openings_ != added.openings; };
-    const bool ended = progress_.wait(lock, never, stop, [&] { return publish.done || opened(); });
+    const bool ended = completions_.wait(lock, never, stop, [&] { return publish.done || opened(); });
     // What the broker then said is for `flush()` or the confirmation, however late this thread woke.
     failed = publish.done && publish.failure && !opened();
     if (failed) {
         publish.seen = true;
-        watched_failures_.erase(publish.id);
+        unreported_.remove_watched(publish);
     }
     return ended;
 }
@@ -149,24 +115,13 @@ void SendQueue::unwatch(Publish& publish, bool seen) {
         if (!publish.done || !publish.failure) {
             return;
         }
-        watched_failures_.erase(publish.id);
+        unreported_.remove_watched(publish);
         if (publish.seen) {
             return;
         }
-        note_unwatched_failure(publish);
+        unreported_.add_unwatched(publish);
     }
     report(publish);
-}
-
-void SendQueue::note_unwatched_failure(const Publish& publish) {
-    if (!publish.flushed) {
-        const bool fits = unwatched_failures_.size() < most_summaries || unwatched_failures_.contains(publish.thread);
-        const std::uint64_t owner = fits ? publish.thread : any_thread;
-        unwatched_failures_[owner].add(publish);
-        if (!publish.told_to_others) {
-            untold_failures_[owner].add(publish);
-        }
-    }
 }
 
 void SendQueue::report(const Publish& publish) const {
@@ -183,13 +138,13 @@ void SendQueue::report(const Publish& publish) const {
 bool SendQueue::await_all(Clock::time_point deadline, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     const std::uint64_t end = next_id();
-    return progress_.wait(lock, deadline, stop, [&] { return open_.empty() || open_.front()->id >= end; });
+    return completions_.wait(lock, deadline, stop, [&] { return open_.empty() || open_.front()->id >= end; });
 }
 
 bool SendQueue::await_own(std::uint64_t first_id, Clock::time_point deadline, const std::stop_token& stop) {
-    const std::uint64_t thread = this_thread();
+    const std::uint64_t thread = this_thread_number();
     std::unique_lock lock{mutex_};
-    return progress_.wait(lock, deadline, stop, [&] {
+    return completions_.wait(lock, deadline, stop, [&] {
         const auto first =
             std::partition_point(open_.begin(), open_.end(), [&](const auto& send) { return send->id < first_id; });
         return std::none_of(first, open_.end(),
@@ -198,52 +153,19 @@ bool SendQueue::await_own(std::uint64_t first_id, Clock::time_point deadline, co
 }
 
 std::optional<ErrorValue> SendQueue::take_own_failures(std::uint64_t first_id) {
-    const std::uint64_t thread = this_thread();
-    Summary summary;
     const std::lock_guard lock{mutex_};
-    for (const std::uint64_t owner : {thread, any_thread}) {
-        if (const auto found = unwatched_failures_.find(owner);
-            found != unwatched_failures_.end() && found->second.last_id >= first_id) {
-            summary.add(found->second);
-            if (found->second.first_id >= first_id) { // else a flush is still owed the earlier ones
-                unwatched_failures_.erase(found);
-                untold_failures_.erase(owner);
-            }
-        }
-    }
-    std::erase_if(watched_failures_, [&](const auto& entry) {
-        Publish& publish = *entry.second;
-        if (publish.thread == thread && publish.id >= first_id) {
-            publish.flushed = true;
-            summary.add(publish);
-        }
-        return publish.flushed;
-    });
-    return summary.as_failure();
+    return unreported_.take_own(first_id);
 }
 
 std::optional<ErrorValue> SendQueue::take_all_failures() {
-    const std::uint64_t thread = this_thread();
-    Summary summary;
     const std::lock_guard lock{mutex_};
-    for (const auto& [owner, failures] : std::exchange(untold_failures_, {})) {
-        summary.add(failures);
-    }
-    unwatched_failures_.erase(thread);
-    std::erase_if(watched_failures_, [&](const auto& entry) {
-        Publish& publish = *entry.second;
-        if (!std::exchange(publish.told_to_others, true)) {
-            summary.add(publish);
-        }
-        return publish.flushed = publish.thread == thread;
-    });
-    return summary.as_failure();
+    return unreported_.take_all();
 }
 
 void SendQueue::close() {
     const std::lock_guard lock{mutex_};
     closed_ = true;
-    room_.notify_all();
+    completions_.complete_due();
 }
 
 void SendQueue::add_to(Metrics& metrics) const {
@@ -278,9 +200,9 @@ void SendQueue::finish(Publishes& finished) {
                 confirm_time_.record(now - publish->since);
                 core_->health().message_moved(now);
             } else if (!publish->seen && publish->watched) {
-                watched_failures_.emplace(publish->id, publish);
+                unreported_.add_watched(publish);
             } else if (!publish->seen) {
-                note_unwatched_failure(*publish);
+                unreported_.add_unwatched(*publish);
                 // Under the lock, so that a flush that throws for it finds its log line and its event queued.
                 report(*publish);
             }
@@ -296,9 +218,8 @@ void SendQueue::finish(Publishes& finished) {
         if (open_.size() > (2 * open_count_) + 64) {
             std::erase_if(open_, [](const auto& publish) { return publish->done; });
         }
+        completions_.complete_due();
     }
-    progress_.notify_all();
-    room_.notify_all();
     for (const auto& publish : finished) {
         if (!publish->failure) { // a confirmation that is kept need not keep the message
             publish->message.drop_content();
@@ -311,13 +232,13 @@ void SendQueue::set_ready(bool ready) {
     const std::lock_guard lock{mutex_};
     ready_ = ready;
     openings_ += ready ? 1U : 0U;
-    progress_.notify_all();
+    completions_.complete_due();
 }
 
 void SendQueue::set_blocked(const std::optional<std::string>& reason) {
     const std::lock_guard lock{mutex_};
     blocked_ = reason;
-    room_.notify_all();
+    completions_.complete_due();
 }
 
 } // namespace consoomer::detail

@@ -1,15 +1,14 @@
 #pragma once
 
-#include "amqp/io/loop_condition.hpp"
+#include "amqp/io/completion.hpp"
 #include "amqp/io/transport_core.hpp"
-#include "publish.hpp"
+#include "unreported_failures.hpp"
 
 #include <consoomer/detail/publish/message_ids.hpp>
 
 #include <atomic>
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <mutex>
 #include <optional>
 #include <stop_token>
@@ -17,8 +16,7 @@
 
 namespace consoomer::detail {
 
-/// Where sending threads meet the loop: the publish window's room, each send's outcome, and the failures that nobody
-/// has been told of. Thread-safe.
+/// Where sending threads meet the loop: the sends that are open, and the room for more. Thread-safe.
 class SendQueue {
 public:
     struct Added {
@@ -55,16 +53,15 @@ public:
     bool await_all(Clock::time_point deadline, const std::stop_token& stop);
     /// The same for this thread's sends from `first_id` on.
     bool await_own(std::uint64_t first_id, Clock::time_point deadline, const std::stop_token& stop);
-    /// What this thread has not been told of, among its sends from `first_id` on.
+    /// See `UnreportedFailures`.
     [[nodiscard]] std::optional<ErrorValue> take_own_failures(std::uint64_t first_id);
-    /// What no thread has been told of. Another thread's failures stay for its own `flush()` or `consume()` too.
     [[nodiscard]] std::optional<ErrorValue> take_all_failures();
 
-    /// Refuses further sends.
-    void close();
     void add_to(Metrics& metrics) const;
 
     // For the loop.
+    /// Refuses further sends.
+    void close();
     /// Swaps the new sends into `taken`, which must be empty.
     void take(Publishes& taken);
     /// All that have no outcome yet, new or not.
@@ -78,30 +75,16 @@ public:
     [[nodiscard]] const MessageIds& message_ids() const;
 
 private:
-    /// Several failures of one thread, of which only the first is kept.
-    struct Summary {
-        std::optional<ErrorValue> first;
-        std::size_t count = 0;
-        std::uint64_t first_id = UINT64_MAX;
-        std::uint64_t last_id = 0;
-        bool may_have_arrived = false;
-
-        void add(const Publish& publish);
-        void add(const Summary& other);
-        [[nodiscard]] std::optional<ErrorValue> as_failure() const;
-    };
-
     [[nodiscard]] bool has_room(std::size_t size) const;
     [[nodiscard]] ErrorValue no_room() const;
-    void note_unwatched_failure(const Publish& publish);
     void report(const Publish& publish) const;
 
     TransportCore* core_;
     mutable std::once_flag ids_drawn_;
     mutable std::optional<MessageIds> message_ids_;
     mutable std::mutex mutex_;
-    LoopCondition room_;
-    LoopCondition progress_;
+    Completions completions_;
+    UnreportedFailures unreported_;
     Publishes fresh_;
     /// In order of id; those that are done leave lazily.
     std::deque<std::shared_ptr<Publish>> open_;
@@ -113,12 +96,6 @@ private:
     std::uint64_t openings_ = 0;
     bool closed_ = false;
     std::optional<std::string> blocked_;
-    /// Failed, and held by a `Confirmation` that nobody has waited on. By id.
-    std::map<std::uint64_t, std::shared_ptr<Publish>> watched_failures_;
-    /// By thread.
-    std::map<std::uint64_t, Summary> unwatched_failures_;
-    /// Those of them that no `flush_all()` has thrown for.
-    std::map<std::uint64_t, Summary> untold_failures_;
     std::uint64_t confirmed_ = 0;
     std::uint64_t failed_ = 0;
     Histogram confirm_time_;

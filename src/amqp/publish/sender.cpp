@@ -59,7 +59,7 @@ SendQueue::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool ca
         wake_publisher(caller_waits || (added.unconfirmed < burst_unconfirmed &&
                                         Clock::now() > last_own_write_.load(std::memory_order_relaxed) + burst_gap));
     } else if (added.untaken >= handful && !caller_waits) {
-        core_->loop().try_gathering([this] { publisher_.pump(); });
+        core_->loop().try_run([this] { publisher_.pump(); }, true);
     }
     if (added.fills_batch && !caller_waits) {
         core_->loop().poll_ready();
@@ -68,19 +68,16 @@ SendQueue::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool ca
 }
 
 void Sender::wake_publisher(bool at_once) {
-    const auto pump = [this] {
-        return [alive = weak_from_this()] {
+    if (at_once && core_->loop().try_run([this] { publisher_.pump(); })) {
+        last_own_write_.store(Clock::now(), std::memory_order_relaxed);
+    } else if (at_once ||
+               !pump_posted_.exchange(true)) { // by the time it runs, there is more to go into the same write
+        core_->loop().post([alive = weak_from_this()] {
             if (const auto self = alive.lock()) {
                 self->pump_posted_.exchange(false); // unlike a store, it makes what was added meanwhile visible
                 self->publisher_.pump();
             }
-        };
-    };
-    if (at_once) {
-        core_->loop().dispatch(pump());
-        last_own_write_.store(Clock::now(), std::memory_order_relaxed);
-    } else if (!pump_posted_.exchange(true)) { // by the time it runs, there is more to go into the same write
-        core_->loop().post(pump());
+        });
     }
 }
 
@@ -142,20 +139,11 @@ Confirmation Sender::send_async(Envelope envelope, const std::stop_token& stop) 
     return {shared_from_this(), std::move(publish)};
 }
 
-void Sender::flush(const std::stop_token& stop) {
+void Sender::flush(bool for_all_threads, const std::stop_token& stop) {
     if (!sends_.await_all(never, stop)) {
         ErrorValue::cancelled().raise();
     }
-    if (const auto failure = sends_.take_own_failures(0)) {
-        failure->raise();
-    }
-}
-
-void Sender::flush_all(const std::stop_token& stop) {
-    if (!sends_.await_all(never, stop)) {
-        ErrorValue::cancelled().raise();
-    }
-    if (const auto failure = sends_.take_all_failures()) {
+    if (const auto failure = for_all_threads ? sends_.take_all_failures() : sends_.take_own_failures(0)) {
         failure->raise();
     }
 }
@@ -204,11 +192,13 @@ Envelope Sender::await_reply(PendingRequest& call, const std::stop_token& stop) 
 }
 
 std::optional<ErrorValue> Sender::close(Clock::time_point deadline, const std::stop_token& stop) {
-    sends_.close();
-    requests_.fail_all(ErrorValue::closed());
+    core_->loop().run([this] {
+        sends_.close();
+        requests_.fail_all(ErrorValue::closed());
+    });
     sends_.await_all(deadline, stop);
     core_->loop().run([this] { publisher_.shut_down(); });
-    core_->loop().run([this] { publisher_.detach(); });
+    core_->loop().run([this] { core_->loop().remove_listener(publisher_); });
     return sends_.take_all_failures();
 }
 

@@ -22,8 +22,7 @@ public:
 
     void send(Envelope envelope, const std::stop_token& stop);
     Confirmation send_async(Envelope envelope, const std::stop_token& stop);
-    void flush(const std::stop_token& stop);
-    void flush_all(const std::stop_token& stop);
+    void flush(bool for_all_threads, const std::stop_token& stop);
     PendingReply request(Envelope envelope, Duration timeout, const std::stop_token& stop);
     void reply(const Envelope& request, Envelope response, const std::stop_token& stop);
 

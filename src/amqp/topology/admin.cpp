@@ -1,6 +1,6 @@
 #include "admin.hpp"
 
-#include "amqp/transport_state.hpp"
+#include "amqp/io/completion.hpp"
 #include "declarer.hpp"
 
 #include <consoomer/detail/publish/outgoing.hpp>
@@ -25,15 +25,17 @@ Counts attempt(TransportCore& core, const Declarations& steps, const std::stop_t
         ErrorValue::circuit_open().raise();
     }
     struct Attempt final : LoopFailureListener {
-        Latch finished;
+        explicit Attempt(EventLoop& loop) : finished{loop} {}
+
+        Waiter finished;
         std::optional<Declared> result;
 
         void end(Declared declared) {
             result = std::move(declared);
-            finished.open();
+            finished.completer()();
         }
         void on_loop_failed(const ErrorValue& failure) override { end({.failure = failure}); }
-    } pending;
+    } pending{core.loop()};
     std::optional<Declared>& result = pending.result;
     std::optional<Declarer> declarer;
     bool listening = false;
@@ -179,7 +181,3 @@ std::size_t purge(TransportCore& core, const std::stop_token& stop) {
 }
 
 } // namespace consoomer::detail::admin
-
-void consoomer::Transport::setup_delays(const std::vector<PlannedDelay>& delays, const std::stop_token& stop) {
-    detail::admin::setup_delays(*state().core, delays, stop);
-}

@@ -87,4 +87,10 @@ inline bool is_stream(const QueueOptions& queue) {
     return queue.arguments.text("x-queue-type") == "stream";
 }
 
+/// For a queue from `queues_of`.
+inline bool has_single_active_consumer(const QueueOptions& queue) {
+    const Field* flag = queue.arguments.find("x-single-active-consumer");
+    return flag != nullptr && *flag == Field{true} && !is_stream(queue);
+}
+
 } // namespace consoomer::detail

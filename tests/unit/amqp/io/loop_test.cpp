@@ -1,8 +1,8 @@
 #include "support/catch.hpp"
 #include "support/wait.hpp"
 
+#include "amqp/io/completion.hpp"
 #include "amqp/io/event_loop.hpp"
-#include "amqp/io/loop_condition.hpp"
 
 #include <atomic>
 #include <future>
@@ -14,9 +14,9 @@ using consoomer::testing::wait_until;
 
 namespace {
 
-class Waiter {
+class Caller {
 public:
-    explicit Waiter(EventLoop& loop) : loop_{&loop}, changed_{loop} {}
+    explicit Caller(EventLoop& loop) : loop_{&loop}, changed_{loop} {}
 
     /// Waits for one task of the loop, and says whether it ran on this thread.
     bool runs_own_task() {
@@ -42,16 +42,17 @@ public:
         return polled;
     }
 
+    /// On the loop.
     void finish() {
         const std::lock_guard lock{mutex_};
         done_ = true;
-        changed_.notify_all();
+        changed_.complete_due();
     }
 
 private:
     EventLoop* loop_;
     std::mutex mutex_;
-    LoopCondition changed_;
+    Completions changed_;
     bool done_ = false;
 };
 
@@ -72,8 +73,8 @@ TEST_CASE("a caller that keeps waiting polls the loop, and the I/O thread takes 
     std::atomic<int> ran{0};
     EventLoop loop;
     Timer timer{loop};
-    Waiter waiter{loop};
-    REQUIRE(soon([&] { return waiter.runs_own_task(); }));
+    Caller caller{loop};
+    REQUIRE(soon([&] { return caller.runs_own_task(); }));
 
     loop.post([&] { ++ran; });
     loop.run([&] { timer.set(Clock::now(), [&] { ++ran; }); });
@@ -83,26 +84,28 @@ TEST_CASE("a caller that keeps waiting polls the loop, and the I/O thread takes 
 
 TEST_CASE("a polling caller's wait ends like any other") {
     EventLoop loop;
-    Waiter waiter{loop};
+    Caller caller{loop};
     std::future<void> other_thread;
     const auto elsewhere = [&](const Task& task) {
         return [&other_thread, task] { other_thread = std::async(std::launch::async, task); };
     };
 
     SECTION("on a change by another thread") {
-        CHECK(soon([&] { return waiter.wait_while_polling(elsewhere([&] { waiter.finish(); }), never, {}); }));
+        CHECK(soon([&] {
+            return caller.wait_while_polling(elsewhere([&] { loop.run([&] { caller.finish(); }); }), never, {});
+        }));
     }
     SECTION("on its stop token") {
         std::stop_source stop;
         const Task request_stop = elsewhere([&] { stop.request_stop(); });
-        CHECK(soon([&] { return waiter.wait_while_polling(request_stop, never, stop.get_token()); }));
+        CHECK(soon([&] { return caller.wait_while_polling(request_stop, never, stop.get_token()); }));
         other_thread.get();
     }
     SECTION("at its deadline, and not before") {
         Clock::time_point deadline;
         CHECK(soon([&] {
             deadline = Clock::now() + std::chrono::milliseconds{20};
-            return waiter.wait_while_polling([] {}, deadline, {});
+            return caller.wait_while_polling([] {}, deadline, {});
         }));
         CHECK(Clock::now() >= deadline);
     }
@@ -110,28 +113,28 @@ TEST_CASE("a polling caller's wait ends like any other") {
 
 TEST_CASE("no caller polls while the loop is reserved for the I/O thread") {
     EventLoop loop;
-    Waiter waiter{loop};
-    REQUIRE(soon([&] { return waiter.runs_own_task(); }));
+    Caller caller{loop};
+    REQUIRE(soon([&] { return caller.runs_own_task(); }));
 
     loop.reserve_for_io_thread();
     int polled = 0;
     for (int i = 0; i < 500; ++i) {
-        polled += waiter.runs_own_task() ? 1 : 0;
+        polled += caller.runs_own_task() ? 1 : 0;
     }
     CHECK(polled == 0);
 
     loop.unreserve();
-    CHECK(soon([&] { return waiter.runs_own_task(); }));
+    CHECK(soon([&] { return caller.runs_own_task(); }));
 }
 
 TEST_CASE("a caller that comes while another polls is served, during that turn and after it") {
     EventLoop loop;
-    Waiter first{loop};
-    Waiter second{loop};
+    Caller first{loop};
+    Caller second{loop};
     std::future<void> other_thread;
     const auto work = [&] {
         static_cast<void>(second.runs_own_task());
-        first.finish();
+        loop.run([&] { first.finish(); });
         for (int i = 0; i < 100; ++i) {
             static_cast<void>(second.runs_own_task());
         }
@@ -139,4 +142,26 @@ TEST_CASE("a caller that comes while another polls is served, during that turn a
     const Task start_second = [&] { other_thread = std::async(std::launch::async, work); };
     REQUIRE(soon([&] { return first.wait_while_polling(start_second, never, {}); }));
     CHECK(other_thread.wait_for(patience) == std::future_status::ready);
+}
+
+TEST_CASE("a completion is called once, when it is due, under no lock") {
+    EventLoop loop;
+    std::mutex mutex;
+    Completions completions{loop};
+    int state = 0;
+    int calls = 0;
+    completions.add([&] { return state == 2; },
+                    [&] {
+                        const std::lock_guard lock{mutex};
+                        calls += loop.try_run([] {}) ? 1 : 100;
+                    });
+
+    for (const int expected : {0, 1, 1}) {
+        loop.run([&] {
+            const std::lock_guard lock{mutex};
+            state = std::min(state + 1, 2);
+            completions.complete_due();
+        });
+        CHECK(calls == expected);
+    }
 }

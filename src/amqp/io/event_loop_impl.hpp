@@ -1,0 +1,141 @@
+#pragma once
+
+#include "common/thread.hpp"
+#include "common/waiting.hpp"
+#include "event_loop.hpp"
+#include "platform/process.hpp"
+#include "poll_arbiter.hpp"
+
+#include <utility> // Asio 1.22 needs it first
+
+#include <asio/executor_work_guard.hpp>
+#include <asio/io_context.hpp>
+#include <asio/post.hpp>
+#include <asio/steady_timer.hpp>
+
+#include <atomic>
+#include <vector>
+
+// Apart from event_loop.hpp, since Asio takes seconds to compile.
+namespace consoomer::detail {
+
+struct EventLoop::Impl {
+    explicit Impl(Log its_log) : log{std::move(its_log)} {}
+
+    Log log;
+    asio::io_context context{1};
+    std::mutex loop_mutex;
+    std::vector<Task> deferred;
+    std::vector<Task> completions;
+    bool gathering = false;
+    std::thread::id io_thread;
+    std::vector<LoopFailureListener*> listeners;
+    std::exception_ptr error;
+    PollArbiter arbiter{[this] { interrupt(); }};
+
+    std::mutex thread_mutex;
+    std::thread thread;
+    /// The process's `fork_generation` at the start. Also set by `stop`, so that nothing starts it afterwards.
+    std::atomic<std::uint64_t> started{0};
+
+    void start() {
+        if (started.load(std::memory_order_acquire) != 0) {
+            return;
+        }
+        const std::lock_guard lock{thread_mutex};
+        if (started != 0) {
+            return;
+        }
+        try {
+            const asio::steady_timer opens_the_reactor{context};
+            thread = start_thread("consoomer-io", log, [this] { serve(); });
+        } catch (const std::exception& cause) {
+            ErrorValue::connection(ConnectStage::lookup, std::string{"the I/O thread cannot start ("} + cause.what() +
+                                                             "); check the process's limits on open files and threads")
+                .raise();
+        }
+        started = platform::fork_generation();
+    }
+
+    void serve() {
+        const auto work = asio::make_work_guard(context);
+        lock_and_perform([this] { io_thread = std::this_thread::get_id(); });
+        while (arbiter.await_turn()) {
+            while (!arbiter.is_asked_to_yield() && poll([this] { return context.run_one(); })) {
+            }
+        }
+    }
+
+    /// Whether `one_step` ran something. Asio itself can throw between our tasks.
+    template <class Step>
+    bool poll(Step one_step) {
+        try {
+            return one_step() > 0;
+        } catch (const std::exception&) {
+            lock_and_perform([] { throw; });
+            return true;
+        }
+    }
+
+    void interrupt() {
+        if (!context.stopped()) {
+            asio::post(context, [] {});
+        }
+    }
+
+    template <class Function>
+    void perform(std::unique_lock<std::mutex> lock, const Function& task, bool gather = false) noexcept {
+        gathering = gather;
+        run_with_deferred(task);
+        // Each round frees memory, so a lasting shortage is the only way for all of them to fail.
+        for (int rounds_left = 100; error && rounds_left > 0; --rounds_left) {
+            run_with_deferred([this] { recover(); });
+        }
+        const std::vector<Task> due = std::exchange(completions, {});
+        lock.unlock();
+        for (const Task& completion : due) {
+            try {
+                completion();
+            } catch (...) {
+                log.current_exception("a completion threw");
+            }
+        }
+    }
+
+    template <class Function>
+    void run_with_deferred(const Function& task) noexcept {
+        try {
+            task();
+            for (std::size_t i = 0; i < deferred.size(); ++i) { // NOLINT(modernize-loop-convert): it can grow meanwhile
+                const Task next = std::move(deferred[i]);
+                next();
+            }
+        } catch (...) {
+            error = std::current_exception(); // NOLINT(bugprone-throw-keyword-missing): stored
+        }
+        deferred.clear();
+    }
+
+    void recover() {
+        std::string cause = "an unknown exception";
+        try {
+            std::rethrow_exception(std::exchange(error, nullptr));
+        } catch (const std::exception& caught) {
+            cause = caught.what();
+        } catch (...) {
+        }
+        const ErrorValue failure = ErrorValue::connection(
+            ConnectStage::established, "the connections were closed after an error on the I/O thread: " + cause);
+        for (LoopFailureListener* listener : std::vector{listeners}) {
+            listener->on_loop_failed(failure);
+        }
+        log.error(failure.message);
+    }
+
+    template <class Function>
+    void lock_and_perform(const Function& task) {
+        perform(std::unique_lock{loop_mutex}, task);
+    }
+};
+
+} // namespace consoomer::detail
