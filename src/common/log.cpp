@@ -32,6 +32,12 @@ public:
     }
 
     void flush() noexcept {
+        try {
+            if (shared_->dropped > 0) {
+                thread_.post([shared = shared_] { shared->write(spdlog::level::off, {}); });
+            }
+        } catch (...) { // there is nobody left to tell
+        }
         constexpr int most_rounds = 10;
         for (int round = 0; round < most_rounds; ++round) {
             const std::uint64_t before = shared_->written;
@@ -45,12 +51,16 @@ private:
     struct Shared {
         explicit Shared(std::shared_ptr<spdlog::logger> its_logger) : logger{std::move(its_logger)} {}
 
+        /// Without a text, it only says what has been dropped.
         void write(spdlog::level::level_enum level, std::string_view text) noexcept {
             try {
-                logger->log(level, spdlog::string_view_t{text.data(), text.size()});
+                if (!text.empty()) {
+                    logger->log(level, spdlog::string_view_t{text.data(), text.size()});
+                }
                 if (const std::uint64_t count = dropped.exchange(0); count > 0) {
-                    logger->log(spdlog::level::warn, std::to_string(count) + " log lines were dropped, since the "
-                                                                             "logger did not keep up");
+                    logger->log(spdlog::level::warn,
+                                std::to_string(count) +
+                                    " log lines were dropped, since the logger did not keep up or memory ran out");
                 }
             } catch (...) { // there is nobody left to tell
             }
