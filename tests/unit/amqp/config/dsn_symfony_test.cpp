@@ -87,15 +87,15 @@ TEST_CASE("Symfony converts six queue arguments to integers, and nothing else", 
 }
 
 TEST_CASE("YAML options keep their types, and the query is merged into them", "[dsn]") {
-    const Table buffer{{"arguments", Table{{"x-queue-version", 2}, {"x-max-length", "10"}, {"flag", true}}},
-                       {"binding_keys", Array{"a", 7}}};
-    const Table yaml{{"exchange", Table{{"name", "buffer"}, {"type", "direct"}}},
-                     {"queues", Table{{"buffer", buffer}, {"plain", nullptr}}},
+    const Table inbox{{"arguments", Table{{"x-queue-version", 2}, {"x-max-length", "10"}, {"flag", true}}},
+                      {"binding_keys", Array{"a", 7}}};
+    const Table yaml{{"exchange", Table{{"name", "inbox"}, {"type", "direct"}}},
+                     {"queues", Table{{"inbox", inbox}, {"plain", nullptr}}},
                      {"auto_setup", false}};
     const Options options =
-        parse_symfony_dsn("amqp://h?exchange[type]=topic&queues[delivery buffer][binding_keys][]=b", {}, yaml);
+        parse_symfony_dsn("amqp://h?exchange[type]=topic&queues[inbox][binding_keys][]=b", {}, yaml);
 
-    CHECK(options.topology.exchange == "buffer");
+    CHECK(options.topology.exchange == "inbox");
     CHECK(options.topology.exchange_type == "topic");
     CHECK_FALSE(options.topology.auto_setup);
     const std::vector<QueueOptions> queues = queues_of(options);
