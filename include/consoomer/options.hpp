@@ -140,6 +140,9 @@ struct TopologyOptions {
     bool declare_queues_on_send = false;
     /// With `auto_setup`, declare again after a lost connection, channel or consumer.
     bool redeclare_on_reconnect = false;
+    /// Spreads `queue` over this many queues, `<queue>.0` and up, by routing key. Each has one active consumer at a
+    /// time, so a key's messages stay in order across processes. It needs the broker's consistent-hash plugin.
+    std::optional<std::size_t> partitions{};
 };
 
 enum class StreamPosition { first, last, next };

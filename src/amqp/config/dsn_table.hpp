@@ -47,6 +47,7 @@ void for_each_option(Group& options, const Visit& visit) {
     visit("queue_arguments", topology.queue_arguments);
     visit("queue_type", topology.queue_type);
     visit("queues", topology.queues);
+    visit("partitions", topology.partitions);
     visit("exchange_bindings", topology.exchange_bindings);
     visit("auto_setup", topology.auto_setup);
     visit("declare_queues_on_send", topology.declare_queues_on_send);

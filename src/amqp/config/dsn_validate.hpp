@@ -220,6 +220,17 @@ inline void check_no_queue_settings(const Options& options) {
     require(options.consume.consumer_arguments.empty(), "consumer_arguments", rule);
 }
 
+inline void check_partitions(const TopologyOptions& topology, const std::vector<QueueOptions>& queues) {
+    require(*topology.partitions <= most_partitions, "partitions", "must be from 1 to 256");
+    require(!topology.queue.empty() && topology.queues.empty(), "partitions",
+            "splits the one queue that the option queue names; set that, and not queues");
+    require(!uses_default_exchange(topology), "partitions", "needs an exchange to bind to, which amq.default is not");
+    require(!is_stream(queues.front()) && !topology.queue_flags.exclusive && !topology.queue_flags.auto_delete,
+            "partitions",
+            "needs queues that consumers can take over from one another, so no stream, exclusive or auto-delete queue");
+    check_name(partition_exchange_of(topology), "queue");
+}
+
 inline void check_queues(const Options& options) {
     const TopologyOptions& topology = options.topology;
     check_key(topology.routing_key, "routing_key");
@@ -228,6 +239,9 @@ inline void check_queues(const Options& options) {
             "queue_type", "contradicts queue_arguments[x-queue-type]; keep one of them");
 
     const std::vector<QueueOptions> queues = queues_of(topology);
+    if (topology.partitions) {
+        check_partitions(topology, queues);
+    }
     std::set<std::string_view> names;
     for (const QueueOptions& queue : queues) {
         check_name(queue.name, topology.queues.empty() ? "queue" : "queues");

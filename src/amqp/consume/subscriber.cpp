@@ -13,12 +13,15 @@ Subscriber::Subscriber(TransportCore& core, DeliveryBuffer& buffer, const std::v
     : core_{&core}, buffer_{&buffer}, attempt_timer_{core.loop()}, flush_timer_{core.loop()}, held_timer_{core.loop()},
       anchor_timer_{core.loop()} {
     const Options& options = core.options();
+    constexpr double priorities = 1'000'000;
     for (const QueueOptions& queue : queues) {
         const QueueFlags flags = queue.flags.value_or(QueueFlags{});
         const bool typed = queue.arguments.contains("x-queue-type");
-        consumers_.push_back({.queue = queue.name,
-                              .stream = is_stream(queue),
-                              .type_unknown = !typed && (flags.passive || !options.topology.auto_setup)});
+        consumers_.push_back(
+            {.queue = queue.name,
+             .stream = is_stream(queue),
+             .type_unknown = !typed && (flags.passive || !options.topology.auto_setup),
+             .priority = options.topology.partitions ? static_cast<std::int32_t>(random_fraction() * priorities) : 0});
         owns_exclusive_queue_ = owns_exclusive_queue_ || flags.exclusive;
         has_ordered_queue_ = has_ordered_queue_ || buffer.keeps_order(consumers_.size() - 1);
     }
@@ -100,6 +103,9 @@ void Subscriber::consume_next() {
     starting_ = consumer->queue;
     consumer->tag = "consoomer." + std::to_string(++tags_) + "." + std::to_string(index);
     Table arguments = core_->options().consume.consumer_arguments;
+    if (core_->options().topology.partitions && !arguments.contains("x-priority")) {
+        arguments.set("x-priority", consumer->priority);
+    }
     if (consumer->stream) {
         buffer_->with_cursor(index, [&](const StreamCursor& cursor) {
             arguments.set("x-stream-offset", cursor.position());

@@ -43,6 +43,8 @@ private:
         bool stream = false;
         /// Nothing that we declare says what type of queue it is.
         bool type_unknown = false;
+        /// For a partition. Each process draws its own, so each partition goes to a random one of them.
+        std::int32_t priority = 0;
         /// Set until the broker answers `basic.consume`; it holds what to do then.
         std::shared_ptr<Task> once_started{};
         /// For a stream: the delivery that must come first, until one has.

@@ -13,6 +13,9 @@ std::string_view advice_for(const ErrorValue& refusal, std::string_view text) {
     if (refusal.retryable) {
         return "";
     }
+    if (text.find("exchange type 'x-consistent-hash'") != std::string_view::npos) {
+        return "; the broker lacks a plugin: run rabbitmq-plugins enable rabbitmq_consistent_hash_exchange";
+    }
     if (refusal.reply_code == 404) {
         return "; create it with setup() or auto_setup, or set redeclare_on_reconnect if it can be deleted meanwhile";
     }

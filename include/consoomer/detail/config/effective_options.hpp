@@ -2,6 +2,7 @@
 
 #include <consoomer/options.hpp>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <string>
@@ -53,6 +54,27 @@ constexpr std::string_view name_of(QueueType type) {
     return "classic";
 }
 
+inline constexpr std::size_t most_partitions = 256;
+
+/// The consistent-hash exchange between the transport's exchange and its partitions.
+inline std::string partition_exchange_of(const TopologyOptions& topology) {
+    return topology.queue + ".partitions";
+}
+
+/// They are quorum queues where they can be, since only those pass to a consumer of higher priority.
+inline std::vector<QueueOptions> partitions_of(QueueOptions whole, std::size_t count) {
+    whole.arguments.set("x-single-active-consumer", true);
+    if (!whole.arguments.contains("x-queue-type") && !whole.arguments.contains("x-max-priority") &&
+        whole.flags == QueueFlags{.durable = true}) {
+        whole.arguments.set("x-queue-type", "quorum");
+    }
+    std::vector<QueueOptions> queues(std::min(count, most_partitions), whole);
+    for (std::size_t i = 0; i < queues.size(); ++i) {
+        queues[i].name += "." + std::to_string(i);
+    }
+    return queues;
+}
+
 /// The transport's queues, each with all its binding keys, arguments and flags.
 inline std::vector<QueueOptions> queues_of(const TopologyOptions& topology) {
     std::vector<QueueOptions> queues = topology.queues;
@@ -79,7 +101,7 @@ inline std::vector<QueueOptions> queues_of(const TopologyOptions& topology) {
         flags.durable = flags.durable || topology.durable;
         queue.flags = flags;
     }
-    return queues;
+    return topology.partitions && queues.size() == 1 ? partitions_of(queues.front(), *topology.partitions) : queues;
 }
 
 /// For a queue from `queues_of`.

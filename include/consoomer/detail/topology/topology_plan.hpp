@@ -106,18 +106,34 @@ inline Declarations exchange_plan(const TopologyOptions& topology) {
 /// The exchange, the queues and their bindings.
 inline Declarations full_plan(const TopologyOptions& topology) {
     Declarations steps = exchange_plan(topology);
-    for (const QueueOptions& queue : queues_of(topology)) {
-        steps.push_back(queue_declaration(queue));
-        if (uses_default_exchange(topology)) {
-            continue;
-        }
+    const auto bind = [&](Declaration::Kind kind, const std::string& destination, const QueueOptions& queue) {
         for (const std::string& key : queue.binding_keys) {
-            steps.push_back({.kind = Declaration::Kind::queue_binding,
-                             .name = queue.name,
+            steps.push_back({.kind = kind,
+                             .name = destination,
                              .source = topology.exchange,
                              .routing_key = key,
                              .arguments = queue.binding_arguments});
         }
+    };
+    const std::vector<QueueOptions> queues = queues_of(topology);
+    const std::string hash_exchange = partition_exchange_of(topology);
+    if (topology.partitions) {
+        steps.push_back(
+            {.name = hash_exchange, .exchange_type = "x-consistent-hash", .durable = queues.front().flags->durable});
+    }
+    for (const QueueOptions& queue : queues) {
+        steps.push_back(queue_declaration(queue));
+        if (topology.partitions) { // the key of such a binding is the queue's weight
+            steps.push_back({.kind = Declaration::Kind::queue_binding,
+                             .name = queue.name,
+                             .source = hash_exchange,
+                             .routing_key = "1"});
+        } else if (!uses_default_exchange(topology)) {
+            bind(Declaration::Kind::queue_binding, queue.name, queue);
+        }
+    }
+    if (topology.partitions) { // last, so that no message is hashed over only some of them
+        bind(Declaration::Kind::exchange_binding, hash_exchange, queues.front());
     }
     return steps;
 }
