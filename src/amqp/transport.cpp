@@ -174,7 +174,18 @@ void Transport::setup(const std::stop_token& stop) {
 }
 
 void Transport::setup_delays(const std::vector<PlannedDelay>& delays, const std::stop_token& stop) {
-    detail::admin::setup_delays(*state().core, delays, stop);
+    const detail::SendPlan plan{options()};
+    std::vector<detail::DelayRoute> routes;
+    for (const auto& [delay, routing_key, queue] : delays) {
+        const Envelope envelope =
+            Envelope{}.with(DelayStamp{delay}).with(AmqpStamp{.routing_key = routing_key, .queue = queue});
+        for (const int priority : {0, detail::DelayPlan::high_priority}) {
+            if (const detail::Outgoing message = plan.message(envelope.with(PriorityStamp{priority})); message.delay) {
+                routes.push_back(*message.delay);
+            }
+        }
+    }
+    detail::admin::setup_delays(*state().core, routes, stop);
 }
 
 std::vector<TopologyFinding> Transport::check_topology(const std::stop_token& stop) {

@@ -94,8 +94,8 @@ bool Publisher::may_write(Publish& publish, Clock::time_point now) {
         return false;
     }
     delayed_id_ = publish.id;
-    return !publish.message.delay ||
-           delays_.prepare(publish.message, now, [this](const auto& failure) { on_delay_declared(failure); });
+    return !publish.message.delay || delays_.prepare(*publish.message.delay, publish.message.rewrite().headers, now,
+                                                     [this](const auto& failure) { on_delay_declared(failure); });
 }
 
 void Publisher::write(std::shared_ptr<Publish> publish, Clock::time_point now) {

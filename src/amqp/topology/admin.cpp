@@ -3,7 +3,6 @@
 #include "amqp/io/completion.hpp"
 #include "declarer.hpp"
 
-#include <consoomer/detail/publish/outgoing.hpp>
 #include <consoomer/detail/topology/delay_preparation.hpp>
 
 namespace consoomer::detail::admin {
@@ -126,19 +125,11 @@ void setup(TransportCore& core, const std::stop_token& stop) {
     perform(core, setup_plan(core.options()), stop);
 }
 
-void setup_delays(TransportCore& core, const std::vector<PlannedDelay>& delays, const std::stop_token& stop) {
-    const SendPlan plan{core.options()};
-    DelayCache cache{plan.delays(), core.options().delay.max_tracked_queues};
-    for (const auto& [delay, routing_key, queue] : delays) {
-        const Envelope envelope =
-            Envelope{}.with(DelayStamp{delay}).with(AmqpStamp{.routing_key = routing_key, .queue = queue});
-        for (const int priority : {0, DelayPlan::high_priority}) {
-            if (const Outgoing message = plan.message(envelope.with(PriorityStamp{priority})); message.delay) {
-                prepare(core,
-                        {plan.delays(), cache, *message.delay, DelayPreparation::WithoutRights::fail, Clock::now()},
-                        stop);
-            }
-        }
+void setup_delays(TransportCore& core, const std::vector<DelayRoute>& routes, const std::stop_token& stop) {
+    const DelayPlan plan{core.options()};
+    DelayCache cache{plan, core.options().delay.max_tracked_queues};
+    for (const DelayRoute& route : routes) {
+        prepare(core, {plan, cache, route, DelayPreparation::WithoutRights::fail, Clock::now()}, stop);
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "amqp/io/transport_core.hpp"
 
+#include <consoomer/detail/topology/delay_plan.hpp>
 #include <consoomer/transport.hpp>
 
 #include <cstddef>
@@ -13,7 +14,7 @@ namespace consoomer::detail::admin {
 
 void connect(TransportCore& core, const std::stop_token& stop);
 void setup(TransportCore& core, const std::stop_token& stop);
-void setup_delays(TransportCore& core, const std::vector<PlannedDelay>& delays, const std::stop_token& stop);
+void setup_delays(TransportCore& core, const std::vector<DelayRoute>& routes, const std::stop_token& stop);
 std::vector<TopologyFinding> check_topology(TransportCore& core, const std::stop_token& stop);
 std::vector<QueueStats> queue_stats(TransportCore& core, const std::stop_token& stop);
 std::size_t purge(TransportCore& core, const std::stop_token& stop);

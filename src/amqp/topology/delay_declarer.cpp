@@ -11,15 +11,13 @@ constexpr std::size_t many_queues = 100;
 DelayDeclarer::DelayDeclarer(TransportCore& core, const DelayPlan& plan)
     : core_{&core}, plan_{&plan}, cache_{plan, core.options().delay.max_tracked_queues} {}
 
-bool DelayDeclarer::prepare(Outgoing& message, Clock::time_point now, const Done& done) {
-    const DelayRoute& route = *message.delay;
+bool DelayDeclarer::prepare(const DelayRoute& route, Headers& headers, Clock::time_point now, const Done& done) {
     DelayPreparation& preparation =
         preparation_.emplace(*plan_, cache_, route, DelayPreparation::WithoutRights::use_existing, now);
     if (!preparation.steps().empty()) {
         declare(preparation, done);
         return false;
     }
-    Headers& headers = message.rewrite().headers;
     if (!preparation.queue_name().empty()) {
         headers.set(route.entry_header(), preparation.queue_name());
     }

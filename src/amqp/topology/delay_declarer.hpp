@@ -3,7 +3,6 @@
 #include "amqp/io/transport_core.hpp"
 #include "declarer.hpp"
 
-#include <consoomer/detail/publish/outgoing.hpp>
 #include <consoomer/detail/topology/delay_cache.hpp>
 #include <consoomer/detail/topology/delay_preparation.hpp>
 
@@ -21,8 +20,9 @@ public:
 
     DelayDeclarer(TransportCore& core, const DelayPlan& plan);
 
-    /// True if the delayed `message` can be published now. Otherwise `done` follows, unless `reset` comes first.
-    bool prepare(Outgoing& message, Clock::time_point now, const Done& done);
+    /// True if a message can take `route` now, for which it completes the `headers`. Otherwise `done` follows, unless
+    /// `reset` comes first.
+    bool prepare(const DelayRoute& route, Headers& headers, Clock::time_point now, const Done& done);
     [[nodiscard]] bool busy() const noexcept { return declarer_.has_value(); }
     /// Whether `prepare` should wait until nothing is in flight.
     [[nodiscard]] bool risks_connection() const noexcept { return cache_.risks_connection(); }
