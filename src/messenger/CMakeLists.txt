@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 consoomer_add_library(messenger
     SOURCES ${sources}
     PUBLIC consoomer::consoomer nlohmann_json

@@ -41,10 +41,10 @@ if(CONSOOMER_WITH_MESSENGER)
         set(stamps_links consoomer_messenger_internals)
     endif()
     consoomer_add_fuzz_target(yaml
-        SOURCES src/messenger/config_yaml.cpp src/messenger/placeholders.cpp src/messenger/yaml_tree.cpp
+        SOURCES src/messenger/config/config_yaml.cpp src/messenger/config/placeholders.cpp src/messenger/config/yaml_tree.cpp
                 src/amqp/field.cpp
         LINK ${yaml_links})
     consoomer_add_fuzz_target(stamps
-        SOURCES src/messenger/wire_body.cpp src/messenger/wire_stamps.cpp src/amqp/field.cpp
+        SOURCES src/messenger/formats/json_body.cpp src/messenger/formats/symfony_codec.cpp src/amqp/field.cpp
         LINK ${stamps_links})
 endif()

@@ -2,7 +2,7 @@
 
 #include "fuzz_target.hpp"
 
-#include "messenger/wire.hpp"
+#include "messenger/formats/symfony_codec.hpp"
 
 #include <sstream>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "failure_road.hpp"
+#include "failure_routing.hpp"
 
 #include <consoomer/messenger/detail/backend.hpp>
 

@@ -1,5 +1,5 @@
 #include "php_json.hpp"
-#include "wire.hpp"
+#include "symfony_codec.hpp"
 
 #include <consoomer/detail/config/message_limits.hpp>
 #include <consoomer/detail/protocol/route_headers.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transport_registry.hpp"
+#include "messenger/backends/transport_registry.hpp"
 
 #include "common/log.hpp"
 #include <consoomer/messenger/detail/typed.hpp>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bus_state.hpp"
-#include "failure_road.hpp"
+#include "messenger/bus/bus_state.hpp"
+#include "failure_routing.hpp"
 
 #include <consoomer/messenger/worker.hpp>
 

@@ -1,9 +1,9 @@
 #include <consoomer/messenger/bus.hpp>
 
-#include "amqp_backend.hpp"
+#include "messenger/backends/amqp_backend.hpp"
 #include "bus_state.hpp"
 #include "handling_scope.hpp"
-#include "wire.hpp"
+#include "messenger/formats/symfony_codec.hpp"
 
 #include "common/trace_scope.hpp"
 #include <consoomer/detail/text.hpp>

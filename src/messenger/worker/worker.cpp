@@ -1,7 +1,7 @@
 #include <consoomer/messenger/worker.hpp>
 
-#include "amqp_backend.hpp"
-#include "shift.hpp"
+#include "messenger/backends/amqp_backend.hpp"
+#include "worker_run.hpp"
 #include "worker_state.hpp"
 
 #include <consoomer/detail/text.hpp>

@@ -1,7 +1,7 @@
-#include "failure_road.hpp"
+#include "failure_routing.hpp"
 
-#include "amqp_backend.hpp"
-#include "bus_state.hpp"
+#include "messenger/backends/amqp_backend.hpp"
+#include "messenger/bus/bus_state.hpp"
 
 #include <consoomer/detail/config/message_limits.hpp>
 #include <consoomer/messenger/errors.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "wire.hpp"
+#include "messenger/formats/symfony_codec.hpp"
 
 #include <consoomer/envelope.hpp>
 #include <consoomer/messenger/retry_strategy.hpp>

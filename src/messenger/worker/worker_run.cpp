@@ -1,6 +1,6 @@
-#include "shift.hpp"
+#include "worker_run.hpp"
 
-#include "handling_scope.hpp"
+#include "messenger/bus/handling_scope.hpp"
 #include "stoppable_thread.hpp"
 
 #include "common/trace_scope.hpp"

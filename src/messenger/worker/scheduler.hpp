@@ -1,8 +1,8 @@
 #pragma once
 
-#include "bell.hpp"
-#include "courier.hpp"
-#include "lane.hpp"
+#include "event_count.hpp"
+#include "redeliverer.hpp"
+#include "message_source.hpp"
 #include "worker_state.hpp"
 
 #include <atomic>

@@ -1,6 +1,6 @@
-#include "courier.hpp"
+#include "redeliverer.hpp"
 
-#include "amqp_backend.hpp"
+#include "messenger/backends/amqp_backend.hpp"
 
 #include <consoomer/detail/text.hpp>
 #include <consoomer/retry_policy.hpp>

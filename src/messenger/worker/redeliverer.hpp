@@ -1,8 +1,8 @@
 #pragma once
 
-#include "bell.hpp"
-#include "failure_road.hpp"
-#include "lane.hpp"
+#include "event_count.hpp"
+#include "failure_routing.hpp"
+#include "message_source.hpp"
 #include "worker_state.hpp"
 
 #include <cstddef>
