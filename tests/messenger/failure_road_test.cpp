@@ -58,7 +58,7 @@ TEST_CASE("a failing message is retried with growing delays, then goes to failed
         CHECK(history_of(revived).original_transport.empty());
         CHECK_THROWS_WITH(rig.bus.send_back(revived), ContainsSubstring("does not say which transport"));
     }
-    SECTION("and the end of the road does not lead back to its start") {
+    SECTION("and the last failure transport does not lead back to the first") {
         Worker last{rig.bus, {.transports = {"dead"}}};
         last.on<Ping>(always_fail);
         CHECK(last.drain() == 1);
@@ -149,7 +149,7 @@ TEST_CASE("retry delays do not overflow, and jitter makes few of them, none earl
     }
 }
 
-TEST_CASE("an undecodable message is parked beside the failure queue, byte for byte, and later ones flow") {
+TEST_CASE("an undecodable message is parked in a side queue of the failure queue, byte for byte, and later ones flow") {
     using namespace std::string_literals;
     const std::vector<Envelope> bad{
         raw_ping("{"),
@@ -189,7 +189,7 @@ TEST_CASE("an undecodable message is parked beside the failure queue, byte for b
     }
 }
 
-TEST_CASE("an undecodable message at the end of the road stays beside its own queue") {
+TEST_CASE("an undecodable message on the last failure transport stays in its side queue") {
     Rig rig;
     Worker worker{rig.bus, {.transports = {"dead"}}};
     rig.bus.in_memory("dead").inject(raw_ping("{"));

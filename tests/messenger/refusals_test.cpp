@@ -86,7 +86,7 @@ TEST_CASE_METHOD(Site, "a body above max_body_bytes with nowhere to be parked is
     CHECK(worker.metrics().undecodable == 1);
 }
 
-TEST_CASE_METHOD(Site, "messages that the failure transport refuses for good stay beside their own queue") {
+TEST_CASE_METHOD(Site, "messages that the failure transport refuses for good stay in their own side queue") {
     peer.declare_queue(failed, {.arguments = {{"x-max-priority", 5}}});
     Rig rig{config(retries(0))};
     for (int i = 0; i < 12; ++i) {

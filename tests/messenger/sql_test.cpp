@@ -79,7 +79,7 @@ TEST_CASE("one worker serves AMQP and a row that falls due, and stops when told"
     CHECK(Clock::now() - told < 5s);
 }
 
-TEST_CASE("the road through SQL keeps the trace, parks bad bytes exactly, and leaves other types to PHP") {
+TEST_CASE("failure routing through SQL keeps the trace, parks bad bytes exactly, and leaves other types to PHP") {
     using namespace std::string_literals;
     const std::string traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
     Peer peer;

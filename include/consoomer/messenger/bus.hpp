@@ -39,7 +39,7 @@ struct TransportInfo {
     /// For `sql`: one DSN that says everything, with `doctrine://default` resolved.
     std::string sql_dsn{};
     RetryStrategy retry_strategy{};
-    /// The next step on its failure road; empty if there is none.
+    /// Where a message goes when its retries end; empty if there is none.
     std::string failure_transport{};
 };
 
@@ -71,7 +71,7 @@ private:
 class CONSOOMER_API Bus {
 public:
     /// No I/O. Throws `InvalidArgument` for a repeated name, a wrong retry strategy, a route or failure transport that
-    /// names no transport, and a failure road that runs in a circle.
+    /// names no transport, and failure transports that lead in a circle.
     explicit Bus(Config config, TransportFactory sql = {});
     /// A move is a copy, so no bus is ever empty.
     Bus(const Bus&) = default;

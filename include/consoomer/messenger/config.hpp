@@ -52,7 +52,7 @@ using Environment = std::function<std::optional<std::string>(const std::string& 
 /// The transports of a bus, and what goes where. A plain value: build it in code, or read it and then change it.
 struct CONSOOMER_API Config {
     std::vector<TransportConfig> transports{};
-    /// For each transport that names none, except this one and those that follow it on the failure road.
+    /// Used by every transport that names none of its own, except this one and the failure transports after it.
     std::string failure_transport{};
     /// From a PHP class, an interface, a namespace as in `App\Message\*`, or `*`, to the names of transports.
     std::map<std::string, std::vector<std::string>> routing{};

@@ -39,7 +39,7 @@ private:
 class CONSOOMER_API InMemoryTransport {
 public:
     /// What no worker has taken yet, delayed or not, in the order of delivery. With a suffix such as `.undecodable`,
-    /// the same for the queue of that name beside the transport's own.
+    /// the same for the side queue of that name.
     [[nodiscard]] std::vector<Envelope> waiting(std::string_view suffix = {}) const;
 
     /// The latest 10,000 of each, oldest first. `sent` includes retries, and keeps the stamps of each send.

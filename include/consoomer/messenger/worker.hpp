@@ -59,8 +59,8 @@ struct Outcome {
     std::string error{};
     /// For a retry: how long until the next attempt.
     std::chrono::milliseconds delay{0};
-    /// For a failure: the transport that has it now, plus `.undecodable` if it is in that queue beside the
-    /// transport's own; empty if it was rejected.
+    /// For a failure: the transport that has it now, plus `.undecodable` if it is in that side queue;
+    /// empty if it was rejected.
     std::string failure_transport{};
 };
 

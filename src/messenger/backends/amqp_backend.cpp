@@ -18,7 +18,7 @@ namespace {
 
 /// Options for the queues that have the transport's names plus `suffix`. They take none of the limits that could make a
 /// queue drop messages. They are ours, so one that is missing is declared whatever `auto_setup` says.
-Options beside(Options options, std::string_view suffix) {
+Options side_queue_options(Options options, std::string_view suffix) {
     TopologyOptions topology{.exchange = std::string{default_exchange_alias}};
     topology.auto_setup = options.topology.auto_setup;
     topology.redeclare_on_reconnect = topology.auto_setup;
@@ -54,7 +54,7 @@ public:
         if (queues_.empty()) {
             return;
         }
-        Transport side{beside(transport_.options(), suffix)};
+        Transport side{side_queue_options(transport_.options(), suffix)};
         side.setup(stop);
         side.close(stop);
         const std::lock_guard lock{mutex_};
@@ -74,7 +74,7 @@ public:
     /// AMQP cannot ask about a right, so this sends an empty message to a queue that does not exist. It has a transport
     /// of its own to stay out of the metrics, the events and the log.
     void check_right_to_send_to_queues(const std::stop_token& stop) override {
-        Options options = beside(transport_.options(), {});
+        Options options = side_queue_options(transport_.options(), {});
         options.topology.auto_setup = options.topology.redeclare_on_reconnect = false;
         options.events = {};
         options.tracer = nullptr;
@@ -180,7 +180,7 @@ private:
         return envelope.with(std::move(address));
     }
 
-    /// Empty unless `queue` is one of ours beside the transport's own.
+    /// Empty unless `queue` is one of our side queues.
     [[nodiscard]] std::string_view suffix_of(std::string_view queue) const {
         for (const std::string_view suffix : {suspect_suffix, undecodable_suffix}) {
             if (queue.ends_with(suffix) &&
@@ -208,8 +208,8 @@ private:
 
 std::unique_ptr<Backend> open_amqp_backend(Options options, std::string_view suffix) {
     options.publish.publisher_confirms = true;
-    return std::make_unique<AmqpBackend>(suffix.empty() ? std::move(options) : beside(std::move(options), suffix),
-                                         !suffix.empty());
+    return std::make_unique<AmqpBackend>(
+        suffix.empty() ? std::move(options) : side_queue_options(std::move(options), suffix), !suffix.empty());
 }
 
 } // namespace consoomer::detail::messaging

@@ -70,7 +70,7 @@ public:
                                   Message{envelope});
         } else {
             make_ready(queue, Message{envelope});
-            ring();
+            notify();
         }
         return envelope;
     }
@@ -82,12 +82,12 @@ public:
                 make_ready(queue, std::move(queue.delayed.extract(queue.delayed.begin()).mapped()));
             }
         }
-        ring();
+        notify();
     }
 
-    void ring() const {
-        for (const auto& [backend, bell] : bells) {
-            bell();
+    void notify() const {
+        for (const auto& [backend, wake] : subscribers) {
+            wake();
         }
     }
 
@@ -95,7 +95,7 @@ public:
     milliseconds now{0};
     std::map<std::string, Queue, std::less<>> queues;
     std::map<std::string, Record, std::less<>> records;
-    std::map<const Backend*, std::function<void()>> bells;
+    std::map<const Backend*, std::function<void()>> subscribers;
 
 private:
     void make_ready(Queue& queue, Message message) {
@@ -147,7 +147,7 @@ public:
             MemoryBroker::remember(how == Settlement::ack ? record.acked : record.rejected, node_.mapped().envelope);
         }
         if (how == Settlement::requeue || stamp.queue != consumer_->transport) {
-            broker.ring();
+            broker.notify();
         }
         return true;
     }
@@ -190,7 +190,7 @@ public:
         const std::lock_guard lock{broker_.mutex};
         queue_ = consumer_->transport + subscription.suffix;
         one_at_a_time_ = !subscription.suffix.empty();
-        broker_.bells[this] = std::move(subscription.ring);
+        broker_.subscribers[this] = std::move(subscription.ring);
     }
 
     std::optional<Envelope> poll() override {
@@ -219,7 +219,7 @@ public:
     void stop_consuming(const std::stop_token& /*stop*/) override {
         const std::lock_guard lock{broker_.mutex};
         queue_.clear();
-        broker_.bells.erase(this);
+        broker_.subscribers.erase(this);
     }
 
     bool ack(const Envelope& envelope) override { return settle(envelope, Settlement::ack); }

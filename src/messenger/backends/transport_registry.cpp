@@ -116,7 +116,7 @@ std::string canonical_host(std::string_view name) {
 TransportRegistry::TransportRegistry(messenger::Config config, messenger::TransportFactory sql)
     : config_{std::move(config)}, sql_{std::move(sql.schemes_)}, memory_{make_memory_broker()} {
     check_names();
-    check_failure_roads();
+    check_failure_routes();
     std::ranges::for_each(config_.transports, check_retry_strategy);
 }
 
@@ -152,12 +152,12 @@ void TransportRegistry::check_names() const {
 }
 
 /// Also gives the config's failure transport to those that name none.
-void TransportRegistry::check_failure_roads() {
+void TransportRegistry::check_failure_routes() {
     std::map<std::string_view, const TransportConfig*> by_name;
     for (const TransportConfig& transport : config_.transports) {
         by_name.emplace(transport.name, &transport);
     }
-    const auto road_from = [&by_name](const std::string& start, const std::set<std::string>& known_to_end) {
+    const auto route_from = [&by_name](const std::string& start, const std::set<std::string>& known_to_end) {
         std::set<std::string> visited;
         std::string path = in_quotes(start);
         for (std::string name = start; !name.empty() && !known_to_end.contains(name);) {
@@ -174,11 +174,11 @@ void TransportRegistry::check_failure_roads() {
     };
     std::set<std::string> ending;
     for (const TransportConfig& transport : config_.transports) {
-        ending.merge(road_from(transport.name, ending));
+        ending.merge(route_from(transport.name, ending));
     }
-    const std::set<std::string> common_road = road_from(config_.failure_transport, {});
+    const std::set<std::string> common_route = route_from(config_.failure_transport, {});
     for (TransportConfig& transport : config_.transports) {
-        if (transport.failure_transport.empty() && !common_road.contains(transport.name)) {
+        if (transport.failure_transport.empty() && !common_route.contains(transport.name)) {
             transport.failure_transport = config_.failure_transport;
         }
     }
@@ -270,7 +270,7 @@ Backend* TransportRegistry::sender(std::string_view name) {
     return senders_.try_emplace(std::string{name}, std::move(opened)).first->second.get();
 }
 
-Backend* TransportRegistry::json_sender(std::string_view name) {
+Backend* TransportRegistry::message_sender(std::string_view name) {
     Backend* backend = sender(name);
     const TransportConfig& transport = find(name);
     if (!transport.source.foreign_format.empty() && backend != nullptr &&
@@ -290,7 +290,7 @@ bool TransportRegistry::share_a_queue(std::string_view one, std::string_view oth
 
 void TransportRegistry::require_workable(std::string_view name) {
     const TransportConfig& transport = find(name);
-    const Backend* backend = json_sender(name);
+    const Backend* backend = message_sender(name);
     if (backend == nullptr) {
         throw refusal(transport, "sync:// has no queue for a worker; its handlers run inside dispatch()");
     }

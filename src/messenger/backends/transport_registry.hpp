@@ -35,7 +35,7 @@ public:
     /// The backend that the whole bus sends through; null for `sync://`.
     Backend* sender(std::string_view name);
     /// The same, if PHP would read our messages there.
-    Backend* json_sender(std::string_view name);
+    Backend* message_sender(std::string_view name);
     /// A backend for one worker to consume from.
     [[nodiscard]] std::unique_ptr<Backend> open(std::string_view name, std::size_t threads,
                                                 std::string_view suffix) const;
@@ -49,7 +49,7 @@ public:
 private:
     [[nodiscard]] std::optional<messenger::TransportKind> kind_of(const messenger::TransportConfig& transport) const;
     void check_names() const;
-    void check_failure_roads();
+    void check_failure_routes();
 
     messenger::Config config_;
     SqlSchemes sql_;

@@ -1,8 +1,8 @@
 #include <consoomer/messenger/bus.hpp>
 
-#include "messenger/backends/amqp_backend.hpp"
 #include "bus_state.hpp"
 #include "handling_scope.hpp"
+#include "messenger/backends/amqp_backend.hpp"
 #include "messenger/formats/symfony_codec.hpp"
 
 #include "common/trace_scope.hpp"
@@ -75,7 +75,7 @@ struct Destination {
 
 /// An empty `transport` stands for a message with no route.
 Destination destination_for(BusState& bus, std::string_view transport, std::string_view type) {
-    Destination destination{transport, transport.empty() ? nullptr : bus.transports().json_sender(transport)};
+    Destination destination{transport, transport.empty() ? nullptr : bus.transports().message_sender(transport)};
     if (destination.backend == nullptr) {
         destination.handler = bus.synchronous_handler(type);
         if (!destination.handler) {
@@ -142,9 +142,9 @@ void Declaration::route(std::vector<std::string> transports) const {
 
 Bus::Bus(Config config, TransportFactory sql) : state_{std::make_shared<BusState>(std::move(config), std::move(sql))} {}
 
-Declaration Bus::declare_type(std::type_index type, std::string_view php_class,
+Declaration Bus::declare_type(std::type_index type, std::string_view type_name,
                               const std::vector<std::string>& interfaces) {
-    state_->declare(type, php_class, interfaces);
+    state_->declare(type, type_name, interfaces);
     return {state_, type};
 }
 
@@ -155,19 +155,19 @@ void Bus::add_handler(std::type_index type, Handler handler) {
 void Bus::dispatch_json(std::type_index type, const nlohmann::json& message, const DispatchStamps& stamps) {
     const DeclaredType declared = state_->declared(type);
     const Envelope envelope =
-        stamped(encode_body(message, declared.php_class),
-                headers_for(declared.php_class, stamps, state_->transports().config().bus_name), stamps);
+        stamped(encode_body(message, declared.name),
+                headers_for(declared.name, stamps, state_->transports().config().bus_name), stamps);
     check_limits(envelope);
 
     // All are looked up first, so that a wrong one sends nothing.
     std::vector<Destination> destinations;
     for (const std::string& name : stamps.transports ? stamps.transports->names : declared.transports) {
         if (std::ranges::find(destinations, name, &Destination::transport) == destinations.end()) {
-            destinations.push_back(destination_for(*state_, state_->transports().find(name).name, declared.php_class));
+            destinations.push_back(destination_for(*state_, state_->transports().find(name).name, declared.name));
         }
     }
     if (destinations.empty()) {
-        destinations.push_back(destination_for(*state_, {}, declared.php_class));
+        destinations.push_back(destination_for(*state_, {}, declared.name));
     }
     for (const Destination& destination : destinations) {
         deliver(*state_, destination, envelope, stamps.stop);
@@ -176,7 +176,7 @@ void Bus::dispatch_json(std::type_index type, const nlohmann::json& message, con
 
 std::shared_ptr<const void> Bus::decode_as(std::type_index type, const Handler& handler,
                                            const Envelope& envelope) const {
-    const std::string wanted = state_->declared(type).php_class;
+    const std::string wanted = state_->declared(type).name;
     try {
         if (const Label label = read_label(envelope.headers()); label.type != wanted) {
             throw DecodeError{"the envelope holds a " + in_quotes(label.type) + ", not a " + in_quotes(wanted)};
@@ -209,7 +209,7 @@ std::string Bus::send_back_to(const Envelope& failed, std::string_view queue, co
     if (history.original_transport.empty()) {
         throw InvalidArgument{"the message does not say which transport it failed on; name one to send it to"};
     }
-    const detail::Backend* backend = state_->transports().json_sender(history.original_transport);
+    const detail::Backend* backend = state_->transports().message_sender(history.original_transport);
     const std::vector<std::string> queues = backend != nullptr ? backend->queues() : std::vector<std::string>{};
     const auto has = [&queues](std::string_view name) { return std::ranges::find(queues, name) != queues.end(); };
     AmqpStamp address{.routing_key = first_routing_key(failed), .mandatory = true};

@@ -47,7 +47,7 @@ void add_new(std::vector<std::string>& names, const std::vector<std::string>& mo
 }
 
 /// As in Symfony: the routes of the class and of all its interfaces, and only without any, the nearest wildcard's.
-std::vector<std::string> routes_of(const messenger::Config& config, std::string_view php_class,
+std::vector<std::string> routes_of(const messenger::Config& config, std::string_view type_name,
                                    const std::vector<std::string>& interfaces) {
     std::vector<std::string> transports;
     const auto add_routes = [&](std::string_view key) {
@@ -57,11 +57,11 @@ std::vector<std::string> routes_of(const messenger::Config& config, std::string_
             }
         }
     };
-    add_routes(php_class);
+    add_routes(type_name);
     for (const std::string& interface : interfaces) {
         add_routes(checked_class_name(interface));
     }
-    for (std::string_view rest = php_class; transports.empty() && !rest.empty();) {
+    for (std::string_view rest = type_name; transports.empty() && !rest.empty();) {
         const std::size_t separator = rest.rfind('\\');
         rest = rest.substr(0, separator == std::string_view::npos ? 0 : separator);
         add_routes(rest.empty() ? "*" : std::string{rest} + "\\*");
@@ -80,14 +80,14 @@ std::string readable_name(std::type_index type) {
 BusState::BusState(messenger::Config config, messenger::TransportFactory sql)
     : transports_{std::move(config), std::move(sql)}, log_{transports_.config().logger} {}
 
-void BusState::declare(std::type_index type, std::string_view php_class, const std::vector<std::string>& interfaces) {
-    DeclaredType added{.php_class = checked_class_name(php_class)};
-    added.transports = routes_of(transports_.config(), added.php_class, interfaces);
+void BusState::declare(std::type_index type, std::string_view type_name, const std::vector<std::string>& interfaces) {
+    DeclaredType added{.name = checked_class_name(type_name)};
+    added.transports = routes_of(transports_.config(), added.name, interfaces);
     const std::lock_guard lock{mutex_};
     for (const auto& [other, declaration] : types_) {
-        if (other == type || declaration.php_class == added.php_class) {
-            throw InvalidArgument{readable_name(other) + " is declared already, as " +
-                                  in_quotes(declaration.php_class) + "; a type and a name are declared once"};
+        if (other == type || declaration.name == added.name) {
+            throw InvalidArgument{readable_name(other) + " is declared already, as " + in_quotes(declaration.name) +
+                                  "; a type and a name are declared once"};
         }
     }
     types_.emplace(type, std::move(added));
@@ -114,10 +114,10 @@ DeclaredType BusState::declared(std::type_index type) const {
 }
 
 void BusState::add_handler(Owner owner, std::type_index type, Handler handler) {
-    const std::string php_class = declared(type).php_class;
+    const std::string type_name = declared(type).name;
     const std::lock_guard lock{mutex_};
-    if (!handlers_[owner].emplace(php_class, std::make_shared<const Handler>(std::move(handler))).second) {
-        throw InvalidArgument{in_quotes(php_class) + " has a handler already"};
+    if (!handlers_[owner].emplace(type_name, std::make_shared<const Handler>(std::move(handler))).second) {
+        throw InvalidArgument{in_quotes(type_name) + " has a handler already"};
     }
 }
 
@@ -139,10 +139,10 @@ Handlers BusState::handlers_for(Owner worker) const {
     return all;
 }
 
-std::shared_ptr<const Handler> BusState::synchronous_handler(std::string_view php_class) const {
+std::shared_ptr<const Handler> BusState::synchronous_handler(std::string_view type_name) const {
     const std::shared_lock lock{mutex_};
     for (const auto& [owner, handlers] : handlers_) {
-        if (const auto found = handlers.find(php_class); found != handlers.end()) {
+        if (const auto found = handlers.find(type_name); found != handlers.end()) {
             return found->second;
         }
     }

@@ -17,11 +17,11 @@ namespace consoomer::detail::messaging {
 
 struct WorkerState;
 
-/// By PHP class name.
+/// By type name.
 using Handlers = std::map<std::string, std::shared_ptr<const Handler>, std::less<>>;
 
 struct DeclaredType {
-    std::string php_class{};
+    std::string name{};
     std::vector<std::string> transports{};
 };
 
@@ -40,7 +40,7 @@ public:
     [[nodiscard]] const Log& log() const noexcept { return log_; }
     [[nodiscard]] const Tracer& tracer() const noexcept { return transports_.config().tracer; }
 
-    void declare(std::type_index type, std::string_view php_class, const std::vector<std::string>& interfaces);
+    void declare(std::type_index type, std::string_view name, const std::vector<std::string>& interfaces);
     void route(std::type_index type, std::vector<std::string> transports);
     [[nodiscard]] DeclaredType declared(std::type_index type) const;
 
@@ -49,7 +49,7 @@ public:
     /// The worker's own, and the bus's for other types.
     [[nodiscard]] Handlers handlers_for(Owner worker) const;
     /// The bus's own, or else a worker's. Null if there is none.
-    [[nodiscard]] std::shared_ptr<const Handler> synchronous_handler(std::string_view php_class) const;
+    [[nodiscard]] std::shared_ptr<const Handler> synchronous_handler(std::string_view name) const;
 
 private:
     TransportRegistry transports_;

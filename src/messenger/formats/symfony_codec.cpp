@@ -1,5 +1,5 @@
-#include "php_json.hpp"
 #include "symfony_codec.hpp"
+#include "php_json.hpp"
 
 #include <consoomer/detail/config/message_limits.hpp>
 #include <consoomer/detail/protocol/route_headers.hpp>
@@ -47,7 +47,7 @@ constexpr StampClass delay_stamp{"DelayStamp", "delay", true};
 constexpr StampClass redelivery_stamp{"RedeliveryStamp", "retryCount", true};
 constexpr StampClass error_stamp{"ErrorDetailsStamp", "exceptionMessage", false};
 constexpr StampClass failure_stamp{"SentToFailureTransportStamp", "originalReceiverName", false};
-constexpr std::array road_stamps{&delay_stamp, &redelivery_stamp, &error_stamp, &failure_stamp};
+constexpr std::array failure_stamps{&delay_stamp, &redelivery_stamp, &error_stamp, &failure_stamp};
 
 /// The stamp's entries; nothing if any is malformed.
 std::optional<JsonDocument> parse_entries(const StampClass& stamp, std::string_view text) {
@@ -168,8 +168,8 @@ Label read_label(const Headers& headers) {
         }
         const std::string_view text = header.value.text().value_or("");
         const auto* const known =
-            std::ranges::find_if(road_stamps, [&](const StampClass* stamp) { return stamp->is(header.name); });
-        const bool is_known = known != road_stamps.end();
+            std::ranges::find_if(failure_stamps, [&](const StampClass* stamp) { return stamp->is(header.name); });
+        const bool is_known = known != failure_stamps.end();
         const auto entries = is_known ? parse_entries(**known, text) : std::nullopt;
         if (is_known ? !entries : !parses_like_php(text, "[")) {
             throw DecodeError{"the header " + in_quotes(header.name) + " is not a JSON list of such stamps"};

@@ -10,20 +10,20 @@
 
 namespace consoomer::detail::messaging {
 
-/// Lets threads sleep until something may have changed. A waiter reads `rings()`, looks for work, and then waits with
-/// that count, so no ring in between is missed. Ringing takes no other lock, so it is safe under any.
-class Bell {
+/// Lets threads sleep until something may have changed. A waiter reads `count()`, looks for work, and then waits with
+/// that count, so no event in between is missed. Notifying takes no other lock, so it is safe under any.
+class EventCount {
 public:
-    [[nodiscard]] std::uint64_t rings() const noexcept { return rings_.load(); }
+    [[nodiscard]] std::uint64_t count() const noexcept { return count_.load(); }
 
-    void ring_one() {
-        if (count_ring()) {
+    void notify_one() {
+        if (count_event()) {
             woken_.notify_one();
         }
     }
 
-    void ring_all() {
-        if (count_ring()) {
+    void notify_all() {
+        if (count_event()) {
             woken_.notify_all();
         }
     }
@@ -31,19 +31,19 @@ public:
     void wait(std::uint64_t seen, std::optional<Clock::time_point> until = std::nullopt) {
         std::unique_lock lock{mutex_};
         ++sleepers_;
-        const auto rung = [&] { return rings_.load() != seen; };
+        const auto changed = [&] { return count_.load() != seen; };
         if (until) {
-            woken_.wait_until(lock, *until, rung);
+            woken_.wait_until(lock, *until, changed);
         } else {
-            woken_.wait(lock, rung);
+            woken_.wait(lock, changed);
         }
         --sleepers_;
     }
 
 private:
     /// Whether anyone sleeps. Busy workers then pay for no lock.
-    bool count_ring() {
-        ++rings_;
+    bool count_event() {
+        ++count_;
         if (sleepers_.load() == 0) {
             return false;
         }
@@ -51,7 +51,7 @@ private:
         return true;
     }
 
-    std::atomic<std::uint64_t> rings_{0};
+    std::atomic<std::uint64_t> count_{0};
     std::atomic<unsigned> sleepers_{0};
     std::mutex mutex_;
     std::condition_variable woken_;

@@ -18,7 +18,7 @@ using std::chrono::milliseconds;
 namespace {
 
 /// A message that goes on from `failed` to `dead` still belongs to where it first gave up.
-bool gave_up_before(const Traveller& message) {
+bool gave_up_before(const FailedMessage& message) {
     return !messenger::history_of(message.envelope).original_transport.empty();
 }
 
@@ -28,7 +28,7 @@ Envelope passed_on(Content content, ReceivedStamp stamp) {
     return EnvelopeAccess::received(std::make_shared<Content>(std::move(content)), std::move(mark));
 }
 
-Envelope passed_on(const Traveller& message, Headers headers) {
+Envelope passed_on(const FailedMessage& message, Headers headers) {
     const Envelope& original = message.envelope;
     ReceivedStamp stamp = *original.stamp<ReceivedStamp>();
     stamp.routing_key = first_routing_key(original).value_or("");
@@ -36,7 +36,7 @@ Envelope passed_on(const Traveller& message, Headers headers) {
 }
 
 /// Parks a message with its stamps as they are, in a queue that Symfony does not read.
-Step set_aside(const Station& from, const Traveller& message, const std::string& reason, Step step) {
+Step set_aside(const FailurePolicy& from, const FailedMessage& message, const std::string& reason, Step step) {
     const Envelope& original = message.envelope;
     Headers headers = step.packed ? Headers{{std::string{packed_header}, true}} : resendable_headers(original);
     headers.set(std::string{undecodable_header}, clipped_text(reason, longest_error_text));
@@ -53,23 +53,23 @@ Step set_aside(const Station& from, const Traveller& message, const std::string&
 
 } // namespace
 
-Failure classify_failure(const std::exception_ptr& exception) {
-    Failure failure{.exception = exception};
+HandlerFailure classify_failure(const std::exception_ptr& exception) {
+    HandlerFailure failure{.exception = exception};
     try {
         std::rethrow_exception(exception);
     } catch (const std::exception& error) {
         failure.details = {readable_name(typeid(error)), clipped_text(error.what(), longest_error_text)};
         if (const auto* recoverable = dynamic_cast<const messenger::Recoverable*>(&error)) {
-            failure.kind = Failure::Kind::recoverable;
+            failure.kind = HandlerFailure::Kind::recoverable;
             failure.delay = recoverable->delay();
         } else if (dynamic_cast<const messenger::Unrecoverable*>(&error) != nullptr ||
                    dynamic_cast<const Reject*>(&error) != nullptr) {
-            failure.kind = Failure::Kind::unrecoverable;
+            failure.kind = HandlerFailure::Kind::unrecoverable;
         } else if (dynamic_cast<const DecodeError*>(&error) != nullptr &&
                    dynamic_cast<const UnreadableReply*>(&error) == nullptr) {
-            failure.kind = Failure::Kind::undecodable;
+            failure.kind = HandlerFailure::Kind::undecodable;
         } else if (dynamic_cast<const Cancelled*>(&error) != nullptr) {
-            failure.kind = Failure::Kind::cancelled;
+            failure.kind = HandlerFailure::Kind::cancelled;
         }
     } catch (...) {
         failure.details = {"unknown", "the handler threw something that is not a std::exception"};
@@ -77,10 +77,12 @@ Failure classify_failure(const std::exception_ptr& exception) {
     return failure;
 }
 
-Step after_failure(const Station& from, const Traveller& message, const Failure& failure, WallTime now, double random) {
+Step after_failure(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure, WallTime now,
+                   double random) {
     const bool may_retry =
-        failure.kind == Failure::Kind::recoverable || message.retry_count < from.retry_strategy.max_retries;
-    if (!may_retry || failure.kind == Failure::Kind::unrecoverable || failure.kind == Failure::Kind::undecodable) {
+        failure.kind == HandlerFailure::Kind::recoverable || message.retry_count < from.retry_strategy.max_retries;
+    if (!may_retry || failure.kind == HandlerFailure::Kind::unrecoverable ||
+        failure.kind == HandlerFailure::Kind::undecodable) {
         return give_up(from, message, failure, now);
     }
     const milliseconds delay =
@@ -98,14 +100,14 @@ Step after_failure(const Station& from, const Traveller& message, const Failure&
             .delay = delay};
 }
 
-Step give_up(const Station& from, const Traveller& message, const Failure& failure, WallTime now) {
+Step give_up(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure, WallTime now) {
     std::string reason = failure.details.message;
     if (const Unreadable* unreadable = unreadable_of(message.envelope)) {
         reason = unreadable->reason;
-    } else if (failure.kind != Failure::Kind::undecodable) {
+    } else if (failure.kind != HandlerFailure::Kind::undecodable) {
         reason = why_undecodable(message.envelope);
     }
-    if (failure.kind == Failure::Kind::undecodable || !reason.empty()) {
+    if (failure.kind == HandlerFailure::Kind::undecodable || !reason.empty()) {
         Step step{.transport = from.undecodable_transport, .undecodable = true, .side_queue = from.undecodable_queue};
         return step.transport.empty() ? step : set_aside(from, message, reason, step);
     }
@@ -126,8 +128,9 @@ Step give_up(const Station& from, const Traveller& message, const Failure& failu
             .envelope = passed_on(message, std::move(headers))};
 }
 
-std::optional<Step> after_refusal(const Station& from, const Traveller& message, const Failure& failure,
-                                  const Step& refused, const std::string& refusal, bool for_its_content, WallTime now) {
+std::optional<Step> after_refusal(const FailurePolicy& from, const FailedMessage& message,
+                                  const HandlerFailure& failure, const Step& refused, const std::string& refusal,
+                                  bool for_its_content, WallTime now) {
     Step next{.transport = from.name,
               .undecodable = refused.undecodable,
               .side_queue = message.queue + std::string{undecodable_suffix}};
@@ -150,7 +153,7 @@ std::optional<Step> after_refusal(const Station& from, const Traveller& message,
                      std::move(next));
 }
 
-Step forward_to(const std::string& transport, const Traveller& message) {
+Step forward_to(const std::string& transport, const FailedMessage& message) {
     Headers headers = resendable_headers(message.envelope);
     fit_errors(headers);
     return {.kind = Step::Kind::forward, .transport = transport, .envelope = passed_on(message, std::move(headers))};
@@ -162,7 +165,7 @@ std::size_t crashes_of(const Envelope& suspect) {
            (suspect.stamp<ReceivedStamp>()->redelivered ? 1 : 0);
 }
 
-Step to_suspect_queue(const Station& from, const Traveller& message, std::size_t crashes) {
+Step to_suspect_queue(const FailurePolicy& from, const FailedMessage& message, std::size_t crashes) {
     Headers headers = resendable_headers(message.envelope);
     headers.set(std::string{crashes_header}, static_cast<std::int64_t>(crashes));
     return {.kind = Step::Kind::suspect,

@@ -15,8 +15,8 @@
 // Where a message that was not handled goes next, and with what headers. No I/O.
 namespace consoomer::detail::messaging {
 
-/// What the road needs to know of the transport that a message came from.
-struct Station {
+/// What failure routing needs to know of the transport that a message came from.
+struct FailurePolicy {
     std::string name{};
     messenger::RetryStrategy retry_strategy{};
     /// Empty if a message that gives up is rejected.
@@ -26,7 +26,7 @@ struct Station {
     std::string undecodable_queue{};
 };
 
-struct Failure {
+struct HandlerFailure {
     enum class Kind { ordinary, unrecoverable, recoverable, undecodable, cancelled };
 
     Kind kind = Kind::ordinary;
@@ -35,15 +35,15 @@ struct Failure {
     std::exception_ptr exception{};
 };
 
-Failure classify_failure(const std::exception_ptr& exception);
+HandlerFailure classify_failure(const std::exception_ptr& exception);
 
 /// Null unless the transport found the message too large or deep for a handler.
 inline const Unreadable* unreadable_of(const Envelope& received) {
     return EnvelopeAccess::delivery(received)->unreadable.get();
 }
 
-/// A message as the road sees it.
-struct Traveller {
+/// A message that was not handled.
+struct FailedMessage {
     Envelope envelope{};
     /// The transport's own queue that it belongs to, which a suspect was not taken from.
     std::string queue{};
@@ -67,16 +67,18 @@ struct Step {
 };
 
 /// A retry while the strategy allows one, and otherwise `give_up`. `random` is uniform in [0, 1).
-Step after_failure(const Station& from, const Traveller& message, const Failure& failure, WallTime now, double random);
-Step give_up(const Station& from, const Traveller& message, const Failure& failure, WallTime now);
+Step after_failure(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure, WallTime now,
+                   double random);
+Step give_up(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure, WallTime now);
 /// Where a message goes whose step was refused for good. It is never a reject, and nothing if no place is left.
 /// `for_its_content` is whether the refusal was about the message rather than the place.
-std::optional<Step> after_refusal(const Station& from, const Traveller& message, const Failure& failure,
-                                  const Step& refused, const std::string& refusal, bool for_its_content, WallTime now);
-Step forward_to(const std::string& transport, const Traveller& message);
+std::optional<Step> after_refusal(const FailurePolicy& from, const FailedMessage& message,
+                                  const HandlerFailure& failure, const Step& refused, const std::string& refusal,
+                                  bool for_its_content, WallTime now);
+Step forward_to(const std::string& transport, const FailedMessage& message);
 
 /// The deaths of a process that a message from a suspect queue has seen, its latest delivery included.
 std::size_t crashes_of(const Envelope& suspect);
-Step to_suspect_queue(const Station& from, const Traveller& message, std::size_t crashes);
+Step to_suspect_queue(const FailurePolicy& from, const FailedMessage& message, std::size_t crashes);
 
 } // namespace consoomer::detail::messaging

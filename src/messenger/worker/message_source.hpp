@@ -16,17 +16,17 @@
 namespace consoomer::detail::messaging {
 
 /// One source of messages during one run: a transport's queues, or their suspect queues. A handler can outlast the
-/// run, so once the lane is closed it answers for its backend. Thread-safe.
-class Lane {
+/// run, so once the source is closed it answers for its backend. Thread-safe.
+class MessageSource {
 public:
-    Lane(Station station, std::unique_ptr<Backend> backend, Subscription subscription)
-        : station_{std::move(station)}, backend_{std::move(backend)}, subscription_{std::move(subscription)} {}
+    MessageSource(FailurePolicy policy, std::unique_ptr<Backend> backend, Subscription subscription)
+        : policy_{std::move(policy)}, backend_{std::move(backend)}, subscription_{std::move(subscription)} {}
 
-    [[nodiscard]] const Station& station() const noexcept { return station_; }
+    [[nodiscard]] const FailurePolicy& policy() const noexcept { return policy_; }
     [[nodiscard]] bool has_suspects() const noexcept { return !subscription_.suffix.empty(); }
     [[nodiscard]] Metrics metrics() const { return backend_->metrics(); }
 
-    [[nodiscard]] Traveller traveller(Envelope envelope, std::size_t retry_count = 0) const {
+    [[nodiscard]] FailedMessage failed_message(Envelope envelope, std::size_t retry_count = 0) const {
         std::string queue = envelope.stamp<ReceivedStamp>()->queue;
         queue.resize(queue.size() - subscription_.suffix.size());
         return {std::move(envelope), std::move(queue), retry_count};
@@ -59,7 +59,7 @@ public:
         backend_->close(cut_short);
     }
 
-    /// Its messages that wait with the courier.
+    /// Its messages that wait with the redeliverer.
     std::atomic<std::size_t> held{0};
 
 private:
@@ -69,7 +69,7 @@ private:
         return closed_ ? std::invoke_result_t<Action>() : action();
     }
 
-    Station station_;
+    FailurePolicy policy_;
     std::unique_ptr<Backend> backend_;
     Subscription subscription_;
     std::shared_mutex gate_;

@@ -16,7 +16,7 @@ namespace consoomer::detail::messaging {
 namespace {
 
 /// For a queue that is being made again, or a right that is being granted, before a refusal counts as final.
-constexpr Duration time_to_put_right = std::chrono::seconds{3};
+constexpr Duration refusal_grace = std::chrono::seconds{3};
 
 /// The transport could not keep a large body in a temporary file, so only its queue has it.
 class BodyNotKept : public std::runtime_error {
@@ -44,32 +44,32 @@ bool is_permanent(const std::exception& error) {
     return ours != nullptr && !ours->retryable() && dynamic_cast<const Cancelled*>(ours) == nullptr;
 }
 
-std::string named(const Hop& hop) {
-    const auto type = hop.message.envelope.headers().text("type");
-    return (type ? in_quotes(*type) : "a message") + " from " + in_quotes(hop.lane->station().name);
+std::string named(const PendingRedelivery& pending) {
+    const auto type = pending.message.envelope.headers().text("type");
+    return (type ? in_quotes(*type) : "a message") + " from " + in_quotes(pending.source->policy().name);
 }
 
-void log_arrival(const Log& log, const Hop& hop) {
-    const Step& step = hop.step;
-    const std::string reason = clipped_text(hop.failure.details.message, 500);
+void log_arrival(const Log& log, const PendingRedelivery& pending) {
+    const Step& step = pending.step;
+    const std::string reason = clipped_text(pending.failure.details.message, 500);
     switch (step.kind) {
     case Step::Kind::retry:
-        log.warn(named(hop) + " failed; retry " + std::to_string(hop.message.retry_count + 1) + " is in " +
+        log.warn(named(pending) + " failed; retry " + std::to_string(pending.message.retry_count + 1) + " is in " +
                  std::to_string(step.delay.count()) + " ms: " + reason);
         break;
     case Step::Kind::park:
-        log.error(named(hop) + (step.undecodable ? " cannot be decoded" : " failed for good") + ", and is now in " +
+        log.error(named(pending) + (step.undecodable ? " cannot be decoded" : " failed for good") + ", and is now in " +
                   (step.side_queue.empty() ? "" : "queue " + in_quotes(step.side_queue) + " of ") +
                   in_quotes(step.transport) + ": " + reason);
         break;
     case Step::Kind::reject:
-        log.error(named(hop) + " failed for good and is rejected, since there is no failure_transport: " + reason);
+        log.error(named(pending) + " failed for good and is rejected, since there is no failure_transport: " + reason);
         break;
     case Step::Kind::forward:
-        log.debug(named(hop) + " has no handler here, and went to " + in_quotes(step.transport));
+        log.debug(named(pending) + " has no handler here, and went to " + in_quotes(step.transport));
         break;
     case Step::Kind::suspect:
-        log.info(named(hop) + " was delivered before, and went to the suspect queue");
+        log.info(named(pending) + " was delivered before, and went to the suspect queue");
         break;
     }
 }
@@ -84,29 +84,29 @@ void count(messenger::WorkerMetrics& counters, const Step& step) {
 
 } // namespace
 
-void Courier::take(Hop hop) {
-    if (attempt(hop)) {
+void Redeliverer::take(PendingRedelivery pending) {
+    if (attempt(pending)) {
         return;
     }
     std::unique_lock lock{mutex_};
-    ++hop.lane->held;
+    ++pending.source->held;
     {
         const std::lock_guard counting{worker_.counters_mutex};
         ++worker_.counters.held;
     }
     if (finished_) {
         lock.unlock();
-        give_back_at_stop(hop);
+        give_back_at_stop(pending);
     } else {
-        held_.push_back(std::move(hop));
-        added_.ring_one();
+        held_.push_back(std::move(pending));
+        added_.notify_one();
     }
 }
 
-void Courier::send(const Hop& hop) {
-    Backend& backend = *worker_.bus->transports().sender(hop.step.transport);
-    const Envelope& envelope = hop.step.envelope;
-    if (const Unreadable* unreadable = unreadable_of(hop.message.envelope); unreadable && unreadable->load_body) {
+void Redeliverer::send(const PendingRedelivery& pending) {
+    Backend& backend = *worker_.bus->transports().sender(pending.step.transport);
+    const Envelope& envelope = pending.step.envelope;
+    if (const Unreadable* unreadable = unreadable_of(pending.message.envelope); unreadable && unreadable->load_body) {
         const std::lock_guard one_at_a_time{large_body_mutex_};
         std::string body = loaded_body(*unreadable);
         body.insert(0, envelope.body());
@@ -116,75 +116,75 @@ void Courier::send(const Hop& hop) {
     }
 }
 
-bool Courier::keeps_refusing(const Step& step) {
+bool Redeliverer::keeps_refusing(const Step& step) {
     const auto now = Clock::now();
     const std::lock_guard lock{mutex_};
-    return now - refusing_since_.try_emplace(destination_of(step), now).first->second >= time_to_put_right;
+    return now - refusing_since_.try_emplace(destination_of(step), now).first->second >= refusal_grace;
 }
 
-bool Courier::attempt(Hop& hop) {
+bool Redeliverer::attempt(PendingRedelivery& pending) {
     const Log& log = worker_.bus->log();
-    while (hop.step.kind != Step::Kind::reject) {
+    while (pending.step.kind != Step::Kind::reject) {
         try {
-            send(hop);
+            send(pending);
         } catch (const BodyNotKept& error) {
             constexpr std::size_t rounds_of_pause = 5;
-            if (hop.failed_attempts < rounds_of_pause) {
-                ++hop.failed_attempts;
+            if (pending.failed_attempts < rounds_of_pause) {
+                ++pending.failed_attempts;
                 return false;
             }
-            give_back(hop, error.what());
+            give_back(pending, error.what());
             return true;
         } catch (const std::exception& error) {
-            const std::string refusal = "cannot go to " + in_quotes(hop.step.transport);
+            const std::string refusal = "cannot go to " + in_quotes(pending.step.transport);
             const bool for_its_content = dynamic_cast<const InvalidArgument*>(&error) != nullptr;
-            if (!for_its_content && !(is_permanent(error) && (keeps_refusing(hop.step) || hop.refused))) {
-                if (std::has_single_bit(++hop.failed_attempts)) {
-                    log.error(named(hop) + " " + refusal + ", and is held until it can: " + error.what());
+            if (!for_its_content && !(is_permanent(error) && (keeps_refusing(pending.step) || pending.refused))) {
+                if (std::has_single_bit(++pending.failed_attempts)) {
+                    log.error(named(pending) + " " + refusal + ", and is held until it can: " + error.what());
                 }
                 return false;
             }
-            log.error(named(hop) + " " + refusal + ", so it gives up: " + error.what());
-            hop.refused = hop.refused || !for_its_content;
-            if (!hop.failure.exception) {
-                hop.failure = classify_failure(std::current_exception());
+            log.error(named(pending) + " " + refusal + ", so it gives up: " + error.what());
+            pending.refused = pending.refused || !for_its_content;
+            if (!pending.failure.exception) {
+                pending.failure = classify_failure(std::current_exception());
             }
             auto next =
-                after_refusal(hop.lane->station(), hop.message, hop.failure, hop.step,
+                after_refusal(pending.source->policy(), pending.message, pending.failure, pending.step,
                               "it " + refusal + ": " + error.what(), for_its_content, std::chrono::system_clock::now());
             if (!next) {
-                log.error(named(hop) + " can be parked nowhere, so the worker stops");
+                log.error(named(pending) + " can be parked nowhere, so the worker stops");
                 fail_(std::current_exception());
-                give_back(hop, "no queue will take it");
+                give_back(pending, "no queue will take it");
                 return true;
             }
-            hop.step = *std::move(next);
+            pending.step = *std::move(next);
             continue;
         }
         const std::lock_guard lock{mutex_};
         if (!refusing_since_.empty()) {
-            refusing_since_.erase(destination_of(hop.step));
+            refusing_since_.erase(destination_of(pending.step));
         }
         break;
     }
-    arrived(hop);
+    arrived(pending);
     return true;
 }
 
-void Courier::arrived(const Hop& hop) {
-    const Step& step = hop.step;
-    const Envelope& original = hop.message.envelope;
-    log_arrival(worker_.bus->log(), hop);
-    if (!(step.kind == Step::Kind::reject ? hop.lane->reject(original) : hop.lane->ack(original))) {
-        worker_.bus->log().warn(named(hop) + " was no longer ours to settle, and may be delivered again");
+void Redeliverer::arrived(const PendingRedelivery& pending) {
+    const Step& step = pending.step;
+    const Envelope& original = pending.message.envelope;
+    log_arrival(worker_.bus->log(), pending);
+    if (!(step.kind == Step::Kind::reject ? pending.source->reject(original) : pending.source->ack(original))) {
+        worker_.bus->log().warn(named(pending) + " was no longer ours to settle, and may be delivered again");
     }
     {
         const std::lock_guard lock{worker_.counters_mutex};
         count(worker_.counters, step);
         --worker_.counters.in_flight;
-        worker_.counters.held -= hop.failed_attempts > 0 ? 1 : 0;
+        worker_.counters.held -= pending.failed_attempts > 0 ? 1 : 0;
     }
-    hop.lane->held -= hop.failed_attempts > 0 ? 1 : 0;
+    pending.source->held -= pending.failed_attempts > 0 ? 1 : 0;
     if (step.kind == Step::Kind::forward || step.kind == Step::Kind::suspect) {
         return;
     }
@@ -193,49 +193,49 @@ void Courier::arrived(const Hop& hop) {
     worker_.announce(retried ? worker_.on_retried : worker_.on_failed,
                      {.envelope = original,
                       .type = std::string{original.headers().text("type").value_or("")},
-                      .transport = hop.lane->station().name,
-                      .retry_count = hop.message.retry_count,
-                      .failure = hop.failure.exception,
-                      .error = hop.failure.details.message,
+                      .transport = pending.source->policy().name,
+                      .retry_count = pending.message.retry_count,
+                      .failure = pending.failure.exception,
+                      .error = pending.failure.details.message,
                       .delay = step.delay,
                       .failure_transport = retried ? std::string{} : parked_in});
 }
 
-void Courier::give_back(const Hop& hop, const std::string& reason) {
-    worker_.bus->log().warn(named(hop) + " is given back, since " + reason);
-    hop.lane->requeue(hop.message.envelope);
-    const std::size_t was_held = hop.failed_attempts > 0 ? 1 : 0;
-    hop.lane->held -= was_held;
+void Redeliverer::give_back(const PendingRedelivery& pending, const std::string& reason) {
+    worker_.bus->log().warn(named(pending) + " is given back, since " + reason);
+    pending.source->requeue(pending.message.envelope);
+    const std::size_t was_held = pending.failed_attempts > 0 ? 1 : 0;
+    pending.source->held -= was_held;
     const std::lock_guard lock{worker_.counters_mutex};
     ++worker_.counters.given_back;
     --worker_.counters.in_flight;
     worker_.counters.held -= was_held;
 }
 
-void Courier::give_back_at_stop(const Hop& hop) {
-    give_back(hop, in_quotes(hop.step.transport) + " did not take it before the worker stopped");
+void Redeliverer::give_back_at_stop(const PendingRedelivery& pending) {
+    give_back(pending, in_quotes(pending.step.transport) + " did not take it before the worker stopped");
 }
 
-bool Courier::try_held() {
-    std::list<Hop> round;
+bool Redeliverer::try_held() {
+    std::list<PendingRedelivery> round;
     {
         const std::lock_guard lock{mutex_};
         round.swap(held_);
     }
     // One failure says enough about a transport for this round. That message goes last, in case it is the cause.
     std::set<std::string> failing;
-    std::list<Hop> failed;
+    std::list<PendingRedelivery> failed;
     for (auto next = round.begin(); next != round.end();) {
-        const auto hop = next++;
-        if (failing.contains(hop->step.transport)) {
+        const auto pending = next++;
+        if (failing.contains(pending->step.transport)) {
             continue;
         }
-        if (attempt(*hop)) {
-            round.erase(hop);
-            released_.ring_one();
+        if (attempt(*pending)) {
+            round.erase(pending);
+            released_.notify_one();
         } else {
-            failing.insert(hop->step.transport);
-            failed.splice(failed.end(), round, hop);
+            failing.insert(pending->step.transport);
+            failed.splice(failed.end(), round, pending);
         }
     }
     const std::lock_guard lock{mutex_};
@@ -244,12 +244,12 @@ bool Courier::try_held() {
     return held_.empty();
 }
 
-void Courier::keep_trying(const std::stop_token& stop) {
+void Redeliverer::keep_trying(const std::stop_token& stop) {
     const RetryPolicy backoff{{.max_delay = std::chrono::seconds{5}, .backoff = true}};
-    const std::stop_callback wake{stop, [this] { added_.ring_all(); }};
+    const std::stop_callback wake{stop, [this] { added_.notify_all(); }};
     std::size_t failed_rounds = 0;
     for (;;) {
-        const std::uint64_t seen = added_.rings();
+        const std::uint64_t seen = added_.count();
         if (stop.stop_requested()) {
             return;
         }
@@ -265,16 +265,16 @@ void Courier::keep_trying(const std::stop_token& stop) {
     }
 }
 
-void Courier::finish() {
+void Redeliverer::finish() {
     try_held();
-    std::list<Hop> left;
+    std::list<PendingRedelivery> left;
     {
         const std::lock_guard lock{mutex_};
         finished_ = true;
         left.swap(held_);
     }
-    for (const Hop& hop : left) {
-        give_back_at_stop(hop);
+    for (const PendingRedelivery& pending : left) {
+        give_back_at_stop(pending);
     }
 }
 

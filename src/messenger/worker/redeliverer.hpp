@@ -17,10 +17,10 @@
 namespace consoomer::detail::messaging {
 
 /// A message on its way to its next step.
-struct Hop {
-    Lane* lane = nullptr;
-    Traveller message{};
-    Failure failure{};
+struct PendingRedelivery {
+    MessageSource* source = nullptr;
+    FailedMessage message{};
+    HandlerFailure failure{};
     Step step{};
     std::size_t failed_attempts = 0;
     /// One of its steps has been refused for good, so it does not wait for the next to be put right.
@@ -29,15 +29,16 @@ struct Hop {
 
 /// Takes messages to their next step, and acks each only once it has arrived. What does not arrive is held, unacked,
 /// so that handlers can go on with other messages. A step that is refused for good is replaced by another. Thread-safe.
-class Courier {
+class Redeliverer {
 public:
-    /// `released` rings when a held message has gone. `abandon` cuts sends short. `fail` ends the run, once a message
-    /// that no place will take has been given back.
-    Courier(WorkerState& worker, Bell& released, std::stop_token abandon, std::function<void(std::exception_ptr)> fail)
+    /// `released` is notified when a held message has gone. `abandon` cuts sends short. `fail` ends the run, once a
+    /// message that no place will take has been given back.
+    Redeliverer(WorkerState& worker, EventCount& released, std::stop_token abandon,
+                std::function<void(std::exception_ptr)> fail)
         : worker_{worker}, released_{released}, abandon_{std::move(abandon)}, fail_{std::move(fail)} {}
 
     /// One attempt on the calling thread.
-    void take(Hop hop);
+    void take(PendingRedelivery pending);
 
     /// Tries the held messages again and again, with backoff, until `stop`.
     void keep_trying(const std::stop_token& stop);
@@ -47,25 +48,25 @@ public:
 
 private:
     /// Whether the message is settled.
-    bool attempt(Hop& hop);
-    void send(const Hop& hop);
+    bool attempt(PendingRedelivery& pending);
+    void send(const PendingRedelivery& pending);
     /// Whether the step's destination has refused everything for so long that nobody seems to be putting it right.
     bool keeps_refusing(const Step& step);
-    void arrived(const Hop& hop);
-    void give_back(const Hop& hop, const std::string& reason);
-    void give_back_at_stop(const Hop& hop);
+    void arrived(const PendingRedelivery& pending);
+    void give_back(const PendingRedelivery& pending, const std::string& reason);
+    void give_back_at_stop(const PendingRedelivery& pending);
     /// Whether none is left.
     bool try_held();
 
     WorkerState& worker_;
-    Bell& released_;
+    EventCount& released_;
     std::stop_token abandon_;
     std::function<void(std::exception_ptr)> fail_;
-    Bell added_;
+    EventCount added_;
     /// Lets one body at a time out of its temporary file.
     std::mutex large_body_mutex_;
     std::mutex mutex_;
-    std::list<Hop> held_;
+    std::list<PendingRedelivery> held_;
     std::map<std::string, Clock::time_point> refusing_since_;
     bool finished_ = false;
 };

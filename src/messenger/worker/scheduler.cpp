@@ -18,39 +18,40 @@ constexpr std::chrono::milliseconds ack_time{100};
 
 } // namespace
 
-Intake::Intake(WorkerState& worker, const Handlers& handlers, Bell& bell, Courier& courier, std::stop_token abandon)
-    : worker_{worker}, bell_{bell}, courier_{courier}, abandon_{std::move(abandon)} {
-    Subscription subscription{.ring = [&bell] { bell.ring_one(); }, .threads = worker.options.threads};
+Scheduler::Scheduler(WorkerState& worker, const Handlers& handlers, EventCount& events, Redeliverer& redeliverer,
+                     std::stop_token abandon)
+    : worker_{worker}, events_{events}, redeliverer_{redeliverer}, abandon_{std::move(abandon)} {
+    Subscription subscription{.ring = [&events] { events.notify_one(); }, .threads = worker.options.threads};
     if (!worker.catch_all) {
         subscription.types.emplace();
         for (const auto& [type, handler] : handlers) {
             subscription.types->push_back(type);
         }
     }
-    for (const Station& station : worker.stations) {
+    for (const FailurePolicy& policy : worker.policies) {
         for (const std::string_view suffix : {suspect_suffix, std::string_view{}}) {
             if (suffix.empty() || worker.options.crash_limit > 0) {
                 subscription.suffix = suffix;
-                lanes_.emplace_back(station, worker.bus->transports().open(station.name, subscription.threads, suffix),
-                                    subscription);
+                sources_.emplace_back(policy, worker.bus->transports().open(policy.name, subscription.threads, suffix),
+                                      subscription);
             }
         }
     }
-    for (Lane& lane : lanes_) {
-        lane.start();
+    for (MessageSource& source : sources_) {
+        source.start();
     }
 }
 
-std::optional<Taken> Intake::next(bool wait) {
+std::optional<Taken> Scheduler::next(bool wait) {
     for (bool slept = false;; slept = true) {
-        const std::uint64_t seen = bell_.rings();
+        const std::uint64_t seen = events_.count();
         if (ended()) {
             return std::nullopt;
         }
         const auto quiet_before = quiet_until();
         if (auto taken = within_limit()) {
-            if (slept) { // one ring may stand for many messages
-                bell_.ring_one();
+            if (slept) { // one event may stand for many messages
+                events_.notify_one();
             }
             return taken;
         }
@@ -58,15 +59,15 @@ std::optional<Taken> Intake::next(bool wait) {
         if (!wait && !quiet) {
             return std::nullopt;
         }
-        bell_.wait(seen, quiet);
+        events_.wait(seen, quiet);
     }
 }
 
-std::optional<Taken> Intake::within_limit() {
+std::optional<Taken> Scheduler::within_limit() {
     if (worker_.options.message_limit == 0) {
         return by_priority();
     }
-    // A thread that is turned away need not be woken: the one that has the reservation sees the same rings.
+    // A thread that is turned away need not be woken: the one that has the reservation sees the same events.
     std::size_t reserved = reserved_.load();
     do {
         if (reserved == worker_.options.message_limit) {
@@ -83,47 +84,47 @@ std::optional<Taken> Intake::within_limit() {
     return taken;
 }
 
-std::optional<Taken> Intake::by_priority() {
-    for (Lane& lane : lanes_) {
-        if (auto envelope = lane.has_suspects() ? from_suspects(lane) : from(lane)) {
-            return Taken{&lane, std::move(*envelope)};
+std::optional<Taken> Scheduler::by_priority() {
+    for (MessageSource& source : sources_) {
+        if (auto envelope = source.has_suspects() ? from_suspects(source) : from(source)) {
+            return Taken{&source, std::move(*envelope)};
         }
     }
     return std::nullopt;
 }
 
-std::optional<Envelope> Intake::from(Lane& lane) {
-    while (!ended() && lane.held.load() < prefetch_for(worker_.options.threads)) {
-        auto envelope = poll(lane);
+std::optional<Envelope> Scheduler::from(MessageSource& source) {
+    while (!ended() && source.held.load() < prefetch_for(worker_.options.threads)) {
+        auto envelope = poll(source);
         if (!envelope || worker_.options.crash_limit == 0 || !envelope->stamp<ReceivedStamp>()->redelivered ||
             unreadable_of(*envelope) != nullptr) {
             return envelope;
         }
-        screen(lane, std::move(*envelope));
+        screen(source, std::move(*envelope));
     }
     return std::nullopt;
 }
 
-/// A death counts against every suspect that the process holds, so before one is handled the others are put down.
-std::optional<Envelope> Intake::from_suspects(Lane& lane) {
+/// A death counts against every suspect that the process holds, so before one is handled the others are suspended.
+std::optional<Envelope> Scheduler::from_suspects(MessageSource& source) {
     if (quiet_until()) {
         return std::nullopt;
     }
-    const std::uint64_t seen = bell_.rings();
+    const std::uint64_t seen = events_.count();
     if (suspect_out_.exchange(true)) {
         return std::nullopt;
     }
-    auto envelope = from(lane);
+    auto envelope = from(source);
     if (!envelope) {
         suspect_out_ = false;
-        if (bell_.rings() != seen) { // another thread may have been turned away meanwhile
-            bell_.ring_one();
+        if (events_.count() != seen) { // another thread may have been turned away meanwhile
+            events_.notify_one();
         }
         return std::nullopt;
     }
-    for (Lane& other : lanes_) {
-        if (other.has_suspects() && put_down(other)) {
-            resting_.push_back(&other);
+    for (MessageSource& other : sources_) {
+        if (other.has_suspects() && suspend(other)) {
+            suspended_.push_back(&other);
         }
     }
     if (const auto quiet = quiet_until()) {
@@ -132,71 +133,71 @@ std::optional<Envelope> Intake::from_suspects(Lane& lane) {
     return envelope;
 }
 
-void Intake::done(const Taken& taken) {
-    if (!taken.lane->has_suspects()) {
+void Scheduler::done(const Taken& taken) {
+    if (!taken.source->has_suspects()) {
         return;
     }
-    for (Lane* lane : std::exchange(resting_, {})) {
+    for (MessageSource* source : std::exchange(suspended_, {})) {
         if (!ended()) {
-            lane->start();
+            source->start();
         }
     }
     suspect_out_ = false;
-    bell_.ring_one();
+    events_.notify_one();
 }
 
-std::optional<Envelope> Intake::poll(Lane& lane) {
+std::optional<Envelope> Scheduler::poll(MessageSource& source) {
     try {
-        auto envelope = lane.poll();
+        auto envelope = source.poll();
         if (envelope) {
             const std::lock_guard lock{worker_.counters_mutex};
             ++worker_.counters.in_flight;
         }
         return envelope;
     } catch (const Error& error) {
-        const std::string problem = "cannot receive from " + in_quotes(lane.station().name);
+        const std::string problem = "cannot receive from " + in_quotes(source.policy().name);
         if (!error.retryable() && !ended()) {
             worker_.bus->log().error(problem + ", so the worker stops: " + error.what());
             throw;
         }
         worker_.bus->log().warn(problem + " for now: " + error.what());
-        bell_.ring_one(); // the next poll starts the next attempt
+        events_.notify_one(); // the next poll starts the next attempt
         return std::nullopt;
     }
 }
 
 /// Sends a message to the back of its suspect queue, or parks it if it has seen too many deaths.
-void Intake::screen(Lane& lane, Envelope envelope) {
-    const std::size_t crashes = lane.has_suspects() ? crashes_of(envelope) : 0;
+void Scheduler::screen(MessageSource& source, Envelope envelope) {
+    const std::size_t crashes = source.has_suspects() ? crashes_of(envelope) : 0;
     const std::size_t retry_count = messenger::history_of(envelope).retry_count;
-    Hop hop{.lane = &lane, .message = lane.traveller(std::move(envelope), retry_count)};
+    PendingRedelivery pending{.source = &source, .message = source.failed_message(std::move(envelope), retry_count)};
     if (crashes < worker_.options.crash_limit) {
-        hop.step = to_suspect_queue(lane.station(), hop.message, crashes);
+        pending.step = to_suspect_queue(source.policy(), pending.message, crashes);
     } else {
-        hop.failure = classify_failure(std::make_exception_ptr(messenger::Unrecoverable{
+        pending.failure = classify_failure(std::make_exception_ptr(messenger::Unrecoverable{
             "the worker died " + std::to_string(crashes) + " times while it had this message (crash_limit)"}));
-        hop.step = give_up(lane.station(), hop.message, hop.failure, std::chrono::system_clock::now());
+        pending.step = give_up(source.policy(), pending.message, pending.failure, std::chrono::system_clock::now());
     }
-    courier_.take(std::move(hop));
+    redeliverer_.take(std::move(pending));
     last_screened_ = Clock::now();
 }
 
-/// Stops a suspect lane that holds messages, and returns them by a send, since a requeue would look like a death.
-bool Intake::put_down(Lane& lane) {
-    std::vector<Envelope> in_hand;
-    while (auto envelope = poll(lane)) {
-        in_hand.push_back(std::move(*envelope));
+/// Stops a suspect source that holds messages, and returns them by a send, since a requeue would look like a death.
+bool Scheduler::suspend(MessageSource& source) {
+    std::vector<Envelope> fetched;
+    while (auto envelope = poll(source)) {
+        fetched.push_back(std::move(*envelope));
     }
-    if (!in_hand.empty()) {
-        lane.stop(abandon_);
+    if (!fetched.empty()) {
+        source.stop(abandon_);
     }
-    for (const Envelope& envelope : in_hand) {
-        screen(lane, envelope);
+    for (const Envelope& envelope : fetched) {
+        screen(source, envelope);
     }
-    return !in_hand.empty();
+    return !fetched.empty();
 }
 
-std::optional<Clock::time_point> Intake::quiet_until() const {
+std::optional<Clock::time_point> Scheduler::quiet_until() const {
     if (worker_.options.crash_limit == 0) {
         return std::nullopt;
     }
@@ -204,15 +205,15 @@ std::optional<Clock::time_point> Intake::quiet_until() const {
     return until > Clock::now() ? std::optional{until} : std::nullopt;
 }
 
-void Intake::end() {
+void Scheduler::end() {
     ended_ = true;
-    bell_.ring_all();
+    events_.notify_all();
 }
 
-void Intake::give_back_prefetched() {
-    for (Lane& lane : lanes_) {
-        if (!lane.has_suspects() || !put_down(lane)) {
-            lane.stop(abandon_);
+void Scheduler::give_back_prefetched() {
+    for (MessageSource& source : sources_) {
+        if (!source.has_suspects() || !suspend(source)) {
+            source.stop(abandon_);
         }
     }
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "event_count.hpp"
-#include "redeliverer.hpp"
 #include "message_source.hpp"
+#include "redeliverer.hpp"
 #include "worker_state.hpp"
 
 #include <atomic>
@@ -14,18 +14,19 @@
 namespace consoomer::detail::messaging {
 
 struct Taken {
-    Lane* lane = nullptr;
+    MessageSource* source = nullptr;
     Envelope envelope{};
 };
 
 /// Hands the threads of one run their messages: by priority, within the message limit, and with redelivered ones sent
 /// through the suspect queues first. Each thread pulls for itself. Thread-safe.
-class Intake {
+class Scheduler {
 public:
-    /// Opens the lanes and starts them. `abandon` cuts waits short.
-    Intake(WorkerState& worker, const Handlers& handlers, Bell& bell, Courier& courier, std::stop_token abandon);
+    /// Opens the sources and starts them. `abandon` cuts waits short.
+    Scheduler(WorkerState& worker, const Handlers& handlers, EventCount& events, Redeliverer& redeliverer,
+              std::stop_token abandon);
 
-    /// The next message, counted as in flight; with `wait`, it blocks for one. Nothing once the intake has ended.
+    /// The next message, counted as in flight; with `wait`, it blocks for one. Nothing once the scheduler has ended.
     /// Throws a transport's permanent error. Call `done` after settling the message.
     std::optional<Taken> next(bool wait);
     void done(const Taken& taken);
@@ -38,31 +39,31 @@ public:
     /// After `end`: gives back what the transports had fetched ahead.
     void give_back_prefetched();
 
-    [[nodiscard]] std::deque<Lane>& lanes() noexcept { return lanes_; }
+    [[nodiscard]] std::deque<MessageSource>& sources() noexcept { return sources_; }
 
 private:
     std::optional<Taken> within_limit();
     std::optional<Taken> by_priority();
-    std::optional<Envelope> from(Lane& lane);
-    std::optional<Envelope> from_suspects(Lane& lane);
-    std::optional<Envelope> poll(Lane& lane);
-    void screen(Lane& lane, Envelope envelope);
-    bool put_down(Lane& lane);
+    std::optional<Envelope> from(MessageSource& source);
+    std::optional<Envelope> from_suspects(MessageSource& source);
+    std::optional<Envelope> poll(MessageSource& source);
+    void screen(MessageSource& source, Envelope envelope);
+    bool suspend(MessageSource& source);
     [[nodiscard]] std::optional<Clock::time_point> quiet_until() const;
 
     WorkerState& worker_;
-    Bell& bell_;
-    Courier& courier_;
+    EventCount& events_;
+    Redeliverer& redeliverer_;
     std::stop_token abandon_;
-    std::deque<Lane> lanes_;
+    std::deque<MessageSource> sources_;
     std::atomic<bool> ended_{false};
     std::atomic<bool> limit_reached_{false};
     /// Towards the message limit: those taken, and those plus the ones that threads are looking for.
     std::atomic<std::size_t> taken_{0};
     std::atomic<std::size_t> reserved_{0};
-    /// One suspect is out at a time, and `resting_` belongs to the thread that has it.
+    /// One suspect is out at a time, and `suspended_` belongs to the thread that has it.
     std::atomic<bool> suspect_out_{false};
-    std::vector<Lane*> resting_;
+    std::vector<MessageSource*> suspended_;
     std::atomic<Clock::time_point> last_screened_{Clock::time_point{}};
 };
 

@@ -18,7 +18,7 @@ namespace {
 /// Throws unless the transport has a queue that Symfony would read our messages from.
 const Backend& queue_behind(TransportRegistry& transports, const std::string& name, const std::string& role) {
     try {
-        const Backend* backend = transports.json_sender(name);
+        const Backend* backend = transports.message_sender(name);
         if (backend == nullptr || backend->queues().empty()) {
             throw InvalidArgument{in_quotes(name) + " has no queue to keep messages in"};
         }
@@ -37,40 +37,40 @@ bool share_a_usable_queue(TransportRegistry& transports, const std::string& one,
     }
 }
 
-/// The AMQP transports on which the station's ordinary steps go through the default exchange. A delayed retry does so
+/// The AMQP transports on which the policy's ordinary steps go through the default exchange. A delayed retry does so
 /// only in that its queue is declared with it as the dead-letter exchange.
-void add_queue_senders(std::set<std::string>& names, const TransportRegistry& transports, const Station& station,
+void add_queue_senders(std::set<std::string>& names, const TransportRegistry& transports, const FailurePolicy& policy,
                        const messenger::WorkerOptions& options) {
-    if (const auto amqp = transports.describe(station.name).amqp) {
-        const messenger::RetryStrategy& strategy = station.retry_strategy;
+    if (const auto amqp = transports.describe(policy.name).amqp) {
+        const messenger::RetryStrategy& strategy = policy.retry_strategy;
         const bool declares_retry_queues = amqp->topology.auto_setup && amqp->delay.strategy != DelayStrategy::ladder;
         if (options.crash_limit > 0 ||
             (strategy.max_retries > 0 && (strategy.delay.count() == 0 || declares_retry_queues))) {
-            names.insert(station.name);
+            names.insert(policy.name);
         }
     }
-    for (const std::string& name : {station.undecodable_transport, options.forward_unhandled_to}) {
+    for (const std::string& name : {policy.undecodable_transport, options.forward_unhandled_to}) {
         if (!name.empty() && transports.describe(name).amqp) {
             names.insert(name);
         }
     }
 }
 
-Station station_for(TransportRegistry& transports, const std::string& name) {
+FailurePolicy policy_for(TransportRegistry& transports, const std::string& name) {
     transports.require_workable(name);
     const messenger::TransportInfo info = transports.describe(name);
-    Station station{name, info.retry_strategy, info.failure_transport, info.failure_transport};
-    // At the end of a road, only an AMQP work queue may have a dead-letter exchange to catch a reject.
+    FailurePolicy policy{name, info.retry_strategy, info.failure_transport, info.failure_transport};
+    // With no failure transport, only an AMQP work queue may have a dead-letter exchange to catch a reject.
     const auto& all = transports.config().transports;
     const bool keeps_failures =
         std::ranges::find(all, name, &messenger::TransportConfig::failure_transport) != all.end();
     if (info.failure_transport.empty() && (info.kind == TransportKind::sql || keeps_failures)) {
-        station.undecodable_transport = name;
+        policy.undecodable_transport = name;
     }
-    if (!station.undecodable_transport.empty()) {
+    if (!policy.undecodable_transport.empty()) {
         const Backend& backend =
-            queue_behind(transports, station.undecodable_transport, "the failure transport of " + in_quotes(name));
-        station.undecodable_queue = backend.queues().front() + std::string{undecodable_suffix};
+            queue_behind(transports, policy.undecodable_transport, "the failure transport of " + in_quotes(name));
+        policy.undecodable_queue = backend.queues().front() + std::string{undecodable_suffix};
     }
     for (std::string later = info.failure_transport; !later.empty(); later = transports.find(later).failure_transport) {
         if (share_a_usable_queue(transports, name, later)) {
@@ -79,7 +79,7 @@ Station station_for(TransportRegistry& transports, const std::string& name) {
                 " are the same queue, so a failed message would go round for ever; give each its own"};
         }
     }
-    return station;
+    return policy;
 }
 
 void check(const messenger::WorkerOptions& options, TransportRegistry& transports) {
@@ -127,7 +127,7 @@ void add_deliveries(Metrics& sum, const Metrics& part) {
 /// Holds the worker's mutex for a change that its threads must not see happen.
 std::unique_lock<std::mutex> lock_idle(WorkerState& worker, const char* action) {
     std::unique_lock lock{worker.mutex};
-    if (worker.running || (worker.shift && worker.shift->threads_at_work() > 0)) {
+    if (worker.running || (worker.run && worker.run->threads_at_work() > 0)) {
         throw InvalidArgument{std::string{"cannot "} + action + " while the worker or one of its handlers is running"};
     }
     return lock;
@@ -142,55 +142,55 @@ void add(WorkerState& worker, std::vector<Function>& list, Function function, co
     list.push_back(std::move(function));
 }
 
-/// Makes a shift the worker's current one for as long as it lives.
-class ShiftScope {
+/// Makes a run the worker's current one for as long as it lives.
+class RunScope {
 public:
-    explicit ShiftScope(WorkerState& worker) : worker_{worker} {
-        std::shared_ptr<Shift> earlier; // it holds the user's objects, so it goes outside the lock
+    explicit RunScope(WorkerState& worker) : worker_{worker} {
+        std::shared_ptr<WorkerRun> earlier; // it holds the user's objects, so it goes outside the lock
         {
             const auto lock = lock_idle(worker, "start a run");
-            earlier.swap(worker.shift);
+            earlier.swap(worker.run);
             worker.running = true;
         }
         try {
-            shift_ = std::make_shared<Shift>(worker); // it may log
+            run_ = std::make_shared<WorkerRun>(worker); // it may log
         } catch (...) {
             const std::lock_guard lock{worker.mutex};
             worker.running = false;
             throw;
         }
         const std::lock_guard lock{worker.mutex};
-        worker.shift = shift_;
+        worker.run = run_;
         if (worker.stop_requested) {
-            shift_->begin_to_stop(messenger::StopReason::requested);
+            run_->begin_to_stop(messenger::StopReason::requested);
         }
     }
-    ShiftScope(const ShiftScope&) = delete;
-    ShiftScope& operator=(const ShiftScope&) = delete;
+    RunScope(const RunScope&) = delete;
+    RunScope& operator=(const RunScope&) = delete;
 
-    ~ShiftScope() {
+    ~RunScope() {
         const std::lock_guard lock{worker_.mutex};
         try {
-            for (const Lane& lane : shift_->lanes()) {
-                Metrics last = lane.metrics();
+            for (const MessageSource& source : run_->sources()) {
+                Metrics last = source.metrics();
                 last.health.blocked = false;
                 last.breaker = CircuitState::closed;
-                add_deliveries(worker_.earlier_deliveries[lane.station().name], last);
+                add_deliveries(worker_.earlier_deliveries[source.policy().name], last);
             }
         } catch (const std::bad_alloc&) { // NOLINT(bugprone-empty-catch): it costs only these figures
         }
         worker_.running = false;
         worker_.stop_requested = false;
-        if (shift_->threads_at_work() == 0) {
-            worker_.shift.reset();
+        if (run_->threads_at_work() == 0) {
+            worker_.run.reset();
         }
     }
 
-    Shift* operator->() const noexcept { return shift_.get(); }
+    WorkerRun* operator->() const noexcept { return run_.get(); }
 
 private:
     WorkerState& worker_;
-    std::shared_ptr<Shift> shift_;
+    std::shared_ptr<WorkerRun> run_;
 };
 
 } // namespace
@@ -199,17 +199,17 @@ WorkerState::WorkerState(std::shared_ptr<BusState> its_bus, messenger::WorkerOpt
     : bus{std::move(its_bus)}, options{std::move(its_options)} {
     check(options, bus->transports());
     for (const std::string& name : options.transports) {
-        stations.push_back(station_for(bus->transports(), name));
-        add_queue_senders(sends_to_queues_of, bus->transports(), stations.back(), options);
+        policies.push_back(policy_for(bus->transports(), name));
+        add_queue_senders(sends_to_queues_of, bus->transports(), policies.back(), options);
     }
 }
 
 WorkerState::~WorkerState() {
     // A handler that outlasted its run may still ask for metrics, so the wait is outside the lock.
-    std::shared_ptr<Shift> last;
+    std::shared_ptr<WorkerRun> last;
     {
         const std::lock_guard lock{mutex};
-        last.swap(shift);
+        last.swap(run);
     }
     last.reset();
     bus->remove_handlers(this);
@@ -276,7 +276,7 @@ Worker& Worker::on_failed(Callback callback) {
 }
 
 RunResult Worker::run(const std::stop_token& stop) {
-    return ShiftScope {
+    return RunScope {
         *state_
     } -> run(stop);
 }
@@ -288,7 +288,7 @@ std::size_t Worker::drain() {
                                   " is not; use run() with a limit"};
         }
     }
-    return ShiftScope {
+    return RunScope {
         *state_
     } -> drain();
 }
@@ -296,9 +296,9 @@ std::size_t Worker::drain() {
 void Worker::stop() {
     std::unique_lock lock{state_->mutex};
     state_->stop_requested = true;
-    if (const std::shared_ptr<Shift> shift = state_->running ? state_->shift : nullptr) {
+    if (const std::shared_ptr<WorkerRun> run = state_->running ? state_->run : nullptr) {
         lock.unlock(); // handlers' stop callbacks run on this thread
-        shift->begin_to_stop(StopReason::requested);
+        run->begin_to_stop(StopReason::requested);
     }
 }
 
@@ -312,14 +312,14 @@ WorkerMetrics Worker::metrics() const {
     for (const auto& [name, earlier] : state_->earlier_deliveries) {
         add_deliveries(all.transports[name], earlier);
     }
-    all.health.connected = state_->running && state_->shift;
+    all.health.connected = state_->running && state_->run;
     if (all.health.connected) {
-        for (const Lane& lane : state_->shift->lanes()) {
-            const Metrics part = lane.metrics();
-            Metrics& sum = all.transports[lane.station().name];
+        for (const MessageSource& source : state_->run->sources()) {
+            const Metrics part = source.metrics();
+            Metrics& sum = all.transports[source.policy().name];
             add_deliveries(sum, part);
             sum.unacked += part.unacked;
-            if (!lane.has_suspects()) {
+            if (!source.has_suspects()) {
                 sum.health.connected = part.health.connected;
                 all.health.connected = all.health.connected && part.health.connected;
             }

@@ -19,13 +19,13 @@
 namespace consoomer::detail::messaging {
 
 /// One `run()` or `drain()` of a worker: its threads, and the order in which they stop.
-class Shift {
+class WorkerRun {
 public:
-    explicit Shift(WorkerState& worker);
-    Shift(const Shift&) = delete;
-    Shift& operator=(const Shift&) = delete;
+    explicit WorkerRun(WorkerState& worker);
+    WorkerRun(const WorkerRun&) = delete;
+    WorkerRun& operator=(const WorkerRun&) = delete;
     /// Waits for handlers that outlasted the run.
-    ~Shift();
+    ~WorkerRun();
 
     messenger::RunResult run(const std::stop_token& stop);
     std::size_t drain();
@@ -33,21 +33,21 @@ public:
     /// The first reason counts. Thread-safe.
     void begin_to_stop(messenger::StopReason reason);
     [[nodiscard]] std::size_t threads_at_work() const noexcept { return at_work_.load(); }
-    [[nodiscard]] std::deque<Lane>& lanes() noexcept { return intake_.lanes(); }
+    [[nodiscard]] std::deque<MessageSource>& sources() noexcept { return scheduler_.sources(); }
 
 private:
     /// What one thread is handling, for giving it back if the handler does not end.
-    struct Desk {
+    struct HandlerSlot {
         std::mutex mutex;
         std::optional<Taken> taken;
     };
 
-    std::size_t work(Desk& desk, bool wait);
-    void handle(Desk& desk, const Taken& taken);
+    std::size_t work(HandlerSlot& slot, bool wait);
+    void handle(HandlerSlot& slot, const Taken& taken);
     [[nodiscard]] const Handler& handler_for(std::string_view type, const Envelope& envelope) const;
     void call(const Handler& handler, const void* message, const messenger::Context& context, std::size_t depth) const;
     void settle_handled(const Taken& taken, const Label& label);
-    void settle_failed(const Taken& taken, const Label& label, Failure failure, bool given_back);
+    void settle_failed(const Taken& taken, const Label& label, HandlerFailure failure, bool given_back);
     void fail_with(std::exception_ptr error);
     /// Runs `action`, and makes what it throws the error that ends the run.
     template <class Action>
@@ -63,18 +63,18 @@ private:
     void supervise();
     void wait_for_threads(std::optional<Clock::time_point> deadline);
     void give_back_unfinished();
-    void close_lanes();
-    void wind_down();
+    void close_sources();
+    void finish();
 
     WorkerState& worker_;
     const Handlers handlers_;
     std::stop_source stopping_;
     std::stop_source abandoned_;
-    Bell work_bell_;
-    Bell supervisor_bell_;
-    Courier courier_;
-    Intake intake_;
-    std::deque<Desk> desks_;
+    EventCount work_events_;
+    EventCount supervisor_events_;
+    Redeliverer redeliverer_;
+    Scheduler scheduler_;
+    std::deque<HandlerSlot> slots_;
     std::atomic<std::size_t> at_work_{0};
     std::mutex mutex_;
     std::optional<messenger::StopReason> reason_;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "messenger/bus/bus_state.hpp"
 #include "failure_routing.hpp"
+#include "messenger/bus/bus_state.hpp"
 
 #include <consoomer/messenger/worker.hpp>
 
@@ -13,7 +13,7 @@
 
 namespace consoomer::detail::messaging {
 
-class Shift;
+class WorkerRun;
 
 struct WorkerState {
     WorkerState(std::shared_ptr<BusState> its_bus, messenger::WorkerOptions its_options);
@@ -27,11 +27,11 @@ struct WorkerState {
     const std::shared_ptr<BusState> bus;
     const messenger::WorkerOptions options;
     /// One for each of `options.transports`.
-    std::vector<Station> stations;
+    std::vector<FailurePolicy> policies;
     /// The AMQP transports on which it needs the right to send to one queue.
     std::set<std::string> sends_to_queues_of;
 
-    // These change only while no shift has a thread, so the threads read them without a lock.
+    // These change only while no run has a thread, so the threads read them without a lock.
     std::shared_ptr<const Handler> catch_all;
     std::vector<messenger::Middleware> middleware;
     std::vector<messenger::Worker::Callback> on_handled;
@@ -45,9 +45,9 @@ struct WorkerState {
     mutable std::mutex mutex;
     bool running = false;
     bool stop_requested = false;
-    /// The current shift once it is open, or the last one if a handler outlasted it.
-    std::shared_ptr<Shift> shift;
-    /// The deliveries of earlier shifts, by transport.
+    /// The current run once it is open, or the last one if a handler outlasted it.
+    std::shared_ptr<WorkerRun> run;
+    /// The deliveries of earlier runs, by transport.
     std::map<std::string, Metrics> earlier_deliveries;
 };
 

@@ -54,7 +54,7 @@ public:
     virtual void check_right_to_send_to_queues(const std::stop_token& /*stop*/) {}
 
     /// Returns once the message is confirmed or committed. Honours `DelayStamp` and `AmqpStamp::queue`, which may name
-    /// a queue beside the transport's own. Throws `InvalidArgument` only for a message that it can never take.
+    /// a side queue. Throws `InvalidArgument` only for a message that it can never take.
     virtual void send(Envelope envelope, const std::stop_token& stop) = 0;
 
     /// Starts taking messages, without waiting on the network. It may be called again after `stop_consuming`.
@@ -65,7 +65,7 @@ public:
     /// A message that is too large or deep for a handler is handed out as `Delivery::unreadable`.
     virtual std::optional<Envelope> poll() = 0;
 
-    /// Gives back what `poll` has not handed out, and stops ringing. The rest can still be settled.
+    /// Gives back what `poll` has not handed out, and stops notifying. The rest can still be settled.
     virtual void stop_consuming(const std::stop_token& stop) = 0;
 
     /// As on `Transport`: false if the message is no longer ours to settle. They do not throw for an outage.
