@@ -45,6 +45,7 @@ if(CONSOOMER_WITH_MESSENGER)
                 src/amqp/field.cpp
         LINK ${yaml_links})
     consoomer_add_fuzz_target(stamps
-        SOURCES src/messenger/formats/json_body.cpp src/messenger/formats/symfony_codec.cpp src/amqp/field.cpp
+        SOURCES src/messenger/formats/json_body.cpp src/messenger/formats/symfony_codec.cpp
+                src/messenger/formats/formats.cpp src/messenger/formats/resending.cpp src/amqp/field.cpp
         LINK ${stamps_links})
 endif()

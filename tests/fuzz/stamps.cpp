@@ -2,7 +2,7 @@
 
 #include "fuzz_target.hpp"
 
-#include "messenger/formats/symfony_codec.hpp"
+#include "messenger/formats/formats.hpp"
 
 #include <sstream>
 
@@ -29,24 +29,20 @@ Envelope message_from(const std::string& input) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     const std::string input{data, data + size};
     const Envelope message = message_from(input);
+    const MessageFormat& format = format_of(message);
     const messenger::History before = messenger::history_of(message);
     const Envelope fresh = messenger::with_fresh_count(message);
     expect(messenger::history_of(fresh).retry_count == 0, "a fresh count is zero");
-    if (!why_undecodable(message).empty()) {
+    if (!format.why_undecodable(message).empty()) {
         return 0;
     }
-    expect(why_undecodable(fresh).empty(), "a message with a fresh count is readable");
-    expect(read_label(message.headers()).retry_count == before.retry_count, "both readers agree on the count");
+    expect(format.why_undecodable(fresh).empty(), "a message with a fresh count is readable");
+    expect(format.read(message).retry_count == before.retry_count, "both readers agree on the count");
 
-    Headers headers = resendable_headers(message);
-    stamp_bus_name(headers, "bus");
-    stamp_error(headers, {"Error", input});
-    stamp_delay(headers, std::chrono::seconds{1});
-    stamp_redelivery(headers, before.retry_count + 1, {});
-    stamp_sent_to_failure(headers, "async");
-    fit_errors(headers);
-    const Envelope parked = message.with_headers(std::move(headers));
-    const std::string reason = why_undecodable(parked);
+    const FailedAttempt attempt{.error = {"Error", input}, .retry_count = before.retry_count, .transport = "async"};
+    const Envelope failed = message.with_headers(format.for_parking(message, format, attempt).headers);
+    const Envelope parked = message.with_headers(format.for_retry(failed, attempt, std::chrono::seconds{1}).headers);
+    const std::string reason = format.why_undecodable(parked);
     expect(reason.empty(), "a stamped message is readable", reason);
     const messenger::History after = messenger::history_of(parked);
     expect(after.retry_count >= std::max<std::size_t>(before.retry_count, 1), "the count never falls");

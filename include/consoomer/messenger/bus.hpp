@@ -148,7 +148,7 @@ public:
 private:
     friend class Worker;
 
-    Declaration declare_type(std::type_index type, std::string_view php_class,
+    Declaration declare_type(std::type_index type, std::string_view type_name,
                              const std::vector<std::string>& interfaces);
     void dispatch_json(std::type_index type, const nlohmann::json& message,
                        const detail::messaging::DispatchStamps& stamps);

@@ -1,6 +1,6 @@
 #include "memory_broker.hpp"
 
-#include "messenger/formats/symfony_codec.hpp"
+#include "messenger/formats/resending.hpp"
 
 #include <consoomer/detail/text.hpp>
 #include <consoomer/messenger/in_memory.hpp>

@@ -4,11 +4,11 @@
 #include "memory_broker.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "messenger/config/validation.hpp"
+#include "messenger/formats/formats.hpp"
 #include <consoomer/detail/text.hpp>
 #include <consoomer/dsn.hpp>
 
-#include <cmath>
-#include <set>
 #include <utility>
 
 namespace consoomer::detail::messaging {
@@ -17,11 +17,6 @@ using messenger::TransportConfig;
 using messenger::TransportKind;
 
 namespace {
-
-InvalidArgument refusal(const TransportConfig& transport, const std::string& reason) {
-    const std::string& location = transport.source.location;
-    return InvalidArgument{(location.empty() ? "transport " + in_quotes(transport.name) : location) + ": " + reason};
-}
 
 template <class Action>
 auto blaming(const TransportConfig& transport, Action action) {
@@ -35,10 +30,7 @@ auto blaming(const TransportConfig& transport, Action action) {
 /// In lower case. Empty unless it looks like a scheme, since what else a DSN starts with may be a password.
 std::string scheme_of(std::string_view dsn) {
     dsn.remove_prefix(std::min(dsn.find_first_not_of(" \t\r\n"), dsn.size()));
-    std::string scheme{dsn.substr(0, dsn.find("://"))};
-    for (char& c : scheme) {
-        c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-    }
+    const std::string scheme = detail::dsn::lower_case(dsn.substr(0, dsn.find("://")));
     const bool plain = scheme.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+-.") == std::string::npos;
     return plain && scheme.size() < dsn.size() ? scheme : std::string{};
 }
@@ -52,19 +44,6 @@ std::string why_unsupported(const std::string& scheme) {
     }
     return "the scheme " + in_quotes(scheme) +
            " is not supported; use amqp://, amqps://, doctrine://, postgresql://, sqlite://, sync:// or in-memory://";
-}
-
-void check_retry_strategy(const TransportConfig& transport) {
-    const messenger::RetryStrategy& strategy = transport.retry_strategy;
-    if (strategy.delay.count() < 0 || strategy.max_delay.count() < 0) {
-        throw refusal(transport, "retry_strategy's delay and max_delay must not be negative");
-    }
-    if (!std::isfinite(strategy.multiplier) || strategy.multiplier < 1) {
-        throw refusal(transport, "retry_strategy.multiplier must be at least 1");
-    }
-    if (std::isnan(strategy.jitter) || strategy.jitter < 0 || strategy.jitter > 1) {
-        throw refusal(transport, "retry_strategy.jitter must be from 0 to 1");
-    }
 }
 
 Options amqp_defaults(const messenger::Config& config, std::size_t threads) {
@@ -114,74 +93,16 @@ std::string canonical_host(std::string_view name) {
 }
 
 TransportRegistry::TransportRegistry(messenger::Config config, messenger::TransportFactory sql)
-    : config_{std::move(config)}, sql_{std::move(sql.schemes_)}, memory_{make_memory_broker()} {
-    check_names();
-    check_failure_routes();
-    std::ranges::for_each(config_.transports, check_retry_strategy);
-}
-
-void TransportRegistry::check_names() const {
-    std::set<std::string_view> names;
+    : config_{validated(std::move(config))}, sql_{std::move(sql.schemes_)}, memory_{make_memory_broker()} {
+    formats_.emplace("", make_format({}, config_));
     for (const TransportConfig& transport : config_.transports) {
-        if (transport.name.empty() || !is_utf8(transport.name) || !names.insert(transport.name).second) {
-            throw refusal(transport, "each transport needs a name of its own, in UTF-8");
-        }
-    }
-    const auto missing = [&names](const std::string& name) { return !name.empty() && !names.contains(name); };
-    const auto no_such = [](const std::string& name) {
-        return " names " + in_quotes(name) + ", which is no transport";
-    };
-    if (missing(config_.failure_transport)) {
-        throw InvalidArgument{"failure_transport" + no_such(config_.failure_transport)};
-    }
-    for (const TransportConfig& transport : config_.transports) {
-        if (missing(transport.failure_transport)) {
-            throw refusal(transport, "failure_transport" + no_such(transport.failure_transport));
-        }
-    }
-    for (const auto& [type, transports] : config_.routing) {
-        for (const std::string& name : transports) {
-            if (!names.contains(name)) {
-                throw InvalidArgument{"the routing of " + in_quotes(type) + no_such(name)};
-            }
-        }
-    }
-    if (!is_utf8(config_.bus_name)) {
-        throw InvalidArgument{"bus_name must be UTF-8"};
+        formats_.emplace(transport.name, make_format(transport, config_));
     }
 }
 
-/// Also gives the config's failure transport to those that name none.
-void TransportRegistry::check_failure_routes() {
-    std::map<std::string_view, const TransportConfig*> by_name;
-    for (const TransportConfig& transport : config_.transports) {
-        by_name.emplace(transport.name, &transport);
-    }
-    const auto route_from = [&by_name](const std::string& start, const std::set<std::string>& known_to_end) {
-        std::set<std::string> visited;
-        std::string path = in_quotes(start);
-        for (std::string name = start; !name.empty() && !known_to_end.contains(name);) {
-            const TransportConfig& transport = *by_name.at(name);
-            visited.insert(name);
-            name = transport.failure_transport;
-            path += " to " + in_quotes(name);
-            if (visited.contains(name)) {
-                throw refusal(transport, "failure_transport leads in a circle, from " + path +
-                                             "; let the last transport name none");
-            }
-        }
-        return visited;
-    };
-    std::set<std::string> ending;
-    for (const TransportConfig& transport : config_.transports) {
-        ending.merge(route_from(transport.name, ending));
-    }
-    const std::set<std::string> common_route = route_from(config_.failure_transport, {});
-    for (TransportConfig& transport : config_.transports) {
-        if (transport.failure_transport.empty() && !common_route.contains(transport.name)) {
-            transport.failure_transport = config_.failure_transport;
-        }
-    }
+const MessageFormat& TransportRegistry::format(std::string_view name) const {
+    const auto found = formats_.find(name);
+    return found != formats_.end() ? *found->second : *formats_.at(find(name).name);
 }
 
 const TransportConfig& TransportRegistry::find(std::string_view name) const {

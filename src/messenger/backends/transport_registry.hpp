@@ -1,5 +1,6 @@
 #pragma once
 
+#include "messenger/formats/message_format.hpp"
 #include <consoomer/messenger/bus.hpp>
 #include <consoomer/messenger/detail/backend.hpp>
 
@@ -29,12 +30,14 @@ public:
     [[nodiscard]] const messenger::Config& config() const noexcept { return config_; }
     [[nodiscard]] const std::shared_ptr<MemoryBroker>& memory() const noexcept { return memory_; }
     [[nodiscard]] const messenger::TransportConfig& find(std::string_view name) const;
+    /// An empty name stands for a message with no route.
+    [[nodiscard]] const MessageFormat& format(std::string_view name) const;
     [[nodiscard]] bool has_foreign_scheme(std::string_view name) const;
     [[nodiscard]] messenger::TransportInfo describe(std::string_view name, std::size_t threads = 1) const;
 
     /// The backend that the whole bus sends through; null for `sync://`.
     Backend* sender(std::string_view name);
-    /// The same, if PHP would read our messages there.
+    /// The same, if we know the format that its other users expect.
     Backend* message_sender(std::string_view name);
     /// A backend for one worker to consume from.
     [[nodiscard]] std::unique_ptr<Backend> open(std::string_view name, std::size_t threads,
@@ -48,12 +51,11 @@ public:
 
 private:
     [[nodiscard]] std::optional<messenger::TransportKind> kind_of(const messenger::TransportConfig& transport) const;
-    void check_names() const;
-    void check_failure_routes();
 
     messenger::Config config_;
     SqlSchemes sql_;
     std::shared_ptr<MemoryBroker> memory_;
+    std::map<std::string, std::unique_ptr<const MessageFormat>, std::less<>> formats_;
     mutable std::mutex mutex_;
     std::map<std::string, std::unique_ptr<Backend>, std::less<>> senders_;
 };

@@ -2,10 +2,11 @@
 
 #include "bus_state.hpp"
 #include "handling_scope.hpp"
-#include "messenger/backends/amqp_backend.hpp"
-#include "messenger/formats/symfony_codec.hpp"
 
 #include "common/trace_scope.hpp"
+#include "messenger/backends/amqp_backend.hpp"
+#include "messenger/formats/formats.hpp"
+#include "messenger/formats/resending.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
@@ -30,33 +31,9 @@ void check_limits(const Envelope& envelope) {
     }
 }
 
-Headers headers_for(const std::string& type, const DispatchStamps& stamps, const std::string& bus_name) {
-    Headers headers = stamps.headers;
-    if (headers.contains("type")) {
-        throw InvalidArgument{"a HeaderStamp cannot set 'type', which holds the declared class name"};
-    }
-    headers.set("type", type);
-    if (!stamps.headers.empty()) {
-        try {
-            read_label(headers);
-        } catch (const DecodeError& error) {
-            throw InvalidArgument{std::string{"Symfony could not decode a HeaderStamp: "} + error.what()};
-        }
-    }
-    if (!bus_name.empty()) {
-        stamp_bus_name(headers, bus_name);
-    }
-    if (stamps.delay && stamps.delay->delay.count() > 0) {
-        stamp_delay(headers, stamps.delay->delay);
-    }
-    return headers;
-}
-
-Envelope stamped(std::string body, Headers headers, const DispatchStamps& stamps) {
-    const std::time_t now = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
-    Envelope envelope{std::move(body),
-                      std::move(headers),
-                      {.content_type = "application/json", .timestamp = Timestamp{static_cast<std::uint64_t>(now)}}};
+Envelope stamped(detail::Content content, const DispatchStamps& stamps, std::time_t now) {
+    content.properties.timestamp = Timestamp{static_cast<std::uint64_t>(now)};
+    Envelope envelope{std::move(content.body), std::move(content.headers), std::move(content.properties)};
     if (stamps.delay) {
         envelope = envelope.with(*stamps.delay);
     }
@@ -66,16 +43,19 @@ Envelope stamped(std::string body, Headers headers, const DispatchStamps& stamps
     return stamps.amqp ? envelope.with(*stamps.amqp) : envelope;
 }
 
-/// Where one copy goes: to a backend, or else to a handler.
+/// One copy of a message, and where it goes: to a backend, or else to a handler.
 struct Destination {
     std::string_view transport{};
+    Envelope envelope{};
     detail::Backend* backend = nullptr;
     std::shared_ptr<const Handler> handler{};
 };
 
 /// An empty `transport` stands for a message with no route.
-Destination destination_for(BusState& bus, std::string_view transport, std::string_view type) {
-    Destination destination{transport, transport.empty() ? nullptr : bus.transports().message_sender(transport)};
+Destination destination_for(BusState& bus, std::string_view transport, std::string_view type, Envelope envelope) {
+    check_limits(envelope);
+    Destination destination{transport, std::move(envelope),
+                            transport.empty() ? nullptr : bus.transports().message_sender(transport)};
     if (destination.backend == nullptr) {
         destination.handler = bus.synchronous_handler(type);
         if (!destination.handler) {
@@ -87,19 +67,18 @@ Destination destination_for(BusState& bus, std::string_view transport, std::stri
     return destination;
 }
 
-void deliver(const BusState& bus, const Destination& to, const Envelope& envelope, const std::stop_token& stop) {
-    detail::traced_send(bus.tracer(), to.transport, envelope, [&](Envelope traced) {
+void deliver(BusState& bus, const Destination& to, const std::stop_token& stop) {
+    detail::traced_send(bus.tracer(), to.transport, to.envelope, [&](Envelope traced) {
         if (to.backend != nullptr) {
             to.backend->send(std::move(traced), stop);
             return;
         }
-        const Context context{.envelope = traced,
-                              .type = traced.headers().text("type").value_or(""),
-                              .transport = to.transport,
-                              .stopping = stop};
+        const MessageFormat& format = bus.transports().format(to.transport);
+        const std::string type = format.type_of(traced);
+        const Context context{.envelope = traced, .type = type, .transport = to.transport, .stopping = stop};
         try {
             detail::traced_handle(bus.tracer(), to.transport, traced,
-                                  [&] { to.handler->call(decode_body(traced.body(), *to.handler).get(), context); });
+                                  [&] { to.handler->call(format.decode(traced, *to.handler).get(), context); });
         } catch (...) {
             HandlingScope::blame_another();
             throw;
@@ -154,34 +133,37 @@ void Bus::add_handler(std::type_index type, Handler handler) {
 
 void Bus::dispatch_json(std::type_index type, const nlohmann::json& message, const DispatchStamps& stamps) {
     const DeclaredType declared = state_->declared(type);
-    const Envelope envelope =
-        stamped(encode_body(message, declared.name),
-                headers_for(declared.name, stamps, state_->transports().config().bus_name), stamps);
-    check_limits(envelope);
+    const std::time_t now = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
 
-    // All are looked up first, so that a wrong one sends nothing.
+    // All copies are made first, so that a wrong one sends nothing.
     std::vector<Destination> destinations;
+    const auto add = [&](std::string_view transport) {
+        detail::Content content = state_->transports().format(transport).encode({declared.name, &message, &stamps});
+        destinations.push_back(
+            destination_for(*state_, transport, declared.name, stamped(std::move(content), stamps, now)));
+    };
     for (const std::string& name : stamps.transports ? stamps.transports->names : declared.transports) {
         if (std::ranges::find(destinations, name, &Destination::transport) == destinations.end()) {
-            destinations.push_back(destination_for(*state_, state_->transports().find(name).name, declared.name));
+            add(state_->transports().find(name).name);
         }
     }
     if (destinations.empty()) {
-        destinations.push_back(destination_for(*state_, {}, declared.name));
+        add({});
     }
     for (const Destination& destination : destinations) {
-        deliver(*state_, destination, envelope, stamps.stop);
+        deliver(*state_, destination, stamps.stop);
     }
 }
 
 std::shared_ptr<const void> Bus::decode_as(std::type_index type, const Handler& handler,
                                            const Envelope& envelope) const {
     const std::string wanted = state_->declared(type).name;
+    const MessageFormat& format = format_of(envelope);
     try {
-        if (const Label label = read_label(envelope.headers()); label.type != wanted) {
-            throw DecodeError{"the envelope holds a " + in_quotes(label.type) + ", not a " + in_quotes(wanted)};
+        if (const std::string held = format.read(envelope).type; held != wanted) {
+            throw DecodeError{"the envelope holds a " + in_quotes(held) + ", not a " + in_quotes(wanted)};
         }
-        return decode_body(envelope.body(), handler);
+        return format.decode(envelope, handler);
     } catch (const DecodeError&) {
         if (!HandlingScope::is_handling(envelope)) {
             HandlingScope::blame_another();
@@ -192,11 +174,9 @@ std::shared_ptr<const void> Bus::decode_as(std::type_index type, const Handler& 
 
 void Bus::send(std::string_view transport, const Envelope& envelope, const std::stop_token& stop) {
     const std::string& name = state_->transports().find(transport).name;
-    if (const std::string reason = why_undecodable(envelope); !reason.empty()) {
-        throw InvalidArgument{"not sent to " + in_quotes(name) + ", where Symfony would delete it: " + reason};
-    }
-    check_limits(envelope);
-    deliver(*state_, destination_for(*state_, name, envelope.headers().text("type").value_or("")), envelope, stop);
+    const MessageFormat& format = state_->transports().format(name);
+    format.check_sendable(envelope, name);
+    deliver(*state_, destination_for(*state_, name, format.type_of(envelope), envelope), stop);
 }
 
 std::string Bus::send_back(const Envelope& failed, const std::stop_token& stop) {

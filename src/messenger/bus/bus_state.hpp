@@ -25,9 +25,6 @@ struct DeclaredType {
     std::vector<std::string> transports{};
 };
 
-/// The C++ name of a type, for people.
-std::string readable_name(std::type_index type);
-
 /// What the copies of a bus and its workers share. Thread-safe.
 class BusState {
 public:
@@ -40,7 +37,7 @@ public:
     [[nodiscard]] const Log& log() const noexcept { return log_; }
     [[nodiscard]] const Tracer& tracer() const noexcept { return transports_.config().tracer; }
 
-    void declare(std::type_index type, std::string_view name, const std::vector<std::string>& interfaces);
+    void declare(std::type_index type, std::string_view name, std::vector<std::string> interfaces);
     void route(std::type_index type, std::vector<std::string> transports);
     [[nodiscard]] DeclaredType declared(std::type_index type) const;
 

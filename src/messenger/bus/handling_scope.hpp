@@ -1,6 +1,6 @@
 #pragma once
 
-#include <consoomer/envelope.hpp>
+#include "messenger/formats/formats.hpp"
 
 #include <exception>
 #include <utility>
@@ -26,7 +26,7 @@ public:
     /// Whether the envelope holds the message that this thread is handling.
     [[nodiscard]] static bool is_handling(const Envelope& envelope) {
         return current() != nullptr && current()->message_.body() == envelope.body() &&
-               current()->message_.headers().text("type") == envelope.headers().text("type");
+               format_of(current()->message_).type_of(current()->message_) == format_of(envelope).type_of(envelope);
     }
 
     [[nodiscard]] bool is_about_another(const std::exception_ptr& error) const noexcept {

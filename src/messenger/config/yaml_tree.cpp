@@ -1,5 +1,6 @@
 #include "yaml_tree.hpp"
 
+#include "amqp/config/dsn_text.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <yaml-cpp/eventhandler.h>
@@ -24,10 +25,6 @@ bool same_key(std::string_view written, std::string_view name) {
     return std::ranges::equal(written, name, [](char a, char b) { return a == b || (a == '-' && b == '_'); });
 }
 
-bool is_word(std::string_view text, std::string_view lower_case) {
-    return std::ranges::equal(text, lower_case, [](char a, char b) { return a == b || a == b - 'a' + 'A'; });
-}
-
 template <class Number, class... Base>
 std::optional<Field> whole_of(std::string_view text, Base... base) {
     Number number{};
@@ -37,8 +34,8 @@ std::optional<Field> whole_of(std::string_view text, Base... base) {
 
 /// yaml-cpp leaves typing to the caller, and its own conversions take `on` and `no` for booleans, unlike Symfony.
 Field plain_scalar(const std::string& text) {
-    if (is_word(text, "true") || is_word(text, "false")) {
-        return is_word(text, "true");
+    if (const std::string word = dsn::lower_case(text); word == "true" || word == "false") {
+        return word == "true";
     }
     return yaml_number(text).value_or(Field{text});
 }

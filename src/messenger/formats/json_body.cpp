@@ -1,5 +1,6 @@
+#include "json_body.hpp"
+
 #include "php_json.hpp"
-#include "symfony_codec.hpp"
 
 #include <consoomer/detail/text.hpp>
 #include <consoomer/errors.hpp>

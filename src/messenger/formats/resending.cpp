@@ -1,8 +1,13 @@
-#include "php_json.hpp"
-#include "symfony_codec.hpp"
+#include "resending.hpp"
 
+#include "php_json.hpp"
+
+#include <consoomer/detail/protocol/route_headers.hpp>
 #include <consoomer/detail/text.hpp>
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <cmath>
 #include <variant>
 
@@ -20,13 +25,8 @@ Json tagged(const char* tag, Json value) {
 }
 
 Json packed_bytes(std::string_view bytes) {
-    constexpr std::string_view digits = "0123456789abcdef";
-    std::string hex;
-    for (const char c : bytes) {
-        const auto byte = static_cast<unsigned char>(c);
-        hex += {digits[byte >> 4U], digits[byte & 0xFU]};
-    }
-    return tagged("hex", std::move(hex));
+    const auto* first = reinterpret_cast<const unsigned char*>(bytes.data());
+    return tagged("hex", fmt::format("{:02x}", fmt::join(first, first + bytes.size(), "")));
 }
 
 Json packed_text(std::string_view text) {
@@ -72,7 +72,49 @@ Json packed_field(const Field& field) {
         field.value());
 }
 
+bool added_in_transit(std::string_view name) {
+    return is_added_by_broker(name) || name.starts_with(route_header::prefix) || name == "CC" || name == "BCC" ||
+           name == crashes_header;
+}
+
 } // namespace
+
+std::string clipped_text(std::string_view text, std::size_t longest) {
+    constexpr std::string_view replacement = "\xEF\xBF\xBD";
+    constexpr std::string_view ellipsis = "...";
+    std::string result;
+    std::size_t cut = 0;
+    while (!text.empty()) {
+        const std::size_t length = utf8_length(text);
+        result += length > 0 ? text.substr(0, length) : replacement;
+        text.remove_prefix(std::max<std::size_t>(length, 1));
+        if (result.size() > longest) {
+            return result.substr(0, cut).append(ellipsis);
+        }
+        if (result.size() + ellipsis.size() <= longest) {
+            cut = result.size();
+        }
+    }
+    return result;
+}
+
+std::optional<std::string> first_routing_key(const Envelope& envelope) {
+    if (const auto* address = envelope.stamp<AmqpStamp>(); address != nullptr && address->routing_key) {
+        return address->routing_key;
+    }
+    const auto* received = envelope.stamp<ReceivedStamp>();
+    if (received == nullptr || (received->exchange.empty() && received->routing_key.empty())) {
+        return std::nullopt;
+    }
+    return received->routing_key;
+}
+
+Headers resendable_headers(const Envelope& envelope) {
+    std::vector<TableEntry> kept;
+    std::ranges::copy_if(envelope.headers(), std::back_inserter(kept),
+                         [](const TableEntry& header) { return !added_in_transit(header.name); });
+    return Headers{std::move(kept)};
+}
 
 std::string packed_metadata(const Envelope& envelope) {
     const Properties& properties = envelope.properties();

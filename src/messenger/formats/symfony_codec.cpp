@@ -1,17 +1,17 @@
 #include "symfony_codec.hpp"
-#include "php_json.hpp"
 
+#include "json_body.hpp"
+#include "php_json.hpp"
+#include "resending.hpp"
+
+#include "common/utc_time.hpp"
+#include "messenger/config/routing.hpp"
 #include <consoomer/detail/config/message_limits.hpp>
-#include <consoomer/detail/protocol/route_headers.hpp>
 #include <consoomer/detail/text.hpp>
-#include <consoomer/errors.hpp>
 
 #include <array>
-#include <cstdint>
-#include <ctime>
 #include <limits>
 #include <utility>
-#include <vector>
 
 namespace consoomer::detail::messaging {
 
@@ -110,14 +110,6 @@ void append(Headers& headers, const StampClass& stamp, JsonDocument entry) {
     append(headers, stamp, entries_of(headers, stamp), std::move(entry));
 }
 
-std::string rfc3339(WallTime time) {
-    const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
-    std::tm utc{};
-    gmtime_r(&seconds, &utc);
-    std::array<char, 40> text{};
-    return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S+00:00", &utc)};
-}
-
 JsonDocument error_entry(std::string_view exception_class, std::string_view message, std::size_t longest) {
     constexpr std::size_t longest_class = 255;
     JsonDocument entry = entry_with(error_stamp, clipped_text(message, longest));
@@ -146,16 +138,22 @@ bool holds_php_failure(const Envelope& envelope) {
             (body.starts_with("O:") && (holds(failure_stamp) || holds(redelivery_stamp))));
 }
 
-bool added_in_transit(std::string_view name) {
-    return is_added_by_broker(name) || name.starts_with(route_header::prefix) || name == "CC" || name == "BCC" ||
-           name == crashes_header;
+bool is_class_name(std::string_view name) {
+    bool at_start = true;
+    for (const char c : name) {
+        const bool letter =
+            (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || static_cast<unsigned char>(c) >= 0x80;
+        if (!letter && (at_start || (c != '\\' && (c < '0' || c > '9')))) {
+            return false;
+        }
+        at_start = c == '\\';
+    }
+    return !at_start && is_utf8(name);
 }
 
-} // namespace
-
-Label read_label(const Headers& headers) {
-    Label label{.type = headers.text("type").value_or("")};
-    if (label.type.empty() || !is_utf8(label.type)) {
+MessageInfo read_headers(const Headers& headers) {
+    MessageInfo info{.type = std::string{headers.text("type").value_or("")}};
+    if (info.type.empty() || !is_utf8(info.type)) {
         throw DecodeError{"there is no 'type' header with a class name; a PHP sender needs "
                           "'serializer: messenger.transport.symfony_serializer'"};
     }
@@ -175,45 +173,10 @@ Label read_label(const Headers& headers) {
             throw DecodeError{"the header " + in_quotes(header.name) + " is not a JSON list of such stamps"};
         }
         if (entries && redelivery_stamp.is(header.name)) {
-            label.retry_count = last_retry_count(entries->value);
+            info.retry_count = last_retry_count(entries->value);
         }
     }
-    return label;
-}
-
-std::string why_undecodable(const Envelope& envelope) {
-    try {
-        read_label(envelope.headers());
-        decode_body(envelope.body(), {});
-        return {};
-    } catch (const DecodeError& error) {
-        return error.what();
-    }
-}
-
-std::string clipped_text(std::string_view text, std::size_t longest) {
-    constexpr std::string_view replacement = "\xEF\xBF\xBD";
-    constexpr std::string_view ellipsis = "...";
-    std::string result;
-    std::size_t cut = 0;
-    while (!text.empty()) {
-        const std::size_t length = utf8_length(text);
-        result += length > 0 ? text.substr(0, length) : replacement;
-        text.remove_prefix(std::max<std::size_t>(length, 1));
-        if (result.size() > longest) {
-            return result.substr(0, cut).append(ellipsis);
-        }
-        if (result.size() + ellipsis.size() <= longest) {
-            cut = result.size();
-        }
-    }
-    return result;
-}
-
-void stamp_bus_name(Headers& headers, const std::string& name) {
-    if (entries_of(headers, bus_name_stamp).value.empty()) {
-        append(headers, bus_name_stamp, entry_with(bus_name_stamp, name));
-    }
+    return info;
 }
 
 void stamp_delay(Headers& headers, std::chrono::milliseconds delay) {
@@ -222,7 +185,7 @@ void stamp_delay(Headers& headers, std::chrono::milliseconds delay) {
 
 void stamp_redelivery(Headers& headers, std::size_t retry_count, WallTime now) {
     JsonDocument entry = entry_with(redelivery_stamp, retry_count);
-    entry.value["redeliveredAt"] = rfc3339(now);
+    entry.value["redeliveredAt"] = format_utc(std::chrono::floor<std::chrono::seconds>(now)) + "+00:00";
     append(headers, redelivery_stamp, std::move(entry));
 }
 
@@ -237,6 +200,8 @@ void stamp_error(Headers& headers, const messenger::ErrorDetails& error) {
     }
 }
 
+/// Cuts the history of errors until the headers fit what any sender may give a broker. Where the other headers leave
+/// no room, a short form of the latest error stays.
 void fit_errors(Headers& headers) {
     if (fit_a_broker(headers)) {
         return;
@@ -255,81 +220,153 @@ void fit_errors(Headers& headers) {
     }
 }
 
-std::optional<std::string> first_routing_key(const Envelope& envelope) {
-    if (const auto* address = envelope.stamp<AmqpStamp>(); address != nullptr && address->routing_key) {
-        return address->routing_key;
+class SymfonyCodec final : public MessageFormat {
+public:
+    explicit SymfonyCodec(std::string bus_name) : bus_name_{std::move(bus_name)} {}
+
+    [[nodiscard]] MessageInfo read(const Envelope& envelope) const override { return read_headers(envelope.headers()); }
+
+    [[nodiscard]] std::shared_ptr<const void> decode(const Envelope& envelope, const Handler& handler) const override {
+        return decode_body(envelope.body(), handler);
     }
-    const auto* received = envelope.stamp<ReceivedStamp>();
-    if (received == nullptr || (received->exchange.empty() && received->routing_key.empty())) {
-        return std::nullopt;
+
+    [[nodiscard]] std::string type_of(const Envelope& envelope) const override {
+        return std::string{envelope.headers().text("type").value_or("")};
     }
-    return received->routing_key;
+
+    [[nodiscard]] messenger::History history(const Envelope& envelope) const override {
+        const Headers& headers = envelope.headers();
+        messenger::History history;
+        history.type = headers.text("type").value_or("");
+        history.original_queue = headers.text(original_queue_header).value_or("");
+        history.original_transport = headers.text(original_transport_header).value_or("");
+        if (const JsonDocument failures = entries_of(headers, failure_stamp); !failures.value.empty()) {
+            history.original_transport = text_in(failures.value.front(), failure_stamp.field);
+        }
+        if (const JsonDocument redeliveries = entries_of(headers, redelivery_stamp); !redeliveries.value.empty()) {
+            history.retry_count = last_retry_count(redeliveries.value);
+            history.failed_at = text_in(redeliveries.value.back(), "redeliveredAt");
+        }
+        if (const auto reason = headers.text(undecodable_header)) {
+            history.error = {"consoomer::DecodeError", std::string{*reason}};
+        } else if (const JsonDocument errors = entries_of(headers, error_stamp); !errors.value.empty()) {
+            history.error = {text_in(errors.value.back(), "exceptionClass"),
+                             text_in(errors.value.back(), error_stamp.field)};
+        }
+        return history;
+    }
+
+    [[nodiscard]] std::string why_undecodable(const Envelope& envelope) const override {
+        try {
+            read_headers(envelope.headers());
+            decode_body(envelope.body(), {});
+            return {};
+        } catch (const DecodeError& error) {
+            return error.what();
+        }
+    }
+
+    [[nodiscard]] bool type_is_header() const override { return true; }
+
+    [[nodiscard]] Content encode(const Dispatch& dispatch) const override {
+        std::string body = encode_body(*dispatch.message, dispatch.type);
+        const DispatchStamps& stamps = *dispatch.stamps;
+        Headers headers = stamps.headers;
+        if (headers.contains("type")) {
+            throw InvalidArgument{"a HeaderStamp cannot set 'type', which holds the declared class name"};
+        }
+        headers.set("type", std::string{dispatch.type});
+        if (!stamps.headers.empty()) {
+            try {
+                read_headers(headers);
+            } catch (const DecodeError& error) {
+                throw InvalidArgument{std::string{"Symfony could not decode a HeaderStamp: "} + error.what()};
+            }
+        }
+        if (!bus_name_.empty() && entries_of(headers, bus_name_stamp).value.empty()) {
+            append(headers, bus_name_stamp, entry_with(bus_name_stamp, bus_name_));
+        }
+        if (stamps.delay && stamps.delay->delay.count() > 0) {
+            stamp_delay(headers, stamps.delay->delay);
+        }
+        return {std::move(body), std::move(headers), {.content_type = "application/json"}};
+    }
+
+    void check_sendable(const Envelope& envelope, std::string_view transport) const override {
+        if (const std::string reason = why_undecodable(envelope); !reason.empty()) {
+            throw InvalidArgument{"not sent to " + in_quotes(transport) + ", where Symfony would delete it: " + reason};
+        }
+    }
+
+    [[nodiscard]] Content with_fresh_count(const Envelope& failed) const override {
+        if (holds_php_failure(failed)) {
+            throw InvalidArgument{
+                "the message is in PHP's own format, with its failure recorded in its body, so PHP would "
+                "drop it at its next failure; retry it with messenger:failed:retry"};
+        }
+        Headers headers = resendable_headers(failed);
+        for (const StampClass& stamp : {delay_stamp, redelivery_stamp, failure_stamp, message_id_stamp}) {
+            headers.erase(stamp.header());
+        }
+        for (const std::string_view name : {original_queue_header, original_transport_header, undecodable_header}) {
+            headers.erase(name);
+        }
+        fit_errors(headers);
+        if (!fit_a_broker(headers)) { // a message that was sent at the limit has no room even for the short form
+            Headers without_errors = headers;
+            if (without_errors.erase(error_stamp.header()) && fit_a_broker(without_errors)) {
+                headers = std::move(without_errors);
+            }
+        }
+        return {failed.body(), std::move(headers), failed.properties()};
+    }
+
+    [[nodiscard]] Content for_retry(const Envelope& envelope, const FailedAttempt& attempt,
+                                    std::chrono::milliseconds delay) const override {
+        Headers headers = resendable_headers(envelope);
+        stamp_error(headers, attempt.error);
+        stamp_delay(headers, delay);
+        stamp_redelivery(headers, attempt.retry_count + 1, attempt.time);
+        return fitted(envelope, std::move(headers));
+    }
+
+    [[nodiscard]] Content for_parking(const Envelope& envelope, const MessageFormat& from,
+                                      const FailedAttempt& attempt) const override {
+        Headers headers = resendable_headers(envelope);
+        if (!gave_up_before(envelope, from)) {
+            headers.set(std::string{original_queue_header}, std::string{attempt.queue});
+        }
+        stamp_error(headers, attempt.error);
+        append(headers, failure_stamp, entry_with(failure_stamp, attempt.transport));
+        stamp_delay(headers, std::chrono::milliseconds{0});
+        stamp_redelivery(headers, 0, attempt.time);
+        return fitted(envelope, std::move(headers));
+    }
+
+    [[nodiscard]] Content for_forwarding(const Envelope& envelope, const MessageFormat& /*from*/) const override {
+        return fitted(envelope, resendable_headers(envelope));
+    }
+
+private:
+    static Content fitted(const Envelope& envelope, Headers headers) {
+        fit_errors(headers);
+        return {envelope.body(), std::move(headers), envelope.properties()};
+    }
+
+    std::string bus_name_;
+};
+
+} // namespace
+
+std::unique_ptr<const MessageFormat> make_symfony_codec(std::string bus_name) {
+    return std::make_unique<SymfonyCodec>(std::move(bus_name));
 }
 
-void stamp_sent_to_failure(Headers& headers, const std::string& transport) {
-    append(headers, failure_stamp, entry_with(failure_stamp, transport));
-}
-
-Headers resendable_headers(const Envelope& envelope) {
-    std::vector<TableEntry> kept;
-    std::ranges::copy_if(envelope.headers(), std::back_inserter(kept),
-                         [](const TableEntry& header) { return !added_in_transit(header.name); });
-    return Headers{std::move(kept)};
+std::string checked_class_name(std::string_view given) {
+    if (!is_class_name(unrooted(given))) {
+        throw InvalidArgument{in_quotes(given) + R"( is not a PHP class name; in C++ write "App\\Message\\Name")"};
+    }
+    return std::string{unrooted(given)};
 }
 
 } // namespace consoomer::detail::messaging
-
-namespace consoomer::messenger {
-
-using namespace detail::messaging;
-
-History history_of(const Envelope& envelope) {
-    const Headers& headers = envelope.headers();
-    History history;
-    history.type = headers.text("type").value_or("");
-    history.original_queue = headers.text(original_queue_header).value_or("");
-    history.original_transport = headers.text(original_transport_header).value_or("");
-    if (const JsonDocument failures = entries_of(headers, failure_stamp); !failures.value.empty()) {
-        history.original_transport = text_in(failures.value.front(), failure_stamp.field);
-    }
-    if (const JsonDocument redeliveries = entries_of(headers, redelivery_stamp); !redeliveries.value.empty()) {
-        history.retry_count = last_retry_count(redeliveries.value);
-        history.failed_at = text_in(redeliveries.value.back(), "redeliveredAt");
-    }
-    if (const auto reason = headers.text(undecodable_header)) {
-        history.error = {"consoomer::DecodeError", std::string{*reason}};
-    } else if (const JsonDocument errors = entries_of(headers, error_stamp); !errors.value.empty()) {
-        history.error = {text_in(errors.value.back(), "exceptionClass"),
-                         text_in(errors.value.back(), error_stamp.field)};
-    }
-    return history;
-}
-
-Envelope with_fresh_count(const Envelope& failed) {
-    if (holds_php_failure(failed)) {
-        throw InvalidArgument{"the message is in PHP's own format, with its failure recorded in its body, so PHP would "
-                              "drop it at its next failure; retry it with messenger:failed:retry"};
-    }
-    Headers headers = resendable_headers(failed);
-    for (const StampClass& stamp : {delay_stamp, redelivery_stamp, failure_stamp, message_id_stamp}) {
-        headers.erase(stamp.header());
-    }
-    for (const std::string_view name : {original_queue_header, original_transport_header, undecodable_header}) {
-        headers.erase(name);
-    }
-    fit_errors(headers);
-    if (!fit_a_broker(headers)) { // a message that was sent at the limit has no room even for the short form
-        Headers without_errors = headers;
-        if (without_errors.erase(error_stamp.header()) && fit_a_broker(without_errors)) {
-            headers = std::move(without_errors);
-        }
-    }
-    Properties properties = failed.properties();
-    properties.expiration.reset();
-    properties.user_id.reset();
-    const Envelope fresh{failed.body(), std::move(headers), std::move(properties)};
-    auto key = first_routing_key(failed);
-    return key ? fresh.with(AmqpStamp{.routing_key = std::move(key)}) : fresh;
-}
-
-} // namespace consoomer::messenger

@@ -1,8 +1,7 @@
 #include "failure_routing.hpp"
 
 #include "messenger/backends/amqp_backend.hpp"
-#include "messenger/bus/bus_state.hpp"
-
+#include "platform/type_name.hpp"
 #include <consoomer/detail/config/message_limits.hpp>
 #include <consoomer/messenger/errors.hpp>
 
@@ -17,36 +16,36 @@ using std::chrono::milliseconds;
 
 namespace {
 
-/// A message that goes on from `failed` to `dead` still belongs to where it first gave up.
-bool gave_up_before(const FailedMessage& message) {
-    return !messenger::history_of(message.envelope).original_transport.empty();
-}
-
 Envelope passed_on(Content content, ReceivedStamp stamp) {
     auto mark = std::make_shared<PassedOn>();
     mark->stamp = std::move(stamp);
     return EnvelopeAccess::received(std::make_shared<Content>(std::move(content)), std::move(mark));
 }
 
-Envelope passed_on(const FailedMessage& message, Headers headers) {
-    const Envelope& original = message.envelope;
-    ReceivedStamp stamp = *original.stamp<ReceivedStamp>();
-    stamp.routing_key = first_routing_key(original).value_or("");
-    return passed_on({original.body(), std::move(headers), original.properties()}, std::move(stamp));
+Envelope passed_on(const FailedMessage& message, Content content) {
+    ReceivedStamp stamp = *message.envelope.stamp<ReceivedStamp>();
+    stamp.routing_key = first_routing_key(message.envelope).value_or("");
+    return passed_on(std::move(content), std::move(stamp));
 }
 
-/// Parks a message with its stamps as they are, in a queue that Symfony does not read.
+FailedAttempt attempt_of(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure,
+                         WallTime now) {
+    return {failure.details, now, message.retry_count, from.name, message.queue};
+}
+
+/// Parks a message with its history as it is, in a queue that no worker reads.
 Step set_aside(const FailurePolicy& from, const FailedMessage& message, const std::string& reason, Step step) {
     const Envelope& original = message.envelope;
     Headers headers = step.packed ? Headers{{std::string{packed_header}, true}} : resendable_headers(original);
     headers.set(std::string{undecodable_header}, clipped_text(reason, longest_error_text));
-    if (step.packed || !gave_up_before(message)) {
+    if (step.packed || !gave_up_before(original, *from.format)) {
         headers.set(std::string{original_transport_header}, from.name);
         headers.set(std::string{original_queue_header}, message.queue);
     }
     step.kind = Step::Kind::park;
-    step.envelope = step.packed ? passed_on({packed_metadata(original) + original.body(), std::move(headers), {}}, {})
-                                : passed_on(message, std::move(headers));
+    step.envelope = step.packed
+                        ? passed_on(Content{packed_metadata(original) + original.body(), std::move(headers), {}}, {})
+                        : passed_on(message, {original.body(), std::move(headers), original.properties()});
     step.envelope = step.envelope.with(AmqpStamp{.queue = step.side_queue});
     return step;
 }
@@ -58,7 +57,7 @@ HandlerFailure classify_failure(const std::exception_ptr& exception) {
     try {
         std::rethrow_exception(exception);
     } catch (const std::exception& error) {
-        failure.details = {readable_name(typeid(error)), clipped_text(error.what(), longest_error_text)};
+        failure.details = {platform::type_name(typeid(error)), clipped_text(error.what(), longest_error_text)};
         if (const auto* recoverable = dynamic_cast<const messenger::Recoverable*>(&error)) {
             failure.kind = HandlerFailure::Kind::recoverable;
             failure.delay = recoverable->delay();
@@ -88,15 +87,11 @@ Step after_failure(const FailurePolicy& from, const FailedMessage& message, cons
     const milliseconds delay =
         std::clamp(failure.delay.value_or(from.retry_strategy.delay_after(message.retry_count, random)),
                    milliseconds{0}, messenger::RetryStrategy::longest_delay);
-    Headers headers = resendable_headers(message.envelope);
-    stamp_error(headers, failure.details);
-    stamp_delay(headers, delay);
-    stamp_redelivery(headers, message.retry_count + 1, now);
-    fit_errors(headers);
+    Content retry = from.format->for_retry(message.envelope, attempt_of(from, message, failure, now), delay);
     return {.kind = Step::Kind::retry,
             .transport = from.name,
             .envelope =
-                passed_on(message, std::move(headers)).with(DelayStamp{delay}).with(AmqpStamp{.queue = message.queue}),
+                passed_on(message, std::move(retry)).with(DelayStamp{delay}).with(AmqpStamp{.queue = message.queue}),
             .delay = delay};
 }
 
@@ -105,27 +100,22 @@ Step give_up(const FailurePolicy& from, const FailedMessage& message, const Hand
     if (const Unreadable* unreadable = unreadable_of(message.envelope)) {
         reason = unreadable->reason;
     } else if (failure.kind != HandlerFailure::Kind::undecodable) {
-        reason = why_undecodable(message.envelope);
+        reason = from.format->why_undecodable(message.envelope);
     }
-    if (failure.kind == HandlerFailure::Kind::undecodable || !reason.empty()) {
-        Step step{.transport = from.undecodable_transport, .undecodable = true, .side_queue = from.undecodable_queue};
-        return step.transport.empty() ? step : set_aside(from, message, reason, step);
+    if (failure.kind != HandlerFailure::Kind::undecodable && reason.empty()) {
+        if (from.failure_transport.empty()) {
+            return {};
+        }
+        const MessageFormat& to = *from.failure_format;
+        Envelope parked =
+            passed_on(message, to.for_parking(message.envelope, *from.format, attempt_of(from, message, failure, now)));
+        reason = to.why_undecodable(parked); // not every format can hold every message
+        if (reason.empty()) {
+            return {.kind = Step::Kind::park, .transport = from.failure_transport, .envelope = std::move(parked)};
+        }
     }
-    if (from.failure_transport.empty()) {
-        return {};
-    }
-    Headers headers = resendable_headers(message.envelope);
-    if (!gave_up_before(message)) {
-        headers.set(std::string{original_queue_header}, message.queue);
-    }
-    stamp_error(headers, failure.details);
-    stamp_sent_to_failure(headers, from.name);
-    stamp_delay(headers, milliseconds{0});
-    stamp_redelivery(headers, 0, now);
-    fit_errors(headers);
-    return {.kind = Step::Kind::park,
-            .transport = from.failure_transport,
-            .envelope = passed_on(message, std::move(headers))};
+    Step step{.transport = from.undecodable_transport, .undecodable = true, .side_queue = from.undecodable_queue};
+    return step.transport.empty() ? step : set_aside(from, message, reason, step);
 }
 
 std::optional<Step> after_refusal(const FailurePolicy& from, const FailedMessage& message,
@@ -153,10 +143,11 @@ std::optional<Step> after_refusal(const FailurePolicy& from, const FailedMessage
                      std::move(next));
 }
 
-Step forward_to(const std::string& transport, const FailedMessage& message) {
-    Headers headers = resendable_headers(message.envelope);
-    fit_errors(headers);
-    return {.kind = Step::Kind::forward, .transport = transport, .envelope = passed_on(message, std::move(headers))};
+Step forward_to(const FailurePolicy& from, const std::string& transport, const MessageFormat& format,
+                const FailedMessage& message) {
+    return {.kind = Step::Kind::forward,
+            .transport = transport,
+            .envelope = passed_on(message, format.for_forwarding(message.envelope, *from.format))};
 }
 
 std::size_t crashes_of(const Envelope& suspect) {
@@ -170,7 +161,7 @@ Step to_suspect_queue(const FailurePolicy& from, const FailedMessage& message, s
     headers.set(std::string{crashes_header}, static_cast<std::int64_t>(crashes));
     return {.kind = Step::Kind::suspect,
             .transport = from.name,
-            .envelope = passed_on(message, std::move(headers))
+            .envelope = passed_on(message, {message.envelope.body(), std::move(headers), message.envelope.properties()})
                             .with(AmqpStamp{.queue = message.queue + std::string{suspect_suffix}})};
 }
 

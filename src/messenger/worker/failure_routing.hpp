@@ -1,6 +1,6 @@
 #pragma once
 
-#include "messenger/formats/symfony_codec.hpp"
+#include "messenger/formats/resending.hpp"
 
 #include <consoomer/envelope.hpp>
 #include <consoomer/messenger/retry_strategy.hpp>
@@ -12,7 +12,7 @@
 #include <optional>
 #include <string>
 
-// Where a message that was not handled goes next, and with what headers. No I/O.
+// Where a message that was not handled goes next, and in what form. No I/O.
 namespace consoomer::detail::messaging {
 
 /// What failure routing needs to know of the transport that a message came from.
@@ -24,6 +24,9 @@ struct FailurePolicy {
     /// Both empty if an undecodable message is rejected.
     std::string undecodable_transport{};
     std::string undecodable_queue{};
+    /// Its own, and its failure transport's. They live as long as the bus.
+    const MessageFormat* format = nullptr;
+    const MessageFormat* failure_format = nullptr;
 };
 
 struct HandlerFailure {
@@ -75,7 +78,8 @@ Step give_up(const FailurePolicy& from, const FailedMessage& message, const Hand
 std::optional<Step> after_refusal(const FailurePolicy& from, const FailedMessage& message,
                                   const HandlerFailure& failure, const Step& refused, const std::string& refusal,
                                   bool for_its_content, WallTime now);
-Step forward_to(const std::string& transport, const FailedMessage& message);
+Step forward_to(const FailurePolicy& from, const std::string& transport, const MessageFormat& format,
+                const FailedMessage& message);
 
 /// The deaths of a process that a message from a suspect queue has seen, its latest delivery included.
 std::size_t crashes_of(const Envelope& suspect);

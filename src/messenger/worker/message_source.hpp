@@ -23,10 +23,11 @@ public:
         : policy_{std::move(policy)}, backend_{std::move(backend)}, subscription_{std::move(subscription)} {}
 
     [[nodiscard]] const FailurePolicy& policy() const noexcept { return policy_; }
+    [[nodiscard]] const MessageFormat& format() const noexcept { return *policy_.format; }
     [[nodiscard]] bool has_suspects() const noexcept { return !subscription_.suffix.empty(); }
     [[nodiscard]] Metrics metrics() const { return backend_->metrics(); }
 
-    [[nodiscard]] FailedMessage failed_message(Envelope envelope, std::size_t retry_count = 0) const {
+    [[nodiscard]] FailedMessage failed_message(Envelope envelope, std::size_t retry_count) const {
         std::string queue = envelope.stamp<ReceivedStamp>()->queue;
         queue.resize(queue.size() - subscription_.suffix.size());
         return {std::move(envelope), std::move(queue), retry_count};

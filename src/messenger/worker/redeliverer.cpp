@@ -2,6 +2,7 @@
 
 #include "messenger/backends/amqp_backend.hpp"
 
+#include "common/waiting.hpp"
 #include <consoomer/detail/text.hpp>
 #include <consoomer/retry_policy.hpp>
 
@@ -45,8 +46,8 @@ bool is_permanent(const std::exception& error) {
 }
 
 std::string named(const PendingRedelivery& pending) {
-    const auto type = pending.message.envelope.headers().text("type");
-    return (type ? in_quotes(*type) : "a message") + " from " + in_quotes(pending.source->policy().name);
+    const std::string type = pending.source->format().type_of(pending.message.envelope);
+    return (type.empty() ? "a message" : in_quotes(type)) + " from " + in_quotes(pending.source->policy().name);
 }
 
 void log_arrival(const Log& log, const PendingRedelivery& pending) {
@@ -192,7 +193,7 @@ void Redeliverer::arrived(const PendingRedelivery& pending) {
     const std::string parked_in = step.transport + std::string{step.side_queue.empty() ? "" : undecodable_suffix};
     worker_.announce(retried ? worker_.on_retried : worker_.on_failed,
                      {.envelope = original,
-                      .type = std::string{original.headers().text("type").value_or("")},
+                      .type = pending.source->format().type_of(original),
                       .transport = pending.source->policy().name,
                       .retry_count = pending.message.retry_count,
                       .failure = pending.failure.exception,
@@ -246,22 +247,17 @@ bool Redeliverer::try_held() {
 
 void Redeliverer::keep_trying(const std::stop_token& stop) {
     const RetryPolicy backoff{{.max_delay = std::chrono::seconds{5}, .backoff = true}};
-    const std::stop_callback wake{stop, [this] { added_.notify_all(); }};
     std::size_t failed_rounds = 0;
-    for (;;) {
-        const std::uint64_t seen = added_.count();
-        if (stop.stop_requested()) {
+    std::unique_lock lock{mutex_};
+    while (wait_for(lock, added_, never, stop, [this] { return !held_.empty(); })) {
+        lock.unlock();
+        if (!sleep_unless_stopped(backoff.delay_after(++failed_rounds), stop) || stop.stop_requested()) {
             return;
         }
-        if (std::unique_lock lock{mutex_}; held_.empty()) {
-            lock.unlock();
-            added_.wait(seen);
-        } else {
-            lock.unlock();
-            if (sleep_unless_stopped(backoff.delay_after(++failed_rounds), stop) && try_held()) {
-                failed_rounds = 0;
-            }
+        if (try_held()) {
+            failed_rounds = 0;
         }
+        lock.lock();
     }
 }
 

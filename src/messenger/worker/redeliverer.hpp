@@ -5,6 +5,7 @@
 #include "message_source.hpp"
 #include "worker_state.hpp"
 
+#include <condition_variable>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -62,7 +63,7 @@ private:
     EventCount& released_;
     std::stop_token abandon_;
     std::function<void(std::exception_ptr)> fail_;
-    EventCount added_;
+    std::condition_variable added_;
     /// Lets one body at a time out of its temporary file.
     std::mutex large_body_mutex_;
     std::mutex mutex_;

@@ -1,15 +1,10 @@
 #pragma once
 
-#include "event_count.hpp"
-#include "message_source.hpp"
-#include "redeliverer.hpp"
-#include "worker_state.hpp"
+#include "crash_quarantine.hpp"
 
 #include <atomic>
-#include <cstddef>
 #include <deque>
 #include <optional>
-#include <stop_token>
 
 namespace consoomer::detail::messaging {
 
@@ -22,9 +17,10 @@ struct Taken {
 /// through the suspect queues first. Each thread pulls for itself. Thread-safe.
 class Scheduler {
 public:
-    /// Opens the sources and starts them. `abandon` cuts waits short.
-    Scheduler(WorkerState& worker, const Handlers& handlers, EventCount& events, Redeliverer& redeliverer,
-              std::stop_token abandon);
+    /// Opens the sources and starts them. They share `events`, since a backend may notify after it was stopped.
+    /// `abandon` cuts waits short.
+    Scheduler(WorkerState& worker, const Handlers& handlers, const std::shared_ptr<EventCount>& events,
+              Redeliverer& redeliverer, std::stop_token abandon);
 
     /// The next message, counted as in flight; with `wait`, it blocks for one. Nothing once the scheduler has ended.
     /// Throws a transport's permanent error. Call `done` after settling the message.
@@ -45,15 +41,10 @@ private:
     std::optional<Taken> within_limit();
     std::optional<Taken> by_priority();
     std::optional<Envelope> from(MessageSource& source);
-    std::optional<Envelope> from_suspects(MessageSource& source);
     std::optional<Envelope> poll(MessageSource& source);
-    void screen(MessageSource& source, Envelope envelope);
-    bool suspend(MessageSource& source);
-    [[nodiscard]] std::optional<Clock::time_point> quiet_until() const;
 
     WorkerState& worker_;
     EventCount& events_;
-    Redeliverer& redeliverer_;
     std::stop_token abandon_;
     std::deque<MessageSource> sources_;
     std::atomic<bool> ended_{false};
@@ -61,10 +52,7 @@ private:
     /// Towards the message limit: those taken, and those plus the ones that threads are looking for.
     std::atomic<std::size_t> taken_{0};
     std::atomic<std::size_t> reserved_{0};
-    /// One suspect is out at a time, and `suspended_` belongs to the thread that has it.
-    std::atomic<bool> suspect_out_{false};
-    std::vector<MessageSource*> suspended_;
-    std::atomic<Clock::time_point> last_screened_{Clock::time_point{}};
+    CrashQuarantine quarantine_;
 };
 
 } // namespace consoomer::detail::messaging

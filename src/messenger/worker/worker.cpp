@@ -1,110 +1,14 @@
 #include <consoomer/messenger/worker.hpp>
 
-#include "messenger/backends/amqp_backend.hpp"
 #include "worker_run.hpp"
-#include "worker_state.hpp"
 
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
-#include <set>
 
 namespace consoomer::detail::messaging {
 
-using messenger::TransportKind;
-
 namespace {
-
-/// Throws unless the transport has a queue that Symfony would read our messages from.
-const Backend& queue_behind(TransportRegistry& transports, const std::string& name, const std::string& role) {
-    try {
-        const Backend* backend = transports.message_sender(name);
-        if (backend == nullptr || backend->queues().empty()) {
-            throw InvalidArgument{in_quotes(name) + " has no queue to keep messages in"};
-        }
-        return *backend;
-    } catch (const InvalidArgument& error) {
-        throw InvalidArgument{role + " cannot be used: " + error.what()};
-    }
-}
-
-/// A transport that only PHP can use is no queue of ours.
-bool share_a_usable_queue(TransportRegistry& transports, const std::string& one, const std::string& other) {
-    try {
-        return transports.share_a_queue(one, other);
-    } catch (const InvalidArgument&) {
-        return false;
-    }
-}
-
-/// The AMQP transports on which the policy's ordinary steps go through the default exchange. A delayed retry does so
-/// only in that its queue is declared with it as the dead-letter exchange.
-void add_queue_senders(std::set<std::string>& names, const TransportRegistry& transports, const FailurePolicy& policy,
-                       const messenger::WorkerOptions& options) {
-    if (const auto amqp = transports.describe(policy.name).amqp) {
-        const messenger::RetryStrategy& strategy = policy.retry_strategy;
-        const bool declares_retry_queues = amqp->topology.auto_setup && amqp->delay.strategy != DelayStrategy::ladder;
-        if (options.crash_limit > 0 ||
-            (strategy.max_retries > 0 && (strategy.delay.count() == 0 || declares_retry_queues))) {
-            names.insert(policy.name);
-        }
-    }
-    for (const std::string& name : {policy.undecodable_transport, options.forward_unhandled_to}) {
-        if (!name.empty() && transports.describe(name).amqp) {
-            names.insert(name);
-        }
-    }
-}
-
-FailurePolicy policy_for(TransportRegistry& transports, const std::string& name) {
-    transports.require_workable(name);
-    const messenger::TransportInfo info = transports.describe(name);
-    FailurePolicy policy{name, info.retry_strategy, info.failure_transport, info.failure_transport};
-    // With no failure transport, only an AMQP work queue may have a dead-letter exchange to catch a reject.
-    const auto& all = transports.config().transports;
-    const bool keeps_failures =
-        std::ranges::find(all, name, &messenger::TransportConfig::failure_transport) != all.end();
-    if (info.failure_transport.empty() && (info.kind == TransportKind::sql || keeps_failures)) {
-        policy.undecodable_transport = name;
-    }
-    if (!policy.undecodable_transport.empty()) {
-        const Backend& backend =
-            queue_behind(transports, policy.undecodable_transport, "the failure transport of " + in_quotes(name));
-        policy.undecodable_queue = backend.queues().front() + std::string{undecodable_suffix};
-    }
-    for (std::string later = info.failure_transport; !later.empty(); later = transports.find(later).failure_transport) {
-        if (share_a_usable_queue(transports, name, later)) {
-            throw InvalidArgument{
-                in_quotes(name) + " and its failure transport " + in_quotes(later) +
-                " are the same queue, so a failed message would go round for ever; give each its own"};
-        }
-    }
-    return policy;
-}
-
-void check(const messenger::WorkerOptions& options, TransportRegistry& transports) {
-    constexpr std::size_t most_threads = 1024;
-    const std::set<std::string> names{options.transports.begin(), options.transports.end()};
-    if (names.empty() || names.size() != options.transports.size()) {
-        throw InvalidArgument{"a worker's transports must name at least one transport, and each once"};
-    }
-    if (options.threads == 0 || options.threads > most_threads) {
-        throw InvalidArgument{"a worker's threads must be from 1 to 1024"};
-    }
-    if (options.time_limit < Duration::zero() || options.shutdown_timeout < Duration::zero()) {
-        throw InvalidArgument{"a worker's time_limit and shutdown_timeout must not be negative"};
-    }
-    if (const std::string& other = options.forward_unhandled_to; !other.empty()) {
-        queue_behind(transports, other, "forward_unhandled_to");
-        for (const std::string& name : names) {
-            if (transports.share_a_queue(name, other) && transports.describe(other).kind != TransportKind::sql) {
-                throw InvalidArgument{"forward_unhandled_to names " + in_quotes(other) +
-                                      ", whose queue this worker takes messages from as " + in_quotes(name) +
-                                      ", so they would go round for ever"};
-            }
-        }
-    }
-}
 
 void add_health(Health& sum, const Health& part) {
     if (part.blocked) {
@@ -195,38 +99,6 @@ private:
 
 } // namespace
 
-WorkerState::WorkerState(std::shared_ptr<BusState> its_bus, messenger::WorkerOptions its_options)
-    : bus{std::move(its_bus)}, options{std::move(its_options)} {
-    check(options, bus->transports());
-    for (const std::string& name : options.transports) {
-        policies.push_back(policy_for(bus->transports(), name));
-        add_queue_senders(sends_to_queues_of, bus->transports(), policies.back(), options);
-    }
-}
-
-WorkerState::~WorkerState() {
-    // A handler that outlasted its run may still ask for metrics, so the wait is outside the lock.
-    std::shared_ptr<WorkerRun> last;
-    {
-        const std::lock_guard lock{mutex};
-        last.swap(run);
-    }
-    last.reset();
-    bus->remove_handlers(this);
-}
-
-void WorkerState::announce(const std::vector<messenger::Worker::Callback>& callbacks,
-                           const messenger::Outcome& outcome) const {
-    for (const auto& callback : callbacks) {
-        try {
-            callback(outcome);
-        } catch (...) {
-            bus->log().error("a worker's callback threw: " +
-                             classify_failure(std::current_exception()).details.message);
-        }
-    }
-}
-
 } // namespace consoomer::detail::messaging
 
 namespace consoomer::messenger {
@@ -276,9 +148,8 @@ Worker& Worker::on_failed(Callback callback) {
 }
 
 RunResult Worker::run(const std::stop_token& stop) {
-    return RunScope {
-        *state_
-    } -> run(stop);
+    const RunScope scope{*state_};
+    return scope->run(stop);
 }
 
 std::size_t Worker::drain() {
@@ -288,9 +159,8 @@ std::size_t Worker::drain() {
                                   " is not; use run() with a limit"};
         }
     }
-    return RunScope {
-        *state_
-    } -> drain();
+    const RunScope scope{*state_};
+    return scope->drain();
 }
 
 void Worker::stop() {

@@ -1,18 +1,8 @@
 #pragma once
 
-#include "event_count.hpp"
-#include "redeliverer.hpp"
-#include "scheduler.hpp"
-#include "worker_state.hpp"
+#include "message_processor.hpp"
 
-#include <atomic>
-#include <cstddef>
-#include <deque>
 #include <exception>
-#include <mutex>
-#include <optional>
-#include <stop_token>
-#include <string>
 #include <thread>
 #include <vector>
 
@@ -36,18 +26,7 @@ public:
     [[nodiscard]] std::deque<MessageSource>& sources() noexcept { return scheduler_.sources(); }
 
 private:
-    /// What one thread is handling, for giving it back if the handler does not end.
-    struct HandlerSlot {
-        std::mutex mutex;
-        std::optional<Taken> taken;
-    };
-
     std::size_t work(HandlerSlot& slot, bool wait);
-    void handle(HandlerSlot& slot, const Taken& taken);
-    [[nodiscard]] const Handler& handler_for(std::string_view type, const Envelope& envelope) const;
-    void call(const Handler& handler, const void* message, const messenger::Context& context, std::size_t depth) const;
-    void settle_handled(const Taken& taken, const Label& label);
-    void settle_failed(const Taken& taken, const Label& label, HandlerFailure failure, bool given_back);
     void fail_with(std::exception_ptr error);
     /// Runs `action`, and makes what it throws the error that ends the run.
     template <class Action>
@@ -70,10 +49,11 @@ private:
     const Handlers handlers_;
     std::stop_source stopping_;
     std::stop_source abandoned_;
-    EventCount work_events_;
+    std::shared_ptr<EventCount> work_events_ = std::make_shared<EventCount>();
     EventCount supervisor_events_;
     Redeliverer redeliverer_;
     Scheduler scheduler_;
+    MessageProcessor processor_;
     std::deque<HandlerSlot> slots_;
     std::atomic<std::size_t> at_work_{0};
     std::mutex mutex_;

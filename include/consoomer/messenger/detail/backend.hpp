@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/envelope.hpp>
+#include <consoomer/export.hpp>
 #include <consoomer/metrics.hpp>
 
 #include <chrono>
@@ -16,7 +17,8 @@ namespace consoomer::detail {
 
 /// What a worker asks of a backend that it consumes from.
 struct Subscription {
-    /// Called, on any thread, whenever `poll` may have something new to do or say. It only wakes a waiter.
+    /// Called, on any thread, whenever `poll` may have something new to do or say. It only wakes a waiter, and owns
+    /// what it touches, since a call may still be on its way after `stop_consuming`.
     std::function<void()> ring{};
     /// The `type` headers that the worker has handlers for; if not given, all. A backend that can leave messages to
     /// other workers leaves the other types. It still hands out a message with no readable type, to be parked.
@@ -32,7 +34,7 @@ struct Subscription {
 ///
 /// For each transport the bus opens one backend to send, and each worker opens its own to consume. So a backend
 /// connects, and starts threads, only when it needs to.
-class Backend {
+class CONSOOMER_API Backend {
 public:
     Backend() = default;
     Backend(const Backend&) = delete;

@@ -1,0 +1,106 @@
+#include "validation.hpp"
+
+#include <consoomer/detail/text.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+namespace consoomer::detail::messaging {
+
+using messenger::TransportConfig;
+
+namespace {
+
+void check_retry_strategy(const TransportConfig& transport) {
+    const messenger::RetryStrategy& strategy = transport.retry_strategy;
+    if (strategy.delay.count() < 0 || strategy.max_delay.count() < 0) {
+        throw refusal(transport, "retry_strategy's delay and max_delay must not be negative");
+    }
+    if (!std::isfinite(strategy.multiplier) || strategy.multiplier < 1) {
+        throw refusal(transport, "retry_strategy.multiplier must be at least 1");
+    }
+    if (std::isnan(strategy.jitter) || strategy.jitter < 0 || strategy.jitter > 1) {
+        throw refusal(transport, "retry_strategy.jitter must be from 0 to 1");
+    }
+}
+
+void check_names(const messenger::Config& config) {
+    std::set<std::string_view> names;
+    for (const TransportConfig& transport : config.transports) {
+        if (transport.name.empty() || !is_utf8(transport.name) || !names.insert(transport.name).second) {
+            throw refusal(transport, "each transport needs a name of its own, in UTF-8");
+        }
+    }
+    const auto missing = [&names](const std::string& name) { return !name.empty() && !names.contains(name); };
+    const auto no_such = [](const std::string& name) {
+        return " names " + in_quotes(name) + ", which is no transport";
+    };
+    if (missing(config.failure_transport)) {
+        throw InvalidArgument{"failure_transport" + no_such(config.failure_transport)};
+    }
+    for (const TransportConfig& transport : config.transports) {
+        if (missing(transport.failure_transport)) {
+            throw refusal(transport, "failure_transport" + no_such(transport.failure_transport));
+        }
+    }
+    for (const auto& [type, transports] : config.routing) {
+        for (const std::string& name : transports) {
+            if (!names.contains(name)) {
+                throw InvalidArgument{"the routing of " + in_quotes(type) + no_such(name)};
+            }
+        }
+    }
+    if (!is_utf8(config.bus_name)) {
+        throw InvalidArgument{"bus_name must be UTF-8"};
+    }
+}
+
+/// Also gives the config's failure transport to those that name none.
+void resolve_failure_routes(messenger::Config& config) {
+    std::map<std::string_view, const TransportConfig*> by_name;
+    for (const TransportConfig& transport : config.transports) {
+        by_name.emplace(transport.name, &transport);
+    }
+    const auto route_from = [&by_name](const std::string& start, const std::set<std::string>& known_to_end) {
+        std::set<std::string> visited;
+        std::string path = in_quotes(start);
+        for (std::string name = start; !name.empty() && !known_to_end.contains(name);) {
+            const TransportConfig& transport = *by_name.at(name);
+            visited.insert(name);
+            name = transport.failure_transport;
+            path += " to " + in_quotes(name);
+            if (visited.contains(name)) {
+                throw refusal(transport, "failure_transport leads in a circle, from " + path +
+                                             "; let the last transport name none");
+            }
+        }
+        return visited;
+    };
+    std::set<std::string> ending;
+    for (const TransportConfig& transport : config.transports) {
+        ending.merge(route_from(transport.name, ending));
+    }
+    const std::set<std::string> common_route = route_from(config.failure_transport, {});
+    for (TransportConfig& transport : config.transports) {
+        if (transport.failure_transport.empty() && !common_route.contains(transport.name)) {
+            transport.failure_transport = config.failure_transport;
+        }
+    }
+}
+
+} // namespace
+
+InvalidArgument refusal(const TransportConfig& transport, const std::string& reason) {
+    const std::string& location = transport.source.location;
+    return InvalidArgument{(location.empty() ? "transport " + in_quotes(transport.name) : location) + ": " + reason};
+}
+
+messenger::Config validated(messenger::Config config) {
+    check_names(config);
+    resolve_failure_routes(config);
+    std::ranges::for_each(config.transports, check_retry_strategy);
+    return config;
+}
+
+} // namespace consoomer::detail::messaging

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <consoomer/errors.hpp>
+#include <consoomer/messenger/config.hpp>
+
+#include <string>
+
+namespace consoomer::detail::messaging {
+
+/// An error that says where the transport was configured.
+InvalidArgument refusal(const messenger::TransportConfig& transport, const std::string& reason);
+
+/// Checks what concerns the config as a whole, and fills in each transport's failure transport.
+messenger::Config validated(messenger::Config config);
+
+} // namespace consoomer::detail::messaging

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <consoomer/envelope.hpp>
+#include <consoomer/messenger/detail/typed.hpp>
+#include <consoomer/messenger/stamps.hpp>
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace consoomer::detail::messaging {
+
+using WallTime = std::chrono::system_clock::time_point;
+
+/// What the worker needs to know of every message.
+struct MessageInfo {
+    std::string type{};
+    std::size_t retry_count = 0;
+};
+
+struct Dispatch {
+    std::string_view type;
+    const nlohmann::json* message;
+    const DispatchStamps* stamps;
+};
+
+/// What a retry or a parking adds to a message's history.
+struct FailedAttempt {
+    messenger::ErrorDetails error{};
+    WallTime time{};
+    /// Before this attempt.
+    std::size_t retry_count = 0;
+    /// Where it failed.
+    std::string_view transport{};
+    std::string_view queue{};
+};
+
+/// How one transport's messages carry their type, payload and history. Thread-safe, and without I/O.
+class MessageFormat {
+public:
+    MessageFormat() = default;
+    MessageFormat(const MessageFormat&) = delete;
+    MessageFormat& operator=(const MessageFormat&) = delete;
+    virtual ~MessageFormat() = default;
+
+    // These throw `DecodeError`.
+    [[nodiscard]] virtual MessageInfo read(const Envelope& envelope) const = 0;
+    /// The message for `handler`, or null if it takes raw envelopes.
+    [[nodiscard]] virtual std::shared_ptr<const void> decode(const Envelope& envelope,
+                                                             const Handler& handler) const = 0;
+
+    // These read what they can, and leave out what is malformed.
+    [[nodiscard]] virtual std::string type_of(const Envelope& envelope) const = 0;
+    [[nodiscard]] virtual messenger::History history(const Envelope& envelope) const = 0;
+    /// Why no consumer of this format could read the envelope, whatever types it knows; empty if one could.
+    [[nodiscard]] virtual std::string why_undecodable(const Envelope& envelope) const = 0;
+    /// Whether the type is always the `type` header, by which a backend may then filter.
+    [[nodiscard]] virtual bool type_is_header() const = 0;
+
+    // These throw `InvalidArgument` for what the format's consumers could not read.
+    /// The bus adds the timestamp, and the stamps that the transport acts on.
+    [[nodiscard]] virtual Content encode(const Dispatch& dispatch) const = 0;
+    virtual void check_sendable(const Envelope& envelope, std::string_view transport) const = 0;
+    [[nodiscard]] virtual Content with_fresh_count(const Envelope& failed) const = 0;
+
+    // A received message as it is sent on. They are called on the format of the transport that it goes to, and `from`
+    // is the one that it came in.
+    [[nodiscard]] virtual Content for_retry(const Envelope& envelope, const FailedAttempt& attempt,
+                                            std::chrono::milliseconds delay) const = 0;
+    [[nodiscard]] virtual Content for_parking(const Envelope& envelope, const MessageFormat& from,
+                                              const FailedAttempt& attempt) const = 0;
+    [[nodiscard]] virtual Content for_forwarding(const Envelope& envelope, const MessageFormat& from) const = 0;
+};
+
+} // namespace consoomer::detail::messaging
