@@ -1,6 +1,6 @@
-#include "rig.hpp"
 #include "support/peer.hpp"
 #include "support/random.hpp"
+#include "unit/messenger/rig.hpp"
 
 #include <fmt/core.h>
 

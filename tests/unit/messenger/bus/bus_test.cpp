@@ -1,4 +1,4 @@
-#include "rig.hpp"
+#include "unit/messenger/rig.hpp"
 
 #include <cmath>
 #include <limits>

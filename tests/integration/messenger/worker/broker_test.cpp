@@ -1,7 +1,7 @@
-#include "rig.hpp"
 #include "support/peer.hpp"
 #include "support/process.hpp"
 #include "support/relay.hpp"
+#include "unit/messenger/rig.hpp"
 
 #include <atomic>
 #include <csignal>

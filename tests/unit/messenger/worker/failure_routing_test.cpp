@@ -1,5 +1,5 @@
-#include "rig.hpp"
 #include "support/random.hpp"
+#include "unit/messenger/rig.hpp"
 
 #include <consoomer/detail/text.hpp>
 

@@ -1,6 +1,6 @@
-#include "rig.hpp"
 #include "support/paths.hpp"
 #include "support/random.hpp"
+#include "unit/messenger/rig.hpp"
 
 #include <map>
 
@@ -12,7 +12,7 @@ namespace {
 
 /// A message that real Symfony wrote.
 Envelope captured(const std::string& name) {
-    const json fixture = json::parse(read_file(source_path("tests/messenger/fixtures/" + name + ".json")));
+    const json fixture = json::parse(read_file(source_path("tests/unit/messenger/fixtures/" + name + ".json")));
     const json& message = fixture.contains("row") ? fixture["row"] : fixture;
     const json headers =
         fixture.contains("row") ? json::parse(message["headers"].get<std::string>()) : message["headers"];

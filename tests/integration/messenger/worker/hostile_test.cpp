@@ -1,6 +1,6 @@
-#include "../sql/postgres.hpp"
-#include "rig.hpp"
+#include "sql/postgres.hpp"
 #include "support/peer.hpp"
+#include "unit/messenger/rig.hpp"
 
 #include <consoomer/sql/sql.hpp>
 

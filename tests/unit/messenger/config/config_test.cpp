@@ -1,5 +1,5 @@
-#include "rig.hpp"
 #include "support/paths.hpp"
+#include "unit/messenger/rig.hpp"
 
 #include <map>
 
@@ -27,7 +27,7 @@ std::string with_transport(const std::string& settings) {
     return "framework:\n  messenger:\n    transports:\n      a: " + settings + "\n";
 }
 
-const std::string sample = source_path("tests/messenger/fixtures/messenger.yaml");
+const std::string sample = source_path("tests/unit/messenger/fixtures/messenger.yaml");
 
 void check_sample(const Config& config) {
     const Bus bus{config};
