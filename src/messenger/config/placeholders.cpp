@@ -1,5 +1,6 @@
 #include "placeholders.hpp"
 
+#include "amqp/config/dsn_text.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
@@ -211,8 +212,7 @@ Field Placeholders::process(std::string_view processor, const std::string& text,
         }
     }
     if (processor == "bool" || processor == "not") {
-        std::string word{trimmed(text)};
-        std::ranges::transform(word, word.begin(), [](char c) { return static_cast<char>(c | ' '); });
+        const std::string word = dsn::lower_case(trimmed(text));
         const bool yes = word == "true" || word == "on" || word == "yes" || (number && as_text(*number) != "0");
         return yes == (processor == "bool");
     }

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <string_view>
 #include <utility>
@@ -64,18 +65,8 @@ inline bool within_php_limits(std::string_view text, std::string_view brackets) 
 
 /// Copying or printing a value recurses, so this also guards our own stack.
 inline bool nests_within(const nlohmann::json& value, std::size_t depth) {
-    if (!value.is_structured()) {
-        return true;
-    }
-    for (const auto& child : value) {
-        if (depth <= 1 && child.is_structured()) {
-            return false;
-        }
-        if (!nests_within(child, depth - 1)) {
-            return false;
-        }
-    }
-    return true;
+    const auto fits = [depth](const nlohmann::json& child) { return nests_within(child, depth - 1); };
+    return !value.is_structured() || (depth > 0 && std::all_of(value.begin(), value.end(), fits));
 }
 
 /// A discarded value unless PHP would parse the text.
