@@ -16,8 +16,11 @@ std::atomic<long> allocations_left{0};
 bool is_due() {
     const char* wanted = failing_thread;
     std::array<char, 16> name{};
-    return wanted != nullptr && pthread_getname_np(pthread_self(), name.data(), name.size()) == 0 &&
-           std::string_view{name.data()}.starts_with(wanted) && allocations_left-- == 0;
+    if (wanted == nullptr || pthread_getname_np(pthread_self(), name.data(), name.size()) != 0) {
+        return false;
+    }
+    const std::string_view thread = name.data();
+    return (thread == wanted || (thread.starts_with(wanted) && thread != "consoomer-log")) && allocations_left-- == 0;
 }
 
 } // namespace

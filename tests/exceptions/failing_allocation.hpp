@@ -5,7 +5,7 @@
 namespace consoomer::testing {
 
 /// While it lives, one `operator new` throws `std::bad_alloc`: the one that many after its start, counted over the
-/// threads whose name begins with `thread`. One at a time.
+/// threads whose name begins with `thread`. The log's thread counts only if it is named in full. One at a time.
 class FailingAllocation {
 public:
     FailingAllocation(const char* thread, long after);
