@@ -128,8 +128,8 @@ void Relay::disarm() {
     loop_->call([this] { loop_->trap.reset(); });
 }
 
-void Relay::inject(std::uint8_t type, std::uint16_t channel, std::string_view payload) {
-    std::string frame{static_cast<char>(type), static_cast<char>(channel >> 8U), static_cast<char>(channel), 0, 0};
+void Relay::inject(std::uint8_t type, std::uint16_t number, std::string_view payload) {
+    std::string frame{static_cast<char>(type), static_cast<char>(number >> 8U), static_cast<char>(number), 0, 0};
     frame += {static_cast<char>(payload.size() >> 8U), static_cast<char>(payload.size())};
     frame.append(payload).push_back('\xCE');
     loop_->call(

@@ -68,8 +68,9 @@ public:
     [[nodiscard]] bool has_cut() const;
     void disarm();
 
-    /// Writes a whole frame to the client of the latest connection, past any stall, as if the broker had sent it.
-    void inject(std::uint8_t type, std::uint16_t channel, std::string_view payload);
+    /// Writes a whole frame to the client of the latest connection, past any stall, as if the broker had sent it on
+    /// the channel of that number.
+    void inject(std::uint8_t type, std::uint16_t number, std::string_view payload);
 
     /// All that were accepted so far.
     [[nodiscard]] std::size_t connections() const;
