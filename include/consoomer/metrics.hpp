@@ -46,6 +46,8 @@ struct Health {
     std::string blocked_reason{};
     /// When a message was last confirmed or delivered.
     std::optional<std::chrono::system_clock::time_point> last_activity{};
+    /// For a worker: the handlers that have passed their timeout and are still running.
+    std::size_t stuck_handlers = 0;
 };
 
 /// A snapshot of one transport. The counters start at its construction.
