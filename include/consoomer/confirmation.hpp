@@ -17,7 +17,7 @@ struct PendingRequest;
 /// The outcome of one `send_async()`. Move-only, for one thread at a time; it may outlive the transport.
 ///
 /// Dropping it does not cancel the send. A failure that nobody waited for is logged, given to `Events::send_failed`
-/// and thrown by the sending thread's next `flush()`.
+/// and thrown by the next `flush_all()`, or the sending thread's next `flush()`.
 class CONSOOMER_API Confirmation {
 public:
     Confirmation(Confirmation&& other) noexcept = default;

@@ -92,11 +92,22 @@ public:
     explicit DecodeError(const std::string& message) : Error{message} {}
 };
 
-/// The reply to a request was too large or could not be read. A handler that lets it pass has simply failed: unlike
-/// other `DecodeError`s, it says nothing about the message being handled.
-class CONSOOMER_API UnreadableReply : public DecodeError {
+namespace detail {
+
+/// A handler that lets this pass has simply failed: unlike other `DecodeError`s, it is not about the message being
+/// handled.
+class CONSOOMER_API OtherMessageUnreadable : public DecodeError {
 public:
-    explicit UnreadableReply(const std::string& message) : DecodeError{message} {}
+    explicit OtherMessageUnreadable(const std::string& message) : DecodeError{message} {}
+};
+
+} // namespace detail
+
+/// The reply to a request was too large or could not be read. It never rejects the message of a handler that lets it
+/// pass.
+class CONSOOMER_API UnreadableReply : public detail::OtherMessageUnreadable {
+public:
+    explicit UnreadableReply(const std::string& message) : OtherMessageUnreadable{message} {}
 };
 
 /// Throw this from a `consume()` handler to reject the message: it is dead-lettered, or else dropped.

@@ -65,8 +65,8 @@ struct PlannedDelay {
 /// Every method may be called from any thread, a handler or an event callback included. A call that needs the broker
 /// connects first, which takes up to `connect_timeout` for each host and attempt, and throws if that fails. A stop
 /// token ends any wait: `get()` and `consume()` then return, and the others throw `Cancelled`. After `close()`, calls
-/// that need the broker throw `Closed`. In the child of a `fork()`, every call on the parent's transport throws
-/// `Closed`. docs/guarantees.md has each call's deadline.
+/// that need the broker throw `Closed`. In the child of a `fork()`, every call on a transport that the parent had used
+/// throws `Closed`. docs/guarantees.md has each call's deadline.
 class CONSOOMER_API Transport {
 public:
     /// Validates, or throws `InvalidArgument`. No I/O and no thread yet.
@@ -81,7 +81,7 @@ public:
     ~Transport();
 
     /// With `publisher_confirms`, returns once the broker has the message. Without, returns once it is queued, and it
-    /// is safe only after `flush()`. Waits up to `write_timeout` for room.
+    /// is safe only after `flush_all()`. Waits up to `write_timeout` for room.
     ///
     /// Throws `InvalidArgument` before anything is written; `Unroutable`, `Nacked`, `BrokerError`, `ConnectionError` or
     /// `Timeout` for a failed send; and `RetryExhausted` or `CircuitOpen` if those options are on.
@@ -94,8 +94,8 @@ public:
     /// gets neither.
     [[nodiscard]] Confirmation send_async(Envelope envelope, const std::stop_token& stop = {});
 
-    /// Waits for the earlier sends of all threads, then throws for those of their failures that no call has thrown
-    /// yet: the first of them, with their number. If it returns, none of those sends has failed unnoticed.
+    /// Waits for the earlier sends of all threads, then throws for the first that has failed, with their number. It
+    /// passes over a failure that this thread has been thrown, and another thread's that any thread has.
     void flush_all(const std::stop_token& stop = {});
     /// Like `flush_all()`, but throws only for the calling thread's sends, and leaves other threads' failures to them.
     void flush(const std::stop_token& stop = {});
@@ -107,7 +107,7 @@ public:
     [[nodiscard]] std::vector<Envelope> get(const std::stop_token& stop = {});
 
     /// `get()`, with each message decoded. One that throws `DecodeError` is rejected and the batch goes on; if it
-    /// cannot be rejected, the error propagates. After any exception the batch is requeued.
+    /// cannot be rejected, a `DecodeError` with its text is thrown. After any exception the batch is requeued.
     template <Serializer S>
     [[nodiscard]] std::vector<DecodedBy<S>> get(S&& serializer, Duration timeout, const std::stop_token& stop = {}) {
         std::vector<DecodedBy<S>> batch;
@@ -116,7 +116,7 @@ public:
                 batch.push_back({serializer.decode(envelope), envelope});
             } catch (const DecodeError& error) {
                 if (!reject_because(envelope, error)) {
-                    throw;
+                    std::throw_with_nested(detail::OtherMessageUnreadable{error.what()});
                 }
             }
         }

@@ -58,8 +58,8 @@ void dispose(std::shared_ptr<detail::TransportState> state) noexcept {
         close_state(*state, {});
     } catch (const std::exception&) {
         state->core->log().current_exception("while the transport was being destroyed");
-        state->core->log().flush();
     }
+    state->core->log().close();
 }
 
 template <class Send>
@@ -177,11 +177,14 @@ void Transport::setup_delays(const std::vector<PlannedDelay>& delays, const std:
     const detail::SendPlan plan{options()};
     std::vector<detail::DelayRoute> routes;
     for (const auto& [delay, routing_key, queue] : delays) {
-        const Envelope envelope =
+        const Envelope plain =
             Envelope{}.with(DelayStamp{delay}).with(AmqpStamp{.routing_key = routing_key, .queue = queue});
-        for (const int priority : {0, detail::DelayPlan::high_priority}) {
-            if (const detail::Outgoing message = plan.message(envelope.with(PriorityStamp{priority})); message.delay) {
-                routes.push_back(*message.delay);
+        // Each of these takes a way of its own.
+        for (const Envelope& envelope : {plain, plain.with_header("CC", Array{})}) {
+            for (const int priority : {0, detail::DelayPlan::high_priority}) {
+                if (const auto message = plan.message(envelope.with(PriorityStamp{priority})); message.delay) {
+                    routes.push_back(*message.delay);
+                }
             }
         }
     }

@@ -14,8 +14,11 @@ struct CallbackThread::Queue {
         while (!waiting.empty()) {
             std::function<void()> callback = std::move(waiting.front());
             waiting.pop_front();
+            const bool wanted = !closed;
             lock.unlock();
-            callback();
+            if (wanted) {
+                callback();
+            }
             callback = nullptr; // what it holds is the user's too
             lock.lock();
         }
@@ -53,11 +56,9 @@ bool CallbackThread::await_idle(Clock::time_point deadline, const std::stop_toke
            wait_for(lock, queue_->idle, deadline, stop, [this] { return queue_->thread == std::thread::id{}; });
 }
 
-void CallbackThread::close() {
-    std::deque<std::function<void()>> dropped;
+void CallbackThread::close() noexcept {
     const std::lock_guard lock{queue_->mutex};
     queue_->closed = true;
-    dropped.swap(queue_->waiting);
 }
 
 } // namespace consoomer::detail

@@ -26,7 +26,7 @@ public:
     bool await_idle(Clock::time_point deadline, const std::stop_token& stop = {});
 
     /// Drops the callbacks that wait, and any later ones. One that is running is left to end by itself.
-    void close();
+    void close() noexcept;
 
 private:
     struct Queue;

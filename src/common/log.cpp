@@ -1,6 +1,7 @@
 #include "log.hpp"
 
 #include "callback_thread.hpp"
+#include "waiting.hpp"
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -15,7 +16,7 @@ public:
     explicit Writer(std::shared_ptr<spdlog::logger> logger) : shared_{std::make_shared<Shared>(std::move(logger))} {}
     Writer(const Writer&) = delete;
     Writer& operator=(const Writer&) = delete;
-    ~Writer() { flush(); }
+    ~Writer() { close(); }
 
     void write(spdlog::level::level_enum level, std::string_view line) noexcept {
         if (!shared_->logger->should_log(level)) {
@@ -38,13 +39,13 @@ public:
             }
         } catch (...) { // there is nobody left to tell
         }
-        constexpr int most_rounds = 10;
-        for (int round = 0; round < most_rounds; ++round) {
-            const std::uint64_t before = shared_->written;
-            if (thread_.await_idle(deadline_after(std::chrono::milliseconds{100})) || shared_->written == before) {
-                return;
-            }
-        }
+        // A line that is stuck has been using up the second already.
+        thread_.await_idle(std::min(Clock::now(), shared_->writing_since.load()) + std::chrono::seconds{1});
+    }
+
+    void close() noexcept {
+        flush();
+        thread_.close();
     }
 
 private:
@@ -53,6 +54,7 @@ private:
 
         /// Without a text, it only says what has been dropped.
         void write(spdlog::level::level_enum level, std::string_view text) noexcept {
+            writing_since = Clock::now();
             try {
                 if (!text.empty()) {
                     logger->log(level, spdlog::string_view_t{text.data(), text.size()});
@@ -64,11 +66,11 @@ private:
                 }
             } catch (...) { // there is nobody left to tell
             }
-            ++written;
+            writing_since = never;
         }
 
         std::shared_ptr<spdlog::logger> logger;
-        std::atomic<std::uint64_t> written{0};
+        std::atomic<Clock::time_point> writing_since{never};
         std::atomic<std::uint64_t> dropped{0};
     };
 
@@ -109,6 +111,10 @@ void Log::warn(std::string_view line) const noexcept {
 }
 void Log::error(std::string_view line) const noexcept {
     writer_->write(spdlog::level::err, line);
+}
+
+void Log::close() const noexcept {
+    writer_->close();
 }
 
 void Log::flush() const noexcept {

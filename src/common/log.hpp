@@ -27,8 +27,11 @@ public:
     /// From a catch block: logs what was caught as an error, after `where`.
     void current_exception(std::string_view where) const noexcept;
 
-    /// Waits for earlier lines, up to a second and only while the sink takes some. So does the last copy's destructor.
+    /// Waits up to a second for earlier lines.
     void flush() const noexcept;
+    /// The same, and then drops what is left and all later lines, since what the sink uses may be about to go. The last
+    /// copy's destructor does this too.
+    void close() const noexcept;
 
 private:
     class Writer;

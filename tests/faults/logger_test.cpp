@@ -61,4 +61,21 @@ TEST_CASE("a log sink that blocks, as on a full pipe, stops no deadline", "[outc
     unblock.set_value();
 }
 
+TEST_CASE("no log line is begun after the transport has gone", "[outcomes]") {
+    Scene scene;
+    std::promise<void> unblock;
+    const auto begun = std::make_shared<std::atomic<int>>(0);
+    {
+        Transport transport{logging_to(scene, "", [begun, blocked = unblock.get_future().share()] {
+            ++*begun;
+            blocked.wait();
+        })};
+        transport.send(Envelope{"unroutable"});
+    }
+
+    unblock.set_value();
+
+    CHECK(holds_for([&] { return *begun == 1; }, 200ms));
+}
+
 } // namespace consoomer::testing

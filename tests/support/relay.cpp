@@ -132,8 +132,11 @@ void Relay::inject(std::uint8_t type, std::uint16_t number, std::string_view pay
     std::string frame{static_cast<char>(type), static_cast<char>(number >> 8U), static_cast<char>(number), 0, 0};
     frame += {static_cast<char>(payload.size() >> 8U), static_cast<char>(payload.size())};
     frame.append(payload).push_back('\xCE');
-    loop_->call(
-        [&] { (void)::send(loop_->links.back().client.descriptor(), frame.data(), frame.size(), MSG_NOSIGNAL); });
+    loop_->call([&] {
+        if (!loop_->links.empty()) {
+            (void)::send(loop_->links.back().client.descriptor(), frame.data(), frame.size(), MSG_NOSIGNAL);
+        }
+    });
 }
 
 std::size_t Relay::connections() const {

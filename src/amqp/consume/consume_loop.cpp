@@ -87,7 +87,7 @@ private:
             return std::nullopt;
         } catch (const Reject& reason) {
             return Error{reason.what()};
-        } catch (const UnreadableReply&) { // it is not about this message
+        } catch (const OtherMessageUnreadable&) {
             throw;
         } catch (const DecodeError& reason) {
             return Error{reason.what()};

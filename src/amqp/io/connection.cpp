@@ -98,7 +98,7 @@ void Connection::close(Task closed) {
 
 void Connection::drop(const ErrorValue& failure) {
     const State before = std::exchange(state_, State::closed);
-    ahead_ = false;
+    const bool was_ahead = std::exchange(ahead_, false);
     if (socket_) {
         std::exchange(socket_, nullptr)->close();
     }
@@ -116,8 +116,8 @@ void Connection::drop(const ErrorValue& failure) {
     }
     if (before == State::open) {
         tell(ConnectionChange::lost, failure.message);
-    } else if (before == State::connecting && failure.retryable) {
-        tell(ConnectionChange::unreachable, failure.message);
+    } else if (before == State::connecting && (failure.retryable || was_ahead)) {
+        tell(failure.retryable ? ConnectionChange::unreachable : ConnectionChange::refused, failure.message);
     }
     for (const auto& channel : lost) {
         channel->lose(failure);

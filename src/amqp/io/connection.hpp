@@ -14,8 +14,9 @@
 
 namespace consoomer::detail {
 
-/// `unreachable` is an attempt to connect that has failed in a way that can pass.
-enum class ConnectionChange { connected, lost, unreachable, blocked, unblocked };
+/// `unreachable` is an attempt to connect that has failed in a way that can pass, and `refused` one of
+/// `connect_ahead` that has failed in another way.
+enum class ConnectionChange { connected, lost, unreachable, refused, blocked, unblocked };
 
 class ConnectionObserver {
 public:

@@ -24,7 +24,7 @@ void EventDispatcher::connection_changed(ConnectionChange change, const Connecti
     } else {
         log_.warn(subject + event.reason);
     }
-    if ((*events_).*callback) {
+    if (change != ConnectionChange::refused && (*events_).*callback) {
         post([callback, event](const Events& events) { (events.*callback)(event); });
     }
 }

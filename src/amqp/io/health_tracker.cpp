@@ -45,12 +45,18 @@ void HealthTracker::add_to(Metrics& metrics) const {
 }
 
 void HealthTracker::on_connection_change(ConnectionChange change, const ConnectionEvent& event) {
-    const bool down = change == ConnectionChange::lost || change == ConnectionChange::unreachable;
-    links_.at(static_cast<std::size_t>(event.direction)).wanted = down;
-    if (down) {
-        reconnect_later();
+    const bool refused = change == ConnectionChange::refused;
+    const bool attempt_failed = refused || change == ConnectionChange::unreachable;
+    Link& link = links_.at(static_cast<std::size_t>(event.direction));
+    link.wanted = attempt_failed || change == ConnectionChange::lost;
+    if (link.wanted) { // repeated wrong logins can lock an account
+        reconnect_after(std::chrono::seconds{refused ? 5 : 1});
     }
-    if (change == ConnectionChange::unreachable) { // whoever asked for the connection is told
+    if (refused && !link.was_refused) {
+        events_->connection_changed(change, event, false);
+    }
+    link.was_refused = refused;
+    if (attempt_failed) {
         return;
     }
     const std::optional<std::string> blocked =
@@ -58,7 +64,6 @@ void HealthTracker::on_connection_change(ConnectionChange change, const Connecti
     bool reconnected = false;
     {
         const std::lock_guard lock{mutex_};
-        Link& link = links_.at(static_cast<std::size_t>(event.direction));
         reconnected = change == ConnectionChange::connected && link.was_lost;
         reconnects_ += reconnected ? 1 : 0;
         link.up = change != ConnectionChange::lost;
@@ -73,11 +78,11 @@ void HealthTracker::on_connection_change(ConnectionChange change, const Connecti
 
 /// Without it, a service that gets no traffic while `health()` says it is disconnected would never be ready again.
 /// The pause leaves the first attempts to the calls, which follow the retry options.
-void HealthTracker::reconnect_later() {
-    const auto pause = std::chrono::duration_cast<Duration>(std::chrono::seconds{1} * (1 + random_fraction()));
-    reconnect_timer_.set(deadline_after(pause), [this] {
+void HealthTracker::reconnect_after(Duration least) {
+    const auto pause = std::chrono::duration_cast<Duration>(least * (1 + random_fraction()));
+    reconnect_timer_.set(deadline_after(pause), [this, least] {
         if (retries_->breaker_state() == CircuitState::open) {
-            reconnect_later();
+            reconnect_after(least);
             return;
         }
         for (const Direction direction : {Direction::publishing, Direction::consuming}) {

@@ -36,6 +36,7 @@ private:
         bool observed = false;
         /// It is down, and is to be opened again in the background.
         bool wanted = false;
+        bool was_refused = false;
 
         // Under the mutex.
         bool up = false;
@@ -44,7 +45,7 @@ private:
     };
 
     void on_connection_change(ConnectionChange change, const ConnectionEvent& event) override;
-    void reconnect_later();
+    void reconnect_after(Duration least);
 
     Session* session_;
     const RetryControl* retries_;

@@ -28,8 +28,8 @@ auto identity(const ConnectionOptions& options) {
 
 } // namespace
 
-Session::Session(const Options& options)
-    : options_{options.connection}, tls_{options.tls}, loop_{Log{options.logger}},
+Session::Session(const Options& options, const Log& log)
+    : options_{options.connection}, tls_{options.tls}, loop_{log},
       publishing_{loop_, Direction::publishing, options_, tls_},
       consuming_{loop_, Direction::consuming, options_, tls_} {
     loop_.add_listener(publishing_);
@@ -39,9 +39,9 @@ Session::Session(const Options& options)
     }
 }
 
-std::shared_ptr<Session> Session::join(const Options& options) {
+std::shared_ptr<Session> Session::join(const Options& options, const Log& log) {
     if (!options.connection.persistent) {
-        return std::make_shared<Session>(options);
+        return std::make_shared<Session>(options, log);
     }
     SharedSessions& shared = shared_sessions();
     const std::lock_guard lock{shared.mutex};
@@ -51,7 +51,8 @@ std::shared_ptr<Session> Session::join(const Options& options) {
             return session;
         }
     }
-    return shared.sessions.emplace_back(std::make_shared<Session>(options));
+    // It outlives the log of the transport that made it.
+    return shared.sessions.emplace_back(std::make_shared<Session>(options, Log{options.logger}));
 }
 
 void Session::leave(Clock::time_point deadline, const std::stop_token& stop) {

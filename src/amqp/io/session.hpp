@@ -15,12 +15,12 @@ namespace consoomer::detail {
 class Session {
 public:
     /// Each call needs one `leave`. It starts nothing.
-    static std::shared_ptr<Session> join(const Options& options);
+    static std::shared_ptr<Session> join(const Options& options, const Log& log);
 
     /// From off the loop. The last to leave closes the connections, by the deadline, and ends the thread.
     void leave(Clock::time_point deadline, const std::stop_token& stop);
 
-    explicit Session(const Options& options);
+    Session(const Options& options, const Log& log);
 
     [[nodiscard]] EventLoop& loop() noexcept { return loop_; }
     [[nodiscard]] Connection& connection(Direction direction) noexcept {

@@ -34,7 +34,7 @@ public:
 private:
     Options options_;
     Log log_{options_.logger};
-    std::shared_ptr<Session> session_ = Session::join(options_);
+    std::shared_ptr<Session> session_ = Session::join(options_, log_);
     std::stop_source closing_;
     RetryControl retries_{options_.retry, closing()};
     EventDispatcher events_{options_, log_};

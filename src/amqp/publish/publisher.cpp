@@ -7,6 +7,14 @@
 
 namespace consoomer::detail {
 
+namespace {
+
+std::string route_of(const Outgoing& message) {
+    return std::string{message.exchange}.append(1, '\0').append(message.routing_key);
+}
+
+} // namespace
+
 Publisher::Publisher(TransportCore& core, SendQueue& sends, PendingRequests& requests, const DelayPlan& delays)
     : core_{&core}, sends_{&sends}, requests_{&requests}, delays_{core, delays}, backoff_{core.loop()},
       deadline_{core.loop()} {
@@ -39,8 +47,6 @@ void Publisher::take_fresh(Clock::time_point now) {
     sends_->take(scratch_);
     for (auto& publish : scratch_) {
         publish->since = now;
-        // A stream answers a decimal by closing the connection, and only the broker knows where a message goes.
-        publish->alone = has_decimal(publish->message.headers());
         queued_.push_back(std::move(publish));
     }
     scratch_.clear();
@@ -85,17 +91,24 @@ void Publisher::write_queued(Clock::time_point now) {
 }
 
 bool Publisher::may_write(Publish& publish, Clock::time_point now) {
-    const bool alone = publish.alone || (publish.message.delay && delays_.risks_connection());
-    if (delays_.busy() || (!window_.empty() && (alone_in_flight_ || alone))) {
+    if (delays_.busy()) {
         return false;
     }
-    if (channel_->congested()) {
+    publish.alone = publish.alone || is_untried_decimal(publish.message);
+    const bool alone = publish.alone || (publish.message.delay && delays_.risks_connection());
+    if ((!window_.empty() && (alone_in_flight_ || alone)) || channel_->congested()) {
         stalled_ = true;
         return false;
     }
     delayed_id_ = publish.id;
     return !publish.message.delay || delays_.prepare(*publish.message.delay, publish.message.rewrite().headers, now,
                                                      [this](const auto& failure) { on_delay_declared(failure); });
+}
+
+/// A stream answers a decimal by closing the connection, and only the broker knows where a message goes. So the first
+/// on each route goes alone.
+bool Publisher::is_untried_decimal(const Outgoing& message) {
+    return !message.delay && has_decimal(message.headers()) && takes_decimals_.find(route_of(message)) == nullptr;
 }
 
 void Publisher::write(std::shared_ptr<Publish> publish, Clock::time_point now) {
@@ -114,7 +127,8 @@ void Publisher::write(std::shared_ptr<Publish> publish, Clock::time_point now) {
              {.kind = ErrorValue::Kind::invalid,
               .message = "the headers do not fit this broker's frame_max; move large values into the body"});
     } else {
-        publish->since = last_written_ = now;
+        publish->since = now;
+        last_progress_ = publish->alone ? last_progress_ : now;
         alone_in_flight_ = publish->alone;
         if (!needs_content_again(*publish)) { // freeing it costs least while it is in the cache
             publish->message.drop_content();
@@ -163,8 +177,12 @@ void Publisher::on_notice(Method method) {
     if (method.id == AMQP_BASIC_ACK_METHOD) {
         const auto& ack = method.as<amqp_basic_ack_t>();
         Publishes returned;
-        window_.settle(ack.delivery_tag, ack.multiple != 0, scratch_, returned);
+        window_.ack(ack.delivery_tag, ack.multiple != 0, scratch_, returned);
+        last_progress_ = stalled_ ? Clock::now() : last_progress_;
         for (auto& publish : scratch_) {
+            if (publish->alone && has_decimal(publish->message.headers())) {
+                takes_decimals_.put(route_of(publish->message), true);
+            }
             core_->retries().record(publish->ticket, CircuitBreaker::Outcome::success);
             finished_.push_back(std::move(publish));
         }
@@ -176,7 +194,7 @@ void Publisher::on_notice(Method method) {
         const auto& nack = method.as<amqp_basic_nack_t>();
         nacked_one_ = true;
         Publishes refused;
-        window_.settle(nack.delivery_tag, nack.multiple != 0, refused, refused);
+        window_.nack(nack.delivery_tag, nack.multiple != 0, refused);
         for (const auto& publish : refused) {
             publish->may_have_arrived = true; // in the other queues of its route
         }

@@ -35,6 +35,7 @@ private:
     void take_fresh(Clock::time_point now);
     void write_queued(Clock::time_point now);
     [[nodiscard]] bool may_write(Publish& publish, Clock::time_point now);
+    [[nodiscard]] bool is_untried_decimal(const Outgoing& message);
     void write(std::shared_ptr<Publish> publish, Clock::time_point now);
     [[nodiscard]] bool encode(const Publish& publish);
     [[nodiscard]] bool needs_content_again(const Publish& publish) const;
@@ -95,9 +96,12 @@ private:
     /// The channel has carried a publish that was nacked.
     bool nacked_one_ = false;
     Clock::time_point next_replacement_;
-    /// Writing waits for the broker or the socket.
+    /// Writing waits for the broker, the socket, or a send that must be alone.
     bool stalled_ = false;
-    Clock::time_point last_written_;
+    /// The last write beside others, or the last confirm that a stalled one waited for.
+    Clock::time_point last_progress_;
+    /// The routes on which this channel has had a decimal header confirmed.
+    RecentNames<bool> takes_decimals_{1000};
     /// Whose outcome the send queue has yet to get.
     Publishes finished_;
     Publishes scratch_;

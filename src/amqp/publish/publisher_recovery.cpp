@@ -91,6 +91,7 @@ void Publisher::forget_channel() {
     sends_->set_ready(false);
     listening_for_replies_ = false;
     nacked_one_ = false;
+    takes_decimals_.clear();
 }
 
 /// On RabbitMQ 3.10, a channel whose first publish to a quorum queue finds the leader dead nacks every later one too.
@@ -253,7 +254,7 @@ void Publisher::shut_down() {
 }
 
 Clock::time_point Publisher::stall_deadline(const Publish& publish) const {
-    return deadline_or_never(confirm_timeout_of(core_->options().publish), std::max(publish.since, last_written_));
+    return deadline_or_never(confirm_timeout_of(core_->options().publish), std::max(publish.since, last_progress_));
 }
 
 /// The timer is only ever brought forward, and finds out what is overdue when it fires, so a confirm costs no timer.
@@ -312,8 +313,8 @@ void Publisher::expire_unconfirmed(Clock::time_point now) {
 
 void Publisher::expire_stalled(Clock::time_point now) {
     while (stalled_ && !queued_.empty() && now >= stall_deadline(*queued_.front())) {
-        const std::string cause =
-            blocked_ ? "the broker is blocking publishers (" + *blocked_ + ")" : "the broker is not reading";
+        const std::string cause = blocked_ ? "the broker is blocking publishers (" + *blocked_ + ")"
+                                           : "the broker is not reading or confirming";
         fail(std::move(queued_.front()),
              ErrorValue::timeout("it could not be written within " +
                                  setting("confirm_timeout", confirm_timeout_of(core_->options().publish)) + ": " +

@@ -78,13 +78,17 @@ std::optional<ErrorValue> UnreportedFailures::take_own(std::uint64_t first_id) {
 std::optional<ErrorValue> UnreportedFailures::take_all() {
     const std::uint64_t thread = this_thread_number();
     Summary summary;
+    // Its own count even if another thread has thrown for them.
+    if (const auto own = unwatched_.extract(thread)) {
+        summary.add(own.mapped());
+    }
+    untold_.erase(thread);
     for (const auto& [owner, failures] : std::exchange(untold_, {})) {
         summary.add(failures);
     }
-    unwatched_.erase(thread);
     std::erase_if(watched_, [&](const auto& entry) {
         Publish& publish = *entry.second;
-        if (!std::exchange(publish.told_to_others, true)) {
+        if (!std::exchange(publish.told_to_others, true) || publish.thread == thread) {
             summary.add(publish);
         }
         return publish.flushed = publish.thread == thread;

@@ -1,6 +1,8 @@
 // A consumer that stops, is cancelled, or loses its queue keeps the order and skips nothing.
 #include "faults/traffic.hpp"
 
+#include "support/random.hpp"
+
 #include <fmt/core.h>
 
 namespace consoomer::testing {
@@ -147,6 +149,28 @@ TEST_CASE("an idle transport connects again by itself", "[consumers]") {
 
     CHECK(wait_until([&] { return transport.health().connected; }));
     CHECK_NOTHROW(transport.send(Envelope{"after"}));
+}
+
+TEST_CASE("an idle transport says that its login is refused, and keeps trying", "[consumers]") {
+    Scene scene;
+    const std::string user = unique_name();
+    const auto set_password = [&](const std::string& verb, const std::string& password) {
+        shared_broker().ctl({verb, user, password});
+    };
+    set_password("add_user", "right");
+    shared_broker().ctl({"set_permissions", user, "", "", ""});
+    Options options = scene.options();
+    options.connection.user = user;
+    options.connection.password = "right";
+    Transport transport{options};
+    transport.connect();
+
+    set_password("change_password", "other");
+    scene.relay.cut();
+    REQUIRE(wait_until([&] { return scene.log.contains("refused the login"); }));
+    set_password("change_password", "right");
+
+    CHECK(wait_until([&] { return transport.health().connected; }));
 }
 
 } // namespace consoomer::testing

@@ -63,6 +63,50 @@ TEST_CASE("another thread's flush_all() does not let a handler's failed send pas
     CHECK(failed_flushes == 1);
 }
 
+TEST_CASE("flush_all() throws for a thread's own failed send, though another thread's has too", "[outcomes]") {
+    Scene scene;
+    scene.declare();
+    Transport transport = scene.transport();
+    transport.send(astray("lost"));
+    std::thread{[&] { (void)failure_of([&] { transport.flush_all(); }); }}.join();
+
+    CHECK_THROWS_AS(transport.flush_all(), Unroutable);
+}
+
+TEST_CASE("a delayed message keeps the routes of its CC header", "[outcomes]") {
+    Scene scene;
+    Transport transport = scene.transport("confirm_timeout=20&binding_keys[]=us&mandatory=0");
+    transport.setup();
+    const Envelope order = Envelope{"order"}.with(AmqpStamp{.routing_key = "eu"}).with(DelayStamp{50ms});
+
+    transport.send(order); // declares the same queue for messages without the header
+    transport.send(order.with_header("CC", Array{"us"}));
+
+    CHECK(receive(transport).body() == "order");
+}
+
+TEST_CASE("sends behind ones that must go alone end by their deadline", "[outcomes]") {
+    Scene scene;
+    scene.declare();
+    Transport transport = scene.transport("confirm_timeout=1");
+    transport.send(Envelope{"opens the channel"});
+    scene.relay.stall(Direction::to_client);
+    const Stopwatch watch;
+    for (int count = 0; count < 10; ++count) {
+        (void)transport.send_async(Envelope{"", {{"price", Decimal::of(15, 1)}}});
+    }
+    const Confirmation behind = transport.send_async(Envelope{"behind"});
+
+    REQUIRE(wait_until([&] {
+        if (scene.lost.size() == 0 && watch.elapsed() < 500ms) { // the connection lives
+            scene.relay.inject(heartbeat_frame, 0, "");
+        }
+        return behind.ready();
+    }));
+    CHECK(watch.elapsed() < 2s + watch.slack());
+    scene.relay.resume();
+}
+
 TEST_CASE("a second close() waits for the first", "[outcomes]") {
     Scene scene;
     scene.declare();

@@ -62,6 +62,7 @@ private:
         /// What the broker did with its latest attempt.
         Truth truth = Truth::stored;
         bool routable = true;
+        bool ever_stored = false;
     };
 
     struct Answer {
@@ -94,8 +95,8 @@ private:
         if (!to_resend_.empty()) {
             const std::size_t index = to_resend_.front();
             to_resend_.pop_front();
-            // Someone may have bound a queue meanwhile.
-            messages_[index].routable = messages_[index].routable || random_->chance(0.3);
+            // Someone may have bound or unbound a queue meanwhile.
+            messages_[index].routable = messages_[index].routable != random_->chance(0.3);
             write(index);
         }
     }
@@ -105,7 +106,8 @@ private:
         window_.push(index);
         const Truth if_routed = random_->chance(0.15) ? Truth::nacked : Truth::stored;
         message.truth = message.routable ? if_routed : Truth::returned;
-        unconfirmed_[++number_] = message.truth == Truth::nacked ? Truth::nacked : Truth::stored;
+        message.ever_stored = message.ever_stored || message.truth == Truth::stored;
+        unconfirmed_[++number_] = message.truth;
         if (!message.routable) {
             answers_.push_back({.kind = Truth::returned, .echo = message.key});
         }
@@ -116,10 +118,18 @@ private:
             return;
         }
         const auto last = std::next(unconfirmed_.begin(), static_cast<long>(random_->below(unconfirmed_.size())));
+        // What no queue has to store is acked before anything later is answered.
+        for (auto earlier = unconfirmed_.begin(); earlier != last;) {
+            if (earlier->second == Truth::returned) {
+                answers_.push_back({.kind = Truth::stored, .number = earlier->first});
+            }
+            earlier = earlier->second == Truth::returned ? unconfirmed_.erase(earlier) : std::next(earlier);
+        }
+        const Truth kind = last->second == Truth::nacked ? Truth::nacked : Truth::stored;
         const bool multiple = random_->chance(0.5) && std::all_of(unconfirmed_.begin(), last, [&](const auto& earlier) {
-                                  return earlier.second == last->second;
+                                  return earlier.second == kind;
                               });
-        answers_.push_back({.kind = last->second, .number = last->first, .multiple = multiple});
+        answers_.push_back({.kind = kind, .number = last->first, .multiple = multiple});
         unconfirmed_.erase(multiple ? unconfirmed_.begin() : last, std::next(last));
     }
 
@@ -135,14 +145,20 @@ private:
         }
         std::vector<std::size_t> settled;
         std::vector<std::size_t> returned;
-        window_.settle(answer.number, answer.multiple, settled, returned);
+        if (answer.kind == Truth::nacked) {
+            window_.nack(answer.number, answer.multiple, settled);
+        } else {
+            window_.ack(answer.number, answer.multiple, settled, returned);
+        }
         end(settled, answer.kind);
         end(returned, Truth::returned);
     }
 
     void end(const std::vector<std::size_t>& indexes, Truth reported) {
         for (const std::size_t index : indexes) {
-            REQUIRE(messages_[index].truth == reported);
+            // A resend that was returned may count as stored if, and only if, an earlier attempt was.
+            const Message& message = messages_[index];
+            REQUIRE((message.truth == reported || (reported == Truth::stored && message.ever_stored)));
             REQUIRE(ended_.insert(index).second);
         }
     }
@@ -283,7 +299,7 @@ TEST_CASE("returns of equal messages go to different publishes, oldest first") {
     CHECK_FALSE(window.note_return(key_of('a'), key_of));
     std::vector<char> stored;
     std::vector<char> returned;
-    window.settle(3, true, stored, returned);
+    window.ack(3, true, stored, returned);
     CHECK(stored == std::vector{'b'});
     CHECK(returned == std::vector{'a', 'a'});
 }

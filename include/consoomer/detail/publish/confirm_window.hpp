@@ -26,18 +26,21 @@ public:
         ++open_;
     }
 
-    /// For an ack or a nack. What the broker had returned goes to `returned`, and the rest to `out`. Numbers that have
-    /// left already are passed over.
-    void settle(std::uint64_t number, bool multiple, std::vector<Item>& out, std::vector<Item>& returned) {
-        for (auto slot = multiple ? slots_.begin() : first_from(number); slot != slots_.end() && slot->number <= number;
-             ++slot) {
-            release(*slot, slot->returned ? returned : out);
-            if (slot->abandoned) {
-                slot->abandoned.reset();
-                --abandoned_;
+    /// What the broker had returned goes to `returned`, and the rest to `stored`. Numbers that have left already are
+    /// passed over.
+    void ack(std::uint64_t number, bool multiple, std::vector<Item>& stored, std::vector<Item>& returned) {
+        settle(number, multiple, [&](Slot& slot) {
+            if (slot.twin != 0 && !slot.doubted) {
+                if (const auto twin = first_from(slot.twin); twin != slots_.end() && twin->number == slot.twin) {
+                    twin->doubted = false;
+                }
             }
-        }
-        tidy();
+            release(slot, slot.returned || slot.doubted ? returned : stored);
+        });
+    }
+
+    void nack(std::uint64_t number, bool multiple, std::vector<Item>& out) {
+        settle(number, multiple, [&](Slot& slot) { release(slot, out); });
     }
 
     /// Gives up on the items for which `leaves` is true.
@@ -54,7 +57,7 @@ public:
 
     /// For a lost channel: everything leaves, and the numbers start again.
     void reset(std::vector<Item>& out) {
-        settle(last_number_, true, out, out);
+        nack(last_number_, true, out);
         last_number_ = 0;
         last_returned_ = 0;
     }
@@ -64,14 +67,23 @@ public:
     template <class KeyOf>
     bool note_return(const ReturnKey& echo, KeyOf key_of) {
         for (const bool compare_headers : {true, false}) { // a plugin may have changed a header
-            for (auto slot = first_from(last_returned_ + 1); slot != slots_.end(); ++slot) {
-                if (slot->is_live() &&
-                    (slot->item ? key_of(*slot->item) : *slot->abandoned).matches(echo, compare_headers)) {
-                    last_returned_ = slot->number;
-                    slot->returned = true;
-                    return true;
-                }
+            const auto matches = [&](const Slot& slot) {
+                return slot.is_live() &&
+                       (slot.item ? key_of(*slot.item) : *slot.abandoned).matches(echo, compare_headers);
+            };
+            const auto slot = std::find_if(first_from(last_returned_ + 1), slots_.end(), matches);
+            if (slot == slots_.end()) {
+                continue;
             }
+            last_returned_ = slot->number;
+            slot->returned = true;
+            // It may be the resend's. If it is not, the abandoned one is acked first.
+            if (const auto twin = slot->abandoned ? std::find_if(slot + 1, slots_.end(), matches) : slots_.end();
+                twin != slots_.end()) {
+                slot->twin = twin->number;
+                twin->doubted = true;
+            }
+            return true;
         }
         return false;
     }
@@ -87,6 +99,10 @@ private:
         std::optional<Item> item{};
         std::unique_ptr<ReturnKey> abandoned{};
         bool returned = false;
+        /// A return that an earlier publish of the same message was given may be its own.
+        bool doubted = false;
+        /// The number of the one that it has put in doubt.
+        std::uint64_t twin = 0;
 
         [[nodiscard]] bool is_live() const noexcept { return item || abandoned; }
     };
@@ -94,6 +110,18 @@ private:
     auto first_from(std::uint64_t number) {
         return std::partition_point(slots_.begin(), slots_.end(),
                                     [number](const Slot& slot) { return slot.number < number; });
+    }
+
+    template <class Release>
+    void settle(std::uint64_t number, bool multiple, Release release_one) {
+        for (auto slot = multiple ? slots_.begin() : first_from(number); slot != slots_.end() && slot->number <= number;
+             ++slot) {
+            if (slot->is_live()) {
+                release_one(*slot);
+                abandoned_ -= std::exchange(slot->abandoned, nullptr) ? 1U : 0U;
+            }
+        }
+        tidy();
     }
 
     void release(Slot& slot, std::vector<Item>& out) {

@@ -32,7 +32,7 @@ public:
         for (unsigned level = levels_of(route) + 1; level <= route.top_level; ++level) {
             plan_->add_level(steps, level, route.high_priority);
         }
-        if (route.top_level == 0 && queues_.find(route.waiting_queue) == nullptr) {
+        if (route.top_level == 0 && queues_.find(key_of(route)) == nullptr) {
             plan_->add_waiting_queue(steps, route, queue_name);
         }
         if (route.top_level > 0 && !route.target_queue.empty()) {
@@ -54,7 +54,7 @@ public:
         levels_of(route) = std::max(levels_of(route), route.top_level);
         knows_durability_ = true;
         if (route.top_level == 0) {
-            queues_.put(route.waiting_queue, queue_name);
+            queues_.put(key_of(route), queue_name);
         } else if (!route.target_queue.empty()) {
             targets_.put(route.target_queue, now);
         }
@@ -62,7 +62,7 @@ public:
 
     /// The name that the route's queue was declared under, or else its usual one.
     [[nodiscard]] const std::string& queue_name(const DelayRoute& route) {
-        const std::string* name = queues_.find(route.waiting_queue);
+        const std::string* name = queues_.find(key_of(route));
         return name != nullptr ? *name : route.waiting_queue;
     }
 
@@ -92,6 +92,10 @@ public:
     }
 
 private:
+    /// A queue is bound once for messages that pass a key's queue, and once for the others.
+    static std::string key_of(const DelayRoute& route) {
+        return route.waiting_queue + (route.key_queue.empty() ? "-" : "+");
+    }
     unsigned& levels_of(const DelayRoute& route) { return route.high_priority ? high_levels_ : levels_; }
 
     const DelayPlan* plan_;

@@ -75,7 +75,8 @@ public:
             if (route.high_priority && route.waiting_queue.size() + high_suffix.size() <= longest_name) {
                 route.waiting_queue += high_suffix;
             }
-            if (route.target_queue.empty()) {
+            // Setting the key again would drop the further keys that these two headers name.
+            if (route.target_queue.empty() && !headers.contains("CC") && !headers.contains("BCC")) {
                 choose_key_queue(route, routing_key);
             }
             headers.set(route.entry_header(), route.waiting_queue);
