@@ -1,6 +1,6 @@
-#include "commands.hpp"
-#include "console.hpp"
-#include "target.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/commands/target.hpp"
+#include "cli/terminal/console.hpp"
 
 #include <consoomer/stop_on_signal.hpp>
 

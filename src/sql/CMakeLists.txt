@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 consoomer_add_library(sql
     SOURCES ${sources}
     PUBLIC consoomer::messenger

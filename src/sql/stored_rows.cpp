@@ -1,6 +1,6 @@
 #include <consoomer/sql/transport.hpp>
 
-#include "queue.hpp"
+#include "sql/queue/queue.hpp"
 
 #include <consoomer/messenger/stamps.hpp>
 

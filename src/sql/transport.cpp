@@ -1,7 +1,7 @@
 #include <consoomer/sql/transport.hpp>
 
-#include "queue.hpp"
-#include "schema.hpp"
+#include "sql/dialects/schema.hpp"
+#include "sql/queue/queue.hpp"
 
 #include "common/trace_scope.hpp"
 

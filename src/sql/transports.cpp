@@ -1,7 +1,7 @@
 #include <consoomer/sql/transports.hpp>
 
-#include "dsn.hpp"
-#include "queue.hpp"
+#include "sql/config/dsn.hpp"
+#include "sql/queue/queue.hpp"
 
 #include "amqp/config/dsn_text.hpp"
 

@@ -1,9 +1,9 @@
 // An exception on one of the library's threads reaches a caller or the log. It never ends the process or hangs a call.
 #include "failing_allocation.hpp"
 
-#include "sql/postgres.hpp"
 #include "support/catch.hpp"
 #include "support/peer.hpp"
+#include "support/postgres.hpp"
 #include "support/random.hpp"
 #include "support/recording_log.hpp"
 

@@ -1,1 +1,7 @@
 add_subdirectory(amqp)
+if(CONSOOMER_WITH_SQL)
+    add_subdirectory(sql)
+endif()
+if(CONSOOMER_BUILD_CLI)
+    add_subdirectory(cli)
+endif()

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "../sql/postgres.hpp"
 #include "support/catch.hpp"
 #include "support/peer.hpp"
+#include "support/postgres.hpp"
 
 #include <string>
 #include <vector>

@@ -1,5 +1,5 @@
-#include "sql/postgres.hpp"
 #include "support/peer.hpp"
+#include "support/postgres.hpp"
 #include "unit/messenger/rig.hpp"
 
 #include <consoomer/sql/sql.hpp>

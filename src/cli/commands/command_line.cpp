@@ -1,0 +1,304 @@
+// The one file that includes CLI11, which is slow to compile.
+#include "arguments.hpp"
+#include "cli/terminal/errors.hpp"
+#include "cli/terminal/text.hpp"
+#include "help_text.hpp"
+#include "values.hpp"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+namespace consoomer::cli {
+namespace {
+
+constexpr std::int64_t unbounded = std::numeric_limits<std::int64_t>::max();
+
+/// Whether a time of zero has one clear meaning.
+enum class Zero { allowed, refused };
+
+/// CLI11's own layout differs between its releases, and in none does it fit 80 columns.
+std::string format_help(const CLI::App& app, const HelpText& text) {
+    const auto entry = [](std::string name, const std::string& meaning) {
+        constexpr std::size_t name_width = 26;
+        name.insert(0, "  ").resize(std::max(name_width, name.size() + 2), ' ');
+        return hanging(name, meaning, help_width);
+    };
+    std::string help = "Usage: " + std::string{text.usage} + "\n\n" + hanging("", text.about, help_width);
+    const auto commands = app.get_subcommands([](const CLI::App*) { return true; });
+    help += commands.empty() ? "" : "\nCommands:\n";
+    for (const CLI::App* command : commands) {
+        help += entry(command->get_name(), command->get_description());
+    }
+    help += "\nArguments:\n";
+    for (const CLI::Option* option : app.get_options()) {
+        if (option != app.get_help_ptr()) {
+            const std::string name = option->get_name(option->get_positional(), !option->get_positional());
+            help += entry(name + " " + option->get_option_text(), option->get_description());
+        }
+    }
+    return help + entry("-h,--help", "Show this text") + "\nExamples:\n" + std::string{text.examples};
+}
+
+/// Declares the arguments of one command. Values come as text, so that every error has our wording.
+class Command {
+public:
+    using Take = std::function<void(const std::string&)>;
+
+    Command(CLI::App& app, const HelpText& text) : app_{&app} {
+        app.formatter_fn(
+            [&text](const CLI::App* self, const std::string&, CLI::AppFormatMode) { return format_help(*self, text); });
+        app.require_subcommand(0, 1);
+        app.allow_extras();
+    }
+
+    Command command(const std::string& name, const HelpText& text) {
+        return {*app_->add_subcommand(name, std::string{text.summary}), text};
+    }
+
+    void when_chosen(std::function<void()> action) { app_->callback(std::move(action)); }
+
+    void flag(const std::string& name, bool& value, const std::string& meaning) {
+        app_->add_flag(name, value, meaning);
+    }
+
+    CLI::Option* value(const std::string& name, const std::string& placeholder, const std::string& meaning, Take take) {
+        const CLI::callback_t take_all = [take = std::move(take)](const CLI::results_t& values) {
+            std::ranges::for_each(values, take);
+            return true;
+        };
+        return app_->add_option(name, take_all, meaning)->option_text(placeholder);
+    }
+
+    void list(const std::string& name, const std::string& meaning, Take take) {
+        value(name, "...", meaning, std::move(take))->expected(1, -1)->allow_extra_args();
+    }
+
+    void text(const std::string& name, const std::string& placeholder, std::optional<std::string>& into,
+              const std::string& meaning) {
+        value(name, placeholder, meaning, [&into](const std::string& given) { into = given; });
+    }
+
+    void number(const std::string& name, std::optional<std::int64_t>& into, std::int64_t least, std::int64_t most,
+                const std::string& meaning) {
+        value(name, "N", meaning,
+              [=, &into](const std::string& given) { into = parse_integer(name, given, least, most); });
+    }
+
+    void time(const std::string& name, std::optional<std::chrono::milliseconds>& into, const std::string& meaning,
+              Zero zero = Zero::refused) {
+        value(name, "TIME", meaning, [=, &into](const std::string& given) {
+            into = parse_duration(name, given);
+            if (into->count() == 0 && zero == Zero::refused) {
+                throw UsageError{name + " must be 1ms or more; leave it out for its default"};
+            }
+        });
+    }
+
+    void config(std::optional<std::string>& into) { text("-c,--config", "FILE", into, "A Symfony messenger.yaml"); }
+
+    void target(TargetArguments& into) {
+        text("TARGET", "", into.name, "A DSN, - for the DSN in CONSOOMER_DSN, or the name of a transport in --config");
+        config(into.config);
+    }
+
+    void json(bool& into) { flag("--json", into, "Print JSON"); }
+    void yes(bool& into) { flag("-y,--yes", into, "Do not ask first"); }
+
+private:
+    CLI::App* app_;
+};
+
+void declare(Command& command, CheckArguments& arguments) {
+    command.target(arguments.target);
+    command.json(arguments.json);
+}
+
+void declare(Command& command, SetupArguments& arguments) {
+    command.target(arguments.target);
+    const auto add_delay = [&arguments](const std::string& time) {
+        arguments.delays.push_back(parse_duration("--delay", time));
+    };
+    const auto add_key = [&arguments](const std::string& key) { arguments.routing_keys.push_back(key); };
+    command.value("--delay", "TIME", "Also the queues of this delay; may be repeated", add_delay)->take_all();
+    command.value("--routing-key", "KEY", "A key that is sent with those delays; may be repeated", add_key)->take_all();
+}
+
+void declare(Command& command, SendArguments& arguments) {
+    command.target(arguments.target);
+    command.text("BODY", "", arguments.body, "The message; without it, stdin byte for byte");
+    command.flag("--lines", arguments.lines, "One message for each line that is not empty");
+    command.text("--routing-key", "KEY", arguments.routing_key, "In place of default_publish_routing_key");
+    const auto add_header = [&arguments](const std::string& header) {
+        const std::size_t equals = header.find('=');
+        if (equals == 0 || equals == std::string::npos) {
+            throw UsageError{"--header takes NAME=VALUE, as in --header tenant=acme"};
+        }
+        arguments.headers.emplace_back(header.substr(0, equals), header.substr(equals + 1));
+    };
+    command.value("-H,--header", "NAME=VALUE", "A text header; may be repeated", add_header)->take_all();
+    command.text("--content-type", "TYPE", arguments.content_type, "Such as application/json");
+    command.number("--priority", arguments.priority, 0, 255, "0 to 255; a classic queue needs x-max-priority");
+    command.time("--delay", arguments.delay, "Deliver later: 1500ms, 30s, 5m, 2h, 1d", Zero::allowed);
+}
+
+void declare(Command& command, ConsumeArguments& arguments) {
+    command.target(arguments.target);
+    command.number("--count", arguments.count, 1, unbounded, "Stop after N messages");
+    command.time("--idle-timeout", arguments.idle_timeout, "Stop when none comes for this long, such as 2s");
+    command.flag("--json", arguments.json, "One object a line, with headers and properties");
+}
+
+void declare(Command& command, WorkArguments& arguments) {
+    constexpr std::int64_t most_threads = 1024;
+    command.list("TRANSPORT", "Transports of --config, the most urgent first",
+                 [&arguments](const std::string& name) { arguments.transports.push_back(name); });
+    command.config(arguments.config);
+    command.number("--threads", arguments.threads, 1, most_threads, "Commands to run at once (default 1)");
+    command.number("--limit", arguments.limit, 1, unbounded, "Stop after N messages");
+    command.time("--time-limit", arguments.time_limit, "Stop after this long, such as 1h");
+    command.time("--command-timeout", arguments.command_timeout, "End a command that runs longer, and retry");
+    command.time("--stop-timeout", arguments.stop_timeout, "How long a stop waits for commands (default 30s)",
+                 Zero::allowed);
+    command.text("--metrics", "ADDRESS:PORT", arguments.metrics, "Serve Prometheus metrics at /metrics");
+}
+
+void declare(Command& command, StatsArguments& arguments) {
+    command.target(arguments.target);
+    command.flag("--watch", arguments.watch, "Redraw with rates until Ctrl-C");
+    command.time("--interval", arguments.interval, "Between redraws (default 1s)");
+    command.json(arguments.json);
+}
+
+void declare(Command& command, FailedArguments& arguments) {
+    using Action = FailedArguments::Action;
+    command.target(arguments.target);
+    command.list("ID", "These messages", [&arguments](const std::string& id) {
+        arguments.ids.push_back(parse_integer("ID", id, 1, unbounded));
+    });
+    command.text("--type", "CLASS", arguments.type, "Every message of this type");
+    command.flag("--all", arguments.all, "Every message that is there now");
+    if (arguments.action == Action::list) {
+        command.flag("--group", arguments.group, "Count by type and error, the commonest first");
+        command.number("--limit", arguments.limit, 1, unbounded, "At most N lines (default on a terminal: 50)");
+    }
+    if (arguments.action == Action::retry) {
+        command.text("--to", "TARGET", arguments.to, "Send there instead of where they came from");
+        command.text("--queue", "NAME", arguments.queue, "For messages that do not name one of the transport's queues");
+    }
+    if (arguments.action == Action::retry || arguments.action == Action::remove) {
+        command.flag("--claimed", arguments.claimed, "Also take rows that a worker holds, if it is dead");
+        command.yes(arguments.yes);
+    } else {
+        command.json(arguments.json);
+    }
+}
+
+void declare(Command& command, PurgeArguments& arguments) {
+    command.target(arguments.target);
+    command.yes(arguments.yes);
+}
+
+void declare(Command& command, DoctorArguments& arguments) {
+    command.target(arguments.target);
+    command.json(arguments.json);
+}
+
+template <class Specific>
+void add(Command& parent, const std::string& name, const HelpText& text, std::optional<Arguments>& chosen,
+         Specific initial) {
+    const auto arguments = std::make_shared<Specific>(std::move(initial));
+    Command command = parent.command(name, text);
+    declare(command, *arguments);
+    command.when_chosen([arguments, &chosen] { chosen = *arguments; });
+}
+
+void add_commands(Command& program, std::optional<Arguments>& chosen) {
+    using Action = FailedArguments::Action;
+    add(program, "check", help::check, chosen, CheckArguments{});
+    add(program, "setup", help::setup, chosen, SetupArguments{});
+    add(program, "send", help::send, chosen, SendArguments{});
+    add(program, "consume", help::consume, chosen, ConsumeArguments{});
+    add(program, "work", help::work, chosen, WorkArguments{});
+    add(program, "stats", help::stats, chosen, StatsArguments{});
+    Command failed = program.command("failed", help::failed);
+    add(failed, "list", help::failed_list, chosen, FailedArguments{.action = Action::list});
+    add(failed, "show", help::failed_show, chosen, FailedArguments{.action = Action::show});
+    add(failed, "retry", help::failed_retry, chosen, FailedArguments{.action = Action::retry});
+    add(failed, "remove", help::failed_remove, chosen, FailedArguments{.action = Action::remove});
+    add(program, "purge", help::purge, chosen, PurgeArguments{});
+    add(program, "doctor", help::doctor, chosen, DoctorArguments{});
+}
+
+/// What follows `work ... --` is COMMAND's, and CLI11 would read brackets and commas in it.
+std::vector<std::string> split_off_command(std::vector<std::string>& words) {
+    const auto mark = std::ranges::find(words, "--");
+    if (mark == words.end() || words.front() != "work") {
+        return {};
+    }
+    std::vector<std::string> command{std::next(mark), words.end()};
+    words.erase(mark, words.end());
+    return command;
+}
+
+[[noreturn]] void refuse(const CLI::App& app, const std::string& problem) {
+    std::string path = "consoomer";
+    for (const CLI::App* at = &app; !at->get_subcommands().empty();) {
+        at = at->get_subcommands().front();
+        path += " " + at->get_name();
+    }
+    throw UsageError{problem + "; see '" + path + " --help'"};
+}
+
+/// Only flags and commands are repeated: any other word may be a piece of a DSN that the shell took apart.
+void refuse_leftovers(const CLI::App& app, bool command_chosen) {
+    std::vector<std::string> extras = app.remaining(true);
+    std::erase(extras, "--");
+    if (!extras.empty() && extras.front().starts_with('-') && extras.front() != "-") {
+        refuse(app, "unknown flag " + mentioned(extras.front().substr(0, extras.front().find('='))));
+    }
+    if (!command_chosen) {
+        refuse(app, extras.empty() ? "a command is missing" : "unknown command " + mentioned(extras.front()));
+    }
+    if (!extras.empty()) {
+        refuse(app, "too many arguments: put a DSN or a body in single quotes");
+    }
+}
+
+} // namespace
+
+Arguments parse_command_line(std::vector<std::string> words) {
+    std::optional<Arguments> chosen;
+    bool version = false;
+    CLI::App app{"", "consoomer"};
+    Command program{app, help::program};
+    program.flag("--version", version, "Show the version");
+    add_commands(program, chosen);
+
+    std::vector<std::string> command = split_off_command(words);
+    std::ranges::reverse(words); // CLI11 takes them from the back.
+    try {
+        app.parse(words);
+    } catch (const CLI::CallForHelp&) {
+        return HelpArguments{app.help()};
+    } catch (const CLI::ArgumentMismatch& error) {
+        refuse(app, error.what());
+    } catch (const CLI::ParseError&) {
+        refuse(app, "a flag has a value that it does not take");
+    }
+    if (version) {
+        return HelpArguments{"consoomer " CONSOOMER_VERSION "\n"};
+    }
+    refuse_leftovers(app, chosen.has_value());
+    Arguments arguments = std::move(chosen).value_or(Arguments{});
+    if (auto* work = std::get_if<WorkArguments>(&arguments)) {
+        work->command = std::move(command);
+    }
+    return arguments;
+}
+
+} // namespace consoomer::cli

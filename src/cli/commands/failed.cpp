@@ -1,0 +1,169 @@
+#include "cli/terminal/console.hpp"
+#include "cli/terminal/text.hpp"
+#include "commands.hpp"
+#include "failed_resend.hpp"
+#include "failed_views.hpp"
+#include "target.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <set>
+
+namespace consoomer::cli {
+namespace {
+
+using Action = FailedArguments::Action;
+
+sql::Selection selection_of(const FailedArguments& arguments) {
+    if (arguments.all && !arguments.ids.empty()) {
+        throw UsageError{"give ids or --all, not both"};
+    }
+    if (arguments.action != Action::list && arguments.ids.empty() && !arguments.type && !arguments.all) {
+        throw UsageError{"say which messages: give their ids, --type CLASS or --all"};
+    }
+    sql::Selection selection{.type = arguments.type};
+    if (selection.type && selection.type->starts_with('\\')) {
+        selection.type->erase(0, 1); // PHP writes a class name with and without it.
+    }
+    if (!arguments.ids.empty()) {
+        const std::set<sql::RowId> ids{arguments.ids.begin(), arguments.ids.end()};
+        selection.ids.emplace(ids.begin(), ids.end());
+    }
+    return selection;
+}
+
+/// Names the ids that select nothing, and says whether there were none.
+bool report_missing_ids(sql::Transport& queue, const sql::Selection& selection, std::size_t found,
+                        const std::stop_token& stop) {
+    if (!selection.ids || selection.ids->size() == found) {
+        return true;
+    }
+    std::set<sql::RowId> missing{selection.ids->begin(), selection.ids->end()};
+    for (std::optional<sql::RowId> after = 0; after;) {
+        const sql::Page page = queue.list_without_bodies(selection, *after, 50, stop);
+        for (const sql::Row& row : page.rows) {
+            missing.erase(row.id);
+        }
+        after = page.next;
+    }
+    note(fmt::format("{} has no message{} with id {}; a retry gives a new id, so list them again",
+                     queue.options().queue_name, selection.type ? " of that type" : "", fmt::join(missing, ", ")));
+    return false;
+}
+
+void explain_empty(sql::Transport& queue, const sql::Selection& selection, const std::stop_token& stop) {
+    const std::string& name = queue.options().queue_name;
+    if (selection.type) {
+        note(fmt::format("{} has no message of type '{}'; give the whole class name, in single quotes", name,
+                         *selection.type));
+    } else if (!queue.table_exists(stop)) {
+        note(no_table_at(queue.options()));
+    } else if (const auto others = queue.queue_names(stop); !others.empty()) {
+        note(fmt::format("{} is empty; the table has messages in {}", name,
+                         cut_end(fmt::format("{}", fmt::join(others, ", ")), 200)));
+    } else {
+        note(name + " is empty");
+    }
+}
+
+/// Runs a `remove` or `send_back`, says what it did, and returns whether it left no row.
+bool change_rows(const std::string& verb, std::size_t total, const FailedArguments& arguments,
+                 const std::function<sql::BulkResult(const sql::BulkOptions&)>& change) {
+    sql::BulkResult outcome;
+    {
+        Progress progress{verb, total};
+        outcome = change({arguments.claimed, [&progress](std::size_t rows) { progress.update(rows); }});
+    }
+    note(fmt::format("{} {}", verb, counted(outcome.removed, "message")));
+    if (outcome.declined > 0) {
+        note(fmt::format(
+            "left {} that could not be sent; --queue NAME chooses their queue, and --to TARGET sends them elsewhere",
+            outcome.declined));
+    }
+    if (outcome.claimed > 0) {
+        note(fmt::format("left {} that a worker holds; if that worker is dead, add --claimed", outcome.claimed));
+    }
+    return outcome.declined == 0 && outcome.claimed == 0;
+}
+
+bool retry(sql::Transport& queue, const sql::Selection& selection, std::size_t total, const Resend& resend,
+           const FailedArguments& arguments, const std::stop_token& stop) {
+    constexpr std::size_t flood = 1000;
+    constexpr std::size_t most_remarks = 10;
+    if (total > flood && !arguments.yes && can_ask()) {
+        ask_leave_to(fmt::format("send {} back from {}", counted(total, "message"), queue.options().queue_name), stop);
+    }
+    std::size_t sent = 0;
+    std::size_t refused = 0;
+    const auto leave = [&refused](const sql::Row& row, const Error& error) {
+        if (++refused <= most_remarks) {
+            note(fmt::format("message {} stays: {}", row.id, with_next_step(error)));
+        }
+        return false;
+    };
+    const auto send = [&](const sql::Row& row) {
+        try {
+            resend(row.envelope);
+            ++sent;
+            return true;
+        } catch (const InvalidArgument& error) {
+            return leave(row, error);
+        } catch (const Unroutable& error) {
+            return leave(row, error);
+        }
+    };
+    try {
+        return change_rows("retried", total, arguments,
+                           [&](const sql::BulkOptions& bulk) { return queue.send_back(selection, send, bulk, stop); });
+    } catch (const Error& error) {
+        throw Failure{fmt::format("stopped after {} of {}; the rest are still in {}, so run it again: {}", sent, total,
+                                  queue.options().queue_name, with_next_step(error))};
+    }
+}
+
+bool remove(sql::Transport& queue, const sql::Selection& selection, const sql::Counts& counts,
+            const FailedArguments& arguments, const std::stop_token& stop) {
+    const std::size_t total = counts.total() - (arguments.claimed ? 0 : counts.claimed);
+    if (!arguments.yes && total > 0) {
+        ask_leave_to(fmt::format("delete {} from {} at {}", counted(total, "message"), queue.options().queue_name,
+                                 place_of(queue.options())),
+                     stop);
+    }
+    return change_rows("deleted", total, arguments,
+                       [&](const sql::BulkOptions& bulk) { return queue.remove(selection, bulk, stop); });
+}
+
+} // namespace
+
+ExitStatus run(const FailedArguments& arguments, const std::stop_token& stop) {
+    Resolver resolver{arguments.target.config};
+    Target target = resolver.one(arguments.target.name);
+    if (target.sql() == nullptr) {
+        const bool has_next = !target.failure_transport.empty() && !target.keeps_failures;
+        throw UsageError{"'failed' works on SQL queues, and TARGET is on RabbitMQ; " +
+                         (has_next ? "its failures go to '" + target.failure_transport + "'"
+                                   : "'consoomer consume --json' takes and shows its messages")};
+    }
+    sql::Selection selection = selection_of(arguments);
+    const Resend resend = arguments.action == Action::retry ? resend_for(resolver, arguments, stop) : nullptr;
+
+    sql::Transport queue{*target.sql()};
+    const sql::Counts counts = queue.count(selection, stop);
+    selection.last_id = counts.last_id;
+    bool complete = report_missing_ids(queue, selection, counts.total(), stop);
+    if (counts.total() == 0 && !selection.ids) {
+        explain_empty(queue, selection, stop);
+    }
+    if (arguments.action == Action::list) {
+        (arguments.group ? list_groups : list_rows)(queue, selection, counts.total(), arguments, stop);
+    } else if (arguments.action == Action::show) {
+        show_rows(queue, selection, arguments.json, stop);
+    } else if (counts.total() > 0) {
+        complete &= resend ? retry(queue, selection, counts.total(), resend, arguments, stop)
+                           : remove(queue, selection, counts, arguments, stop);
+    }
+    return complete ? ExitStatus::done : ExitStatus::failed;
+}
+
+} // namespace consoomer::cli

@@ -1,0 +1,327 @@
+#include "cli/terminal/console.hpp"
+#include "cli/terminal/json.hpp"
+#include "cli/terminal/line_reader.hpp"
+#include "cli/terminal/text.hpp"
+#include "commands.hpp"
+#include "target.hpp"
+
+#include <consoomer/sql/transport.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <deque>
+#include <typeindex>
+
+namespace consoomer::cli {
+namespace {
+
+/// Where no option sets a limit. RabbitMQ takes no more either, unless it is told to.
+constexpr std::size_t largest_body = std::size_t{128} << 20U;
+
+/// Counts outcomes, and reports each run of lines that failed alike as one.
+class Tally {
+public:
+    explicit Tally(bool by_line) : by_line_{by_line} {}
+
+    void confirm() {
+        report();
+        ++confirmed_;
+    }
+
+    void fail(std::size_t line, const Error& error) {
+        const char* fate = error.may_have_arrived() ? "not confirmed, but may have arrived" : "not sent";
+        if (!run_ || run_->kind != typeid(error) || run_->fate != fate) {
+            report();
+            run_ = Run{line, line, typeid(error), fate, with_next_step(error)};
+        }
+        run_->last = line;
+        ++failed_;
+    }
+
+    void report() {
+        if (const auto run = std::exchange(run_, std::nullopt)) {
+            const std::string lines = run->first == run->last ? fmt::format("line {}", run->first)
+                                                              : fmt::format("lines {}-{}", run->first, run->last);
+            note(fmt::format("{} {}: {}", by_line_ ? lines : "message", run->fate, run->reason));
+        }
+    }
+
+    [[nodiscard]] std::size_t confirmed() const { return confirmed_; }
+    [[nodiscard]] std::size_t failed() const { return failed_; }
+
+private:
+    struct Run {
+        std::size_t first;
+        std::size_t last;
+        std::type_index kind;
+        std::string fate;
+        std::string reason;
+    };
+
+    bool by_line_;
+    std::optional<Run> run_;
+    std::size_t confirmed_ = 0;
+    std::size_t failed_ = 0;
+};
+
+/// Sends in bulk, and tells the tally each outcome in the order of the lines.
+class Outbox {
+public:
+    virtual ~Outbox() = default;
+
+    [[nodiscard]] virtual std::size_t body_limit() const = 0;
+    /// Throws if it cannot take this message, nor any later one.
+    virtual void add(std::size_t line, Envelope envelope, const std::stop_token& stop) = 0;
+    /// Returns when every outcome is known, or on `stop` with the rest counted as failed.
+    virtual void settle(const std::stop_token& stop) = 0;
+};
+
+class BrokerOutbox : public Outbox {
+public:
+    BrokerOutbox(Options options, Tally& tally) : transport_{std::move(options)}, tally_{&tally} {}
+
+    [[nodiscard]] std::size_t body_limit() const override {
+        const std::size_t limit = transport_.options().consume.max_body_bytes;
+        return limit > 0 ? limit : largest_body;
+    }
+
+    void add(std::size_t line, Envelope envelope, const std::stop_token& stop) override {
+        while (!open_.empty() &&
+               (open_.front().second.ready() || open_.size() > 2 * transport_.options().publish.max_unconfirmed)) {
+            settle_oldest(stop);
+        }
+        open_.emplace_back(line, transport_.send_async(std::move(envelope), stop));
+    }
+
+    void settle(const std::stop_token& stop) override {
+        while (!open_.empty()) {
+            settle_oldest(stop);
+        }
+    }
+
+private:
+    void settle_oldest(const std::stop_token& stop) {
+        const auto& [line, confirmation] = open_.front();
+        try {
+            confirmation.wait(stop);
+            tally_->confirm();
+        } catch (const Cancelled& error) {
+            tally_->fail(line, Cancelled{error.what(), {.may_have_arrived = true}});
+        } catch (const Error& error) {
+            tally_->fail(line, error);
+        }
+        open_.pop_front();
+    }
+
+    BriefTransport transport_;
+    Tally* tally_;
+    std::deque<std::pair<std::size_t, Confirmation>> open_;
+};
+
+class TableOutbox : public Outbox {
+public:
+    TableOutbox(sql::Options options, Tally& tally) : transport_{std::move(options)}, tally_{&tally} {}
+
+    [[nodiscard]] std::size_t body_limit() const override { return largest_body; }
+
+    void add(std::size_t line, Envelope envelope, const std::stop_token& stop) override {
+        constexpr std::size_t most_rows = 500;
+        constexpr std::size_t most_bytes = std::size_t{4} << 20U;
+        constexpr std::chrono::milliseconds longest_wait{100};
+        if (batch_.size() >= most_rows || bytes_ >= most_bytes || Clock::now() - begun_ >= longest_wait) {
+            settle(stop);
+        }
+        if (batch_.empty()) {
+            begun_ = Clock::now();
+        }
+        if (broken_) {
+            throw Failure{"the database did not take the lines before"};
+        }
+        bytes_ += envelope.body().size();
+        lines_.push_back(line);
+        batch_.push_back(std::move(envelope));
+    }
+
+    void settle(const std::stop_token& stop) override {
+        if (batch_.empty()) {
+            return;
+        }
+        const std::vector<std::size_t> lines = std::exchange(lines_, {});
+        bytes_ = 0;
+        try {
+            transport_.send_all(std::exchange(batch_, {}), stop);
+            std::ranges::for_each(lines, [this](std::size_t) { tally_->confirm(); });
+        } catch (const InvalidArgument&) {
+            throw;
+        } catch (const Error& error) {
+            std::ranges::for_each(lines, [&](std::size_t line) { tally_->fail(line, error); });
+            broken_ = true;
+        }
+    }
+
+private:
+    sql::Transport transport_;
+    Tally* tally_;
+    std::vector<std::size_t> lines_;
+    std::vector<Envelope> batch_;
+    std::size_t bytes_ = 0;
+    Clock::time_point begun_;
+    bool broken_ = false;
+};
+
+std::unique_ptr<Outbox> outbox_for(Target& target, const SendArguments& arguments, Tally& tally) {
+    if (target.amqp() != nullptr) {
+        return std::make_unique<BrokerOutbox>(*target.amqp(), tally);
+    }
+    if (arguments.routing_key || arguments.priority) {
+        throw UsageError{"an SQL queue has no routing keys or priorities; leave out --routing-key and --priority"};
+    }
+    return std::make_unique<TableOutbox>(*target.sql(), tally);
+}
+
+/// Everything but the body.
+Envelope model_of(const SendArguments& arguments) {
+    Headers headers;
+    // `work` sets these for its command, so that what the command sends stays in its message's trace.
+    for (const auto& [variable, header] : {std::pair{"TRACEPARENT", "traceparent"}, {"TRACESTATE", "tracestate"}}) {
+        if (const char* value = std::getenv(variable); value != nullptr && *value != '\0') {
+            headers.set(header, value);
+        }
+    }
+    for (const auto& [name, value] : arguments.headers) {
+        headers.set(name, value);
+    }
+    Envelope model{"", std::move(headers), {.content_type = arguments.content_type}};
+    if (arguments.routing_key) {
+        model = model.with(AmqpStamp{.routing_key = arguments.routing_key});
+    }
+    if (arguments.priority) {
+        model = model.with(PriorityStamp{static_cast<int>(*arguments.priority)});
+    }
+    return arguments.delay ? model.with(DelayStamp{*arguments.delay}) : model;
+}
+
+Error too_long(std::size_t limit) {
+    return Error{fmt::format("longer than the limit of {} bytes (on RabbitMQ, the option max_body_bytes)", limit)};
+}
+
+/// One run of the command.
+class Sending {
+public:
+    Sending(Target& target, const SendArguments& arguments, std::stop_token stop)
+        : tally_{arguments.lines}, outbox_{outbox_for(target, arguments, tally_)}, model_{model_of(arguments)},
+          stop_{std::move(stop)}, watch_format_{!target.transport.empty()} {}
+
+    void send_body(std::optional<std::string> body) {
+        if (!body) {
+            body.emplace();
+            while (body->size() <= outbox_->body_limit() && read_stdin(*body, stop_)) {
+            }
+            if (body->empty()) {
+                throw UsageError{"stdin is empty, so nothing was sent; for an empty message, give '' as BODY"};
+            }
+        }
+        if (body->size() > outbox_->body_limit()) {
+            tally_.fail(1, too_long(outbox_->body_limit()));
+        } else {
+            add(1, std::move(*body));
+        }
+    }
+
+    void send_lines(const std::optional<std::string>& body) {
+        LineReader reader{outbox_->body_limit()};
+        try {
+            std::string bytes = body.value_or("");
+            for (bool more = !body; more; bytes.clear()) {
+                more = read_stdin(bytes, stop_);
+                reader.feed(bytes);
+                send_whole_lines(reader);
+                if (bytes.empty()) { // The input pauses, as under `tail -f`.
+                    outbox_->settle(stop_);
+                    tally_.report();
+                }
+            }
+            reader.feed(bytes);
+            reader.finish();
+            send_whole_lines(reader);
+        } catch (const UsageError&) {
+            throw;
+        } catch (const InvalidArgument&) {
+            throw;
+        } catch (const std::exception& error) {
+            cut_short_ = fmt::format("line {} and all after it not sent: {}", lines_done_ + 1, with_next_step(error));
+        }
+    }
+
+    ExitStatus finish(bool by_line) {
+        // After a signal, what is in flight still gets a moment, which usually settles it.
+        const Countdown moment{std::chrono::seconds{2}};
+        outbox_->settle(stop_.stop_requested() ? moment.token() : stop_);
+        tally_.report();
+        if (cut_short_) {
+            note(*cut_short_);
+        }
+        if (by_line) {
+            note(fmt::format("{} confirmed{}{}", counted(tally_.confirmed(), "message"),
+                             tally_.failed() > 0 ? fmt::format(", {} not", tally_.failed()) : "",
+                             empty_lines_ > 0 ? fmt::format(", {} skipped", counted(empty_lines_, "empty line")) : ""));
+        }
+        return tally_.failed() == 0 && !cut_short_ ? ExitStatus::done : ExitStatus::failed;
+    }
+
+private:
+    void add(std::size_t line, std::string body) {
+        if (watch_format_ && !model_.headers().contains("type")) {
+            warn(R"(a Symfony worker deletes a message with no type header; add -H 'type=App\Message\Name')");
+            watch_format_ = false;
+        } else if (watch_format_ && !is_json_container(body)) {
+            warn(fmt::format("a Symfony worker deletes a body that is not a JSON object, as on line {}", line));
+            watch_format_ = false;
+        }
+        outbox_->add(line, model_.with_body(std::move(body)), stop_);
+    }
+
+    void send_whole_lines(LineReader& reader) {
+        while (std::optional<Line> line = reader.next()) {
+            if (!line->text) {
+                outbox_->settle(stop_);
+                tally_.fail(line->number, too_long(outbox_->body_limit()));
+            } else if (line->text->empty()) {
+                ++empty_lines_;
+            } else {
+                add(line->number, std::move(*line->text));
+            }
+            lines_done_ = line->number;
+        }
+    }
+
+    Tally tally_;
+    std::unique_ptr<Outbox> outbox_;
+    Envelope model_;
+    std::stop_token stop_;
+    /// For a config's transport, until the first warning.
+    bool watch_format_;
+    std::size_t lines_done_ = 0;
+    std::size_t empty_lines_ = 0;
+    std::optional<std::string> cut_short_;
+};
+
+} // namespace
+
+ExitStatus run(const SendArguments& arguments, const std::stop_token& stop) {
+    Target target = Resolver{arguments.target.config}.one(arguments.target.name);
+    Sending sending{target, arguments, stop};
+    if (!arguments.body && stdin_is_terminal()) {
+        note("reading from the terminal; end with Ctrl-D");
+    }
+    if (arguments.lines) {
+        sending.send_lines(arguments.body);
+    } else {
+        sending.send_body(arguments.body);
+    }
+    return sending.finish(arguments.lines);
+}
+
+} // namespace consoomer::cli

@@ -1,0 +1,107 @@
+#include "cli/terminal/console.hpp"
+#include "commands.hpp"
+#include "target.hpp"
+
+#include <consoomer/sql/transport.hpp>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace consoomer::cli {
+namespace {
+
+/// The ladder is a fixed set of queues, so with no delay given it is made whole.
+std::vector<PlannedDelay> planned_delays(const Options& options, const SetupArguments& arguments) {
+    constexpr std::chrono::weeks whole_ladder{7};
+    const bool ladder = options.delay.strategy == DelayStrategy::ladder;
+    std::vector<std::chrono::milliseconds> delays = arguments.delays;
+    if (delays.empty() && ladder) {
+        delays.emplace_back(whole_ladder);
+    }
+    std::vector<std::string> keys = arguments.routing_keys;
+    if (keys.empty() && options.topology.exchange == "amq.default") {
+        keys = queue_names(options);
+    } else if (keys.empty()) {
+        keys.push_back(options.publish.default_publish_routing_key);
+    }
+    std::vector<PlannedDelay> planned;
+    for (const std::chrono::milliseconds delay : delays) {
+        for (const std::string& key : keys) {
+            planned.push_back({.delay = delay, .routing_key = key});
+        }
+        for (const std::string& queue : queue_names(options)) {
+            planned.push_back({.delay = delay, .queue = queue});
+        }
+    }
+    return planned;
+}
+
+/// These say what now exists.
+std::string set_up(const Options& options, const SetupArguments& arguments, const std::stop_token& stop) {
+    BriefTransport transport{options};
+    transport.setup(stop);
+    transport.setup_delays(planned_delays(options, arguments), stop);
+    const std::vector<std::string> queues = queue_names(options);
+    return fmt::format("exchange {}{}{}", options.topology.exchange,
+                       queues.empty() ? " (no queue is named)" : (queues.size() == 1 ? ", queue " : ", queues "),
+                       fmt::join(queues, ", "));
+}
+
+std::string set_up(const sql::Options& options, const SetupArguments& /*arguments*/, const std::stop_token& stop) {
+    sql::Transport{options}.setup(stop);
+    return "table " + options.table_name;
+}
+
+/// A transport can be of use although no worker could run on it.
+void set_up_worker(messenger::Bus& bus, const std::string& transport, const std::stop_token& stop) {
+    try {
+        bus.setup_for_worker(transport, stop);
+    } catch (const InvalidArgument& error) {
+        warn(fmt::format("{}: a worker's queues are not set up: {}", transport, error.what()));
+    }
+}
+
+} // namespace
+
+ExitStatus run(const SetupArguments& arguments, const std::stop_token& stop) {
+    if (arguments.delays.empty() && !arguments.routing_keys.empty()) {
+        throw UsageError{"--routing-key names the keys of delayed messages, so it needs --delay"};
+    }
+    Resolver resolver{arguments.target.config};
+    const Targets targets = resolver.one_or_all(arguments.target.name);
+    ExitStatus status = ExitStatus::done;
+    // A server that does not answer costs one timeout, however many transports it has.
+    std::vector<std::string> unreachable;
+    for (const Target& target : targets.usable) {
+        const std::string lead = target.transport.empty() ? "" : target.transport + ": ";
+        const std::string place = std::visit([](const auto& options) { return place_of(options); }, target.options);
+        if (std::ranges::find(unreachable, place) != unreachable.end()) {
+            note(fmt::format("{}not set up, as {} cannot be reached", lead, place));
+            continue;
+        }
+        try {
+            const std::string made =
+                std::visit([&](const auto& options) { return set_up(options, arguments, stop); }, target.options);
+            note(fmt::format("{}set up {}", lead, made));
+        } catch (const Cancelled&) {
+            throw;
+        } catch (const Error& error) {
+            note(lead + with_next_step(error));
+            status = ExitStatus::failed;
+            if (dynamic_cast<const ConnectionError*>(&error) != nullptr && error.retryable()) {
+                unreachable.push_back(place);
+            }
+        }
+    }
+    // Only now, since a worker needs other transports than its own, whose failures have been told once already.
+    for (const Target& target : targets.usable) {
+        if (status == ExitStatus::done && !target.transport.empty() && !target.set_aside) {
+            set_up_worker(*resolver.bus(), target.transport, stop);
+        }
+    }
+    return targets.misconfigured ? ExitStatus::usage : status;
+}
+
+} // namespace consoomer::cli

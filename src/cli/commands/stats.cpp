@@ -1,0 +1,235 @@
+#include "cli/terminal/console.hpp"
+#include "cli/terminal/json.hpp"
+#include "cli/terminal/table.hpp"
+#include "cli/terminal/text.hpp"
+#include "commands.hpp"
+#include "target.hpp"
+
+#include <consoomer/sql/transport.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <future>
+
+namespace consoomer::cli {
+namespace {
+
+/// What a kind of queue does not know, or an error hid, is left out.
+struct Reading {
+    std::string transport{};
+    std::string queue{};
+    std::optional<std::size_t> ready{};
+    std::optional<std::size_t> consumers{};
+    std::optional<std::size_t> delayed{};
+    std::optional<std::size_t> claimed{};
+    /// The change of `ready` in a second.
+    std::optional<double> rate{};
+    std::string error{};
+    Clock::time_point time = Clock::now();
+};
+
+using Readings = std::vector<Reading>;
+
+struct Probe {
+    std::string transport{};
+    std::string queue{};
+    std::function<Readings(const std::stop_token&)> read{};
+    /// Whether it is normal for the queue not to exist.
+    bool optional = false;
+};
+
+/// One for each queue, so that a missing one does not hide the others. They share their connection.
+void add_probes(const std::string& name, Options options, std::vector<Probe>& probes) {
+    options.connection.persistent = true;
+    options.logger = silent_logger(); // It would call a lost connection a consumer's, and the readings say it anyway.
+    for (const std::string& queue : queue_names(options)) {
+        const auto transport = std::make_shared<BriefTransport>(with_only_queue(options, queue));
+        probes.push_back({name, queue, [name, transport](const std::stop_token& stop) {
+                              const QueueStats stats = transport->queue_stats(stop).at(0);
+                              return Readings{{name, stats.name, stats.messages, stats.consumers}};
+                          }});
+    }
+}
+
+Reading count_rows(const std::string& name, sql::Transport& transport, const std::stop_token& stop) {
+    const sql::Counts counts = transport.count({}, stop);
+    return {name, transport.options().queue_name, counts.ready, std::nullopt, counts.delayed, counts.claimed};
+}
+
+/// Beside the queue itself: where its messages are set aside, or for a DSN that names no queue the whole table.
+void add_probes(const std::string& name, const sql::Options& options, std::vector<Probe>& probes) {
+    const auto transport = std::make_shared<sql::Transport>(options);
+    const auto read = [name, options, transport](const std::stop_token& stop) {
+        const bool whole_table = name.empty() && options.queue_name == sql::Options{}.queue_name;
+        if (!transport->table_exists(stop)) {
+            throw Error{no_table_at(options)};
+        }
+        Readings readings{count_rows(name, *transport, stop)};
+        for (const std::string& queue : transport->queue_names(stop)) {
+            const bool set_aside =
+                queue == options.queue_name + ".undecodable" || queue == options.queue_name + ".suspect";
+            if (set_aside || (whole_table && queue != options.queue_name)) {
+                sql::Options other_options = options;
+                other_options.queue_name = queue;
+                sql::Transport other{other_options};
+                readings.push_back(count_rows(name, other, stop));
+            }
+        }
+        return readings;
+    };
+    probes.push_back({name, options.queue_name, read});
+}
+
+/// All at once, so that a server that does not answer costs one timeout.
+Readings read_all(const std::vector<Probe>& probes, const std::stop_token& stop) {
+    std::vector<std::future<Readings>> answers;
+    for (const Probe& probe : probes) {
+        answers.push_back(std::async(std::launch::async, probe.read, stop));
+    }
+    Readings readings;
+    for (std::size_t i = 0; i < probes.size(); ++i) {
+        try {
+            std::ranges::move(answers[i].get(), std::back_inserter(readings));
+        } catch (const Error& error) {
+            if (!probes[i].optional || !is_not_found(error)) {
+                readings.push_back(
+                    {.transport = probes[i].transport, .queue = probes[i].queue, .error = with_next_step(error)});
+            }
+        }
+    }
+    return readings;
+}
+
+void add_rates(Readings& readings, const Readings& earlier) {
+    for (Reading& now : readings) {
+        const auto before = std::ranges::find_if(earlier, [&now](const Reading& other) {
+            return other.transport == now.transport && other.queue == now.queue;
+        });
+        if (before != earlier.end() && before->ready && now.ready) {
+            now.rate = (static_cast<double>(*now.ready) - static_cast<double>(*before->ready)) /
+                       std::chrono::duration<double>{now.time - before->time}.count();
+        }
+    }
+}
+
+Array as_objects(const Readings& readings, bool with_rates) {
+    Array objects;
+    for (const Reading& reading : readings) {
+        Table object{{"transport", or_null(reading.transport)}, {"queue", reading.queue},
+                     {"ready", or_null(reading.ready)},         {"consumers", or_null(reading.consumers)},
+                     {"delayed", or_null(reading.delayed)},     {"claimed", or_null(reading.claimed)}};
+        if (with_rates) {
+            object.set("ready_per_second", or_null(reading.rate));
+        }
+        object.set("error", or_null(reading.error));
+        objects.emplace_back(std::move(object));
+    }
+    return objects;
+}
+
+std::string as_table(const Readings& readings, bool with_rates) {
+    std::vector<Column> columns;
+    std::vector<Row> rows(readings.size());
+    const auto add = [&](Column column, const std::function<std::string(const Reading&)>& cell) {
+        columns.push_back(std::move(column));
+        for (std::size_t i = 0; i < readings.size(); ++i) {
+            rows[i].push_back(cell(readings[i]));
+        }
+    };
+    const auto add_count = [&](const char* title, std::optional<std::size_t> Reading::* count) {
+        if (count == &Reading::ready ||
+            std::ranges::any_of(readings, [count](const Reading& r) { return (r.*count).has_value(); })) {
+            add({title, Column::Kind::number}, [count](const Reading& r) {
+                return r.*count ? std::to_string(*(r.*count)) : (r.error.empty() ? "-" : "?");
+            });
+        }
+    };
+    if (!readings.front().transport.empty()) {
+        add({"TRANSPORT"}, &Reading::transport);
+    }
+    add({"QUEUE"}, &Reading::queue);
+    add_count("READY", &Reading::ready);
+    add_count("CONSUMERS", &Reading::consumers);
+    add_count("DELAYED", &Reading::delayed);
+    add_count("CLAIMED", &Reading::claimed);
+    if (with_rates) {
+        add({"READY/S", Column::Kind::number},
+            [](const Reading& r) { return r.rate ? (*r.rate == 0 ? "0" : fmt::format("{:+.1f}", *r.rate)) : "-"; });
+    }
+    return render_table(columns, std::move(rows), stdout_width());
+}
+
+/// Says each different error once, and whether there was none.
+bool report_errors(const Readings& readings) {
+    std::vector<std::string> said;
+    for (const Reading& reading : readings) {
+        if (!reading.error.empty() && std::ranges::find(said, reading.error) == said.end()) {
+            note(fmt::format("{}: {}", reading.queue, said.emplace_back(reading.error)));
+        }
+    }
+    return said.empty();
+}
+
+void watch(const std::vector<Probe>& probes, const StatsArguments& arguments, const std::stop_token& stop) {
+    constexpr std::string_view clear_screen = "\x1b[H\x1b[2J";
+    Readings earlier;
+    do {
+        Readings readings = read_all(probes, stop);
+        if (stop.stop_requested()) {
+            return;
+        }
+        add_rates(readings, earlier);
+        if (arguments.json) {
+            print(to_json(as_objects(readings, true)) + '\n', stop);
+        } else {
+            print(fmt::format("{}{}\n{}\n", stdout_is_terminal() ? clear_screen : "",
+                              utc_time(std::chrono::system_clock::now()), as_table(readings, true)),
+                  stop);
+        }
+        report_errors(readings);
+        earlier = std::move(readings);
+    } while (pause_for(arguments.interval.value_or(std::chrono::seconds{1}), stop));
+}
+
+} // namespace
+
+ExitStatus run(const StatsArguments& arguments, const std::stop_token& stop) {
+    if (arguments.interval && !arguments.watch) {
+        throw UsageError{"--interval needs --watch"};
+    }
+    const Targets targets = Resolver{arguments.target.config}.one_or_all(arguments.target.name);
+    std::vector<Probe> probes;
+    for (const Target& target : targets.usable) {
+        std::visit([&](const auto& options) { add_probes(target.transport, options, probes); },
+                   without_unused_queues(target, stop).options);
+        const auto* amqp = std::get_if<Options>(&target.options);
+        if (amqp != nullptr && target.keeps_failures && !queue_names(*amqp).empty()) {
+            const std::size_t first = probes.size();
+            add_probes(target.transport, queues_beside(*amqp, ".undecodable"), probes);
+            for (std::size_t i = first; i < probes.size(); ++i) {
+                probes[i].optional = true;
+            }
+        }
+    }
+    if (probes.empty()) {
+        required_queue_names(std::get<Options>(targets.usable.front().options));
+    }
+    bool complete = true;
+    if (arguments.watch) {
+        watch(probes, arguments, stop);
+    } else {
+        const Readings readings = read_all(probes, stop);
+        print(arguments.json ? to_json(as_objects(readings, false), JsonStyle::indented) + '\n'
+                             : as_table(readings, false),
+              stop);
+        complete = report_errors(readings);
+    }
+    if (targets.misconfigured) {
+        return ExitStatus::usage;
+    }
+    return complete ? ExitStatus::done : ExitStatus::failed;
+}
+
+} // namespace consoomer::cli

@@ -1,0 +1,266 @@
+#include "target.hpp"
+
+#include "cli/terminal/console.hpp"
+#include "cli/terminal/errors.hpp"
+#include "cli/terminal/text.hpp"
+
+#include <consoomer/dsn.hpp>
+#include <consoomer/sql/transports.hpp>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace consoomer::cli {
+namespace {
+
+bool is_amqp_dsn(std::string_view dsn) {
+    return dsn.substr(0, dsn.find("://")).find("amqp") != std::string_view::npos;
+}
+
+/// Such as `redis://` or `sync://`: nothing is wrong with it, but it has no queue that we could look at.
+bool has_other_scheme(std::string_view dsn) {
+    return dsn.find("://") != std::string_view::npos && !is_amqp_dsn(dsn) && !sql::is_dsn(dsn);
+}
+
+sql::Options sql_options(std::string_view dsn) {
+    return sql::parse_dsn(dsn, {.logger = make_logger()});
+}
+
+} // namespace
+
+Resolver::Resolver(const std::optional<std::string>& config_file, Table amqp_defaults)
+    : amqp_defaults_{std::move(amqp_defaults)} {
+    if (!config_file) {
+        return;
+    }
+    if (config_file->find("://") != std::string::npos) {
+        throw UsageError{"--config takes the path of a messenger.yaml; give a DSN as TARGET instead"};
+    }
+    config_ = messenger::Config::from_yaml(*config_file);
+    config_.logger = config_.amqp.logger = make_logger();
+    for (messenger::TransportConfig& transport : config_.transports) {
+        for (const auto& [name, value] : amqp_defaults_) {
+            if (is_amqp_dsn(transport.dsn) && !transport.options.contains(name)) {
+                transport.options.set(name, value);
+            }
+        }
+    }
+    bus_.emplace(config_, sql::transports());
+}
+
+Target Resolver::one(const std::optional<std::string>& name) const {
+    if (!name || name->empty()) {
+        throw UsageError{
+            bus_ ? fmt::format("TARGET is missing; the config has {}", fmt::join(bus_->transport_names(), ", "))
+                 : "TARGET is missing: give a DSN, - for CONSOOMER_DSN, or a transport with --config FILE"};
+    }
+    if (*name == "-") {
+        const char* dsn = std::getenv("CONSOOMER_DSN");
+        if (dsn == nullptr || *dsn == '\0') {
+            throw UsageError{"- as TARGET reads CONSOOMER_DSN, which is not set or is empty; export it first"};
+        }
+        return from_dsn(dsn);
+    }
+    if (has_transport(*name)) {
+        return from_config(*name);
+    }
+    if (name->find_first_of(":@") != std::string::npos) {
+        return from_dsn(*name);
+    }
+    const std::size_t dot = std::min(name->rfind('.'), name->size());
+    const std::string suffix = name->substr(dot);
+    if ((suffix == ".undecodable" || suffix == ".suspect") && has_transport(name->substr(0, dot))) {
+        Target target = from_config(name->substr(0, dot));
+        target.transport = *name;
+        target.keeps_failures = false;
+        target.set_aside = true;
+        if (target.sql() != nullptr) {
+            target.sql()->queue_name += suffix;
+        } else {
+            target.options = queues_beside(*target.amqp(), suffix);
+        }
+        return target;
+    }
+    require_transport(*name);
+    return from_config(*name);
+}
+
+Targets Resolver::one_or_all(const std::optional<std::string>& name) const {
+    if (name || !bus_) {
+        return {.usable = {one(name)}};
+    }
+    Targets targets;
+    for (const messenger::TransportConfig& transport : config_.transports) {
+        if (has_other_scheme(transport.dsn)) {
+            if (!transport.dsn.starts_with("sync:") && !transport.dsn.starts_with("in-memory:")) {
+                note(fmt::format("passing over '{}', which is neither RabbitMQ nor SQL", transport.name));
+            }
+            continue;
+        }
+        try {
+            targets.usable.push_back(from_config(transport.name));
+        } catch (const InvalidArgument& error) {
+            note(error.what());
+            targets.misconfigured = true;
+        }
+    }
+    if (targets.usable.empty()) {
+        throw UsageError{"the config has no RabbitMQ or SQL transport that can be used"};
+    }
+    return targets;
+}
+
+void Resolver::require_transport(const std::string& name) const {
+    if (!bus_) {
+        throw UsageError{
+            fmt::format("TARGET {} is not a DSN; if it names a transport, add --config FILE", mentioned(name))};
+    }
+    if (!has_transport(name)) {
+        throw UsageError{fmt::format("the config has no transport {}; it has {}", mentioned(name),
+                                     fmt::join(bus_->transport_names(), ", "))};
+    }
+}
+
+bool Resolver::has_transport(const std::string& name) const {
+    return std::ranges::find(config_.transports, name, &messenger::TransportConfig::name) != config_.transports.end();
+}
+
+Target Resolver::from_dsn(const std::string& dsn) const {
+    if (sql::is_dsn(dsn)) {
+        return {.options = sql_options(dsn)};
+    }
+    // With anything but a plain word before the `://`, the parser says more: it knows quotes and `NAME=`.
+    if (has_other_scheme(dsn) && dsn.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == dsn.find("://")) {
+        throw UsageError{"TARGET is neither RabbitMQ, PostgreSQL nor SQLite; a DSN starts with amqp-consoomer://, "
+                         "amqp://, postgresql://, sqlite:/// or doctrine://"};
+    }
+    return {.options = parse_symfony_dsn(dsn, {.logger = make_logger()}, amqp_defaults_)};
+}
+
+Target Resolver::from_config(const std::string& name) const {
+    const messenger::TransportInfo info = bus_->describe(name);
+    const bool keeps_failures =
+        config_.failure_transport == name ||
+        std::ranges::any_of(config_.transports, [&name](const messenger::TransportConfig& other) {
+            return other.failure_transport == name;
+        });
+    if (info.amqp) {
+        return {name, info.failure_transport, keeps_failures, *info.amqp};
+    }
+    if (info.kind == messenger::TransportKind::sql) {
+        return {name, info.failure_transport, keeps_failures, sql_options(info.sql_dsn)};
+    }
+    throw UsageError{fmt::format("'{}' lives inside the application's process, out of this program's reach; "
+                                 "name a RabbitMQ or SQL transport",
+                                 name)};
+}
+
+Table no_size_guard() {
+    return {{"max_body_bytes", 0}};
+}
+
+Options queues_beside(Options options, std::string_view suffix) {
+    std::vector<QueueOptions> queues;
+    for (const std::string& name : required_queue_names(options)) {
+        queues.push_back({.name = name + std::string{suffix}});
+    }
+    options.publish.default_publish_routing_key = queues.front().name;
+    // Passive, since their type and arguments are the worker's to choose.
+    options.topology = {.exchange = "amq.default", .queue_flags = {.passive = true}, .queues = std::move(queues)};
+    options.consume.stream_offset.reset();
+    return options;
+}
+
+Target without_unused_queues(Target target, const std::stop_token& stop) {
+    Options* options = target.amqp();
+    if (!target.set_aside || options == nullptr || options->topology.queues.size() < 2) {
+        return target;
+    }
+    std::vector<QueueOptions> existing;
+    for (const TopologyFinding& finding : BriefTransport{*options}.check_topology(stop)) {
+        if (finding.state != TopologyFinding::State::missing) {
+            existing.push_back({.name = finding.name});
+        }
+    }
+    if (!existing.empty()) {
+        options->topology.queues = std::move(existing);
+    }
+    return target;
+}
+
+std::vector<std::string> queue_names(const Options& options) {
+    std::vector<std::string> names;
+    for (const QueueOptions& queue : options.topology.queues) {
+        names.push_back(queue.name);
+    }
+    if (names.empty() && !options.topology.queue.empty()) {
+        names.push_back(options.topology.queue);
+    }
+    return names;
+}
+
+std::vector<std::string> required_queue_names(const Options& options) {
+    std::vector<std::string> names = queue_names(options);
+    if (names.empty()) {
+        throw UsageError{"TARGET names no queue; add queue=NAME to its DSN, or queues[NAME] under Symfony's"};
+    }
+    return names;
+}
+
+Options with_only_queue(Options options, const std::string& queue) {
+    std::erase_if(options.topology.queues, [&queue](const QueueOptions& other) { return other.name != queue; });
+    options.consume.stream_offset.reset();
+    return options;
+}
+
+std::string place_of(const Options& options) {
+    std::vector<std::string> hosts;
+    const Table effective = describe(options);
+    for (const Field& entry : *effective.at("hosts").get_if<Array>()) {
+        const Table& host = *entry.get_if<Table>();
+        const std::string name{host.text("host").value_or("")};
+        hosts.push_back(fmt::format("{}:{}", name.find(':') == std::string::npos ? name : '[' + name + ']',
+                                    host.integer("port").value_or(0)));
+    }
+    return fmt::format("{}, vhost {}", fmt::join(hosts, ","), options.connection.vhost);
+}
+
+std::string place_of(const sql::Options& options) {
+    return fmt::format("{}, table {}", sql::to_string(options.database), options.table_name);
+}
+
+std::string no_table_at(const sql::Options& options) {
+    return fmt::format("there is no table yet at {}; check the DSN, or run 'consoomer setup'", place_of(options));
+}
+
+bool is_not_found(const std::exception& error) {
+    constexpr int not_found = 404;
+    const auto* refusal = dynamic_cast<const BrokerError*>(&error);
+    return refusal != nullptr && refusal->reply_code() == not_found;
+}
+
+std::string with_next_step(const std::exception& error) {
+    if (dynamic_cast<const Unroutable*>(&error) != nullptr || is_not_found(error)) {
+        return fmt::format("{} ('consoomer setup' creates the queues and bindings of TARGET)", error.what());
+    }
+    const auto* known = dynamic_cast<const Error*>(&error);
+    if (dynamic_cast<const BrokerError*>(&error) != nullptr ||
+        dynamic_cast<const ConnectionError*>(&error) != nullptr ||
+        (known != nullptr && known->retryable() && dynamic_cast<const Nacked*>(&error) == nullptr)) {
+        return fmt::format("{} ('consoomer doctor' checks TARGET step by step)", error.what());
+    }
+    return dynamic_cast<const Cancelled*>(&error) != nullptr ? "interrupted" : error.what();
+}
+
+BriefTransport::~BriefTransport() {
+    try {
+        close(Countdown{std::chrono::seconds{2}}.token());
+    } catch (const std::exception&) {
+        // Every command has reported its own sends by now.
+    }
+}
+
+} // namespace consoomer::cli

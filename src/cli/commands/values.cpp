@@ -1,0 +1,74 @@
+#include "values.hpp"
+
+#include "cli/terminal/errors.hpp"
+#include "cli/terminal/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <memory>
+#include <optional>
+
+namespace consoomer::cli {
+namespace {
+
+struct Unit {
+    std::string_view name;
+    double milliseconds;
+};
+
+// "ms" and "min" come before "m", which they start with.
+constexpr std::array units{Unit{"ms", 1},   Unit{"s", 1e3},    Unit{"min", 60e3},
+                           Unit{"m", 60e3}, Unit{"h", 3600e3}, Unit{"d", 86400e3}};
+
+std::optional<double> milliseconds_in(std::string_view text) {
+    double total = 0;
+    const char* const end = std::to_address(text.end());
+    do {
+        double number = 0;
+        const auto [rest, error] =
+            std::from_chars(std::to_address(text.begin()), end, number, std::chars_format::fixed);
+        text = {rest, end};
+        const auto* unit = std::ranges::find_if(units, [text](const Unit& u) { return text.starts_with(u.name); });
+        if (error != std::errc{} || !std::isfinite(number) || number < 0 || unit == units.end()) {
+            return std::nullopt;
+        }
+        total += number * unit->milliseconds;
+        text.remove_prefix(unit->name.size());
+    } while (!text.empty());
+    return total;
+}
+
+} // namespace
+
+std::chrono::milliseconds parse_duration(std::string_view flag, std::string_view text) {
+    constexpr double ten_years = 3650 * 86400e3;
+    const auto milliseconds = text == "0" ? 0.0 : milliseconds_in(text);
+    if (!milliseconds) {
+        throw UsageError{fmt::format("{} takes a time with a unit, such as 1500ms, 30s, 5m, 2h or 1d, not {}", flag,
+                                     mentioned(text))};
+    }
+    if (*milliseconds > ten_years) {
+        throw UsageError{fmt::format("{} takes at most ten years (3650d), not {}", flag, mentioned(text))};
+    }
+    return std::chrono::milliseconds{std::llround(*milliseconds)};
+}
+
+std::int64_t parse_integer(std::string_view flag, std::string_view text, std::int64_t least, std::int64_t most) {
+    std::int64_t number = 0;
+    const char* const end = std::to_address(text.end());
+    const auto [rest, error] = std::from_chars(std::to_address(text.begin()), end, number);
+    if (error != std::errc{} || rest != end || number < least || number > most) {
+        const std::string range = most == std::numeric_limits<std::int64_t>::max()
+                                      ? fmt::format("of {} or more", least)
+                                      : fmt::format("from {} to {}", least, most);
+        throw UsageError{fmt::format("{} takes a whole number {}, not {}", flag, range, mentioned(text))};
+    }
+    return number;
+}
+
+} // namespace consoomer::cli

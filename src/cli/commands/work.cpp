@@ -1,0 +1,248 @@
+#include "cli/process/child_process.hpp"
+#include "cli/terminal/console.hpp"
+#include "cli/terminal/json.hpp"
+#include "cli/terminal/reader_pipe.hpp"
+#include "cli/terminal/text.hpp"
+#include "commands.hpp"
+#include "target.hpp"
+#include "values.hpp"
+
+#include <consoomer/messenger/worker.hpp>
+#include <consoomer/prometheus.hpp>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <prometheus/exposer.h>
+#include <sysexits.h>
+
+#include <algorithm>
+#include <csignal>
+#include <mutex>
+#include <system_error>
+
+namespace consoomer::cli {
+
+/// Its name is the error class of a failed message, so it is not in the unnamed namespace.
+struct CommandFailed : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+namespace {
+
+/// Linux refuses to start a program with a variable of 128 KiB.
+constexpr std::size_t longest_variable = std::size_t{64} << 10U;
+
+/// If they are too long for a variable, the largest are left out.
+std::string headers_as_json(Headers headers) {
+    for (std::size_t longest = longest_variable;; longest /= 2) {
+        if (std::string json = to_json(headers); json.size() <= longest_variable) {
+            return json;
+        }
+        std::vector<TableEntry> kept;
+        std::ranges::copy_if(headers, std::back_inserter(kept),
+                             [longest](const TableEntry& header) { return to_json(header.value).size() <= longest; });
+        headers = Headers{std::move(kept)};
+    }
+}
+
+std::map<std::string, std::string> environment_of(const messenger::Context& context) {
+    const Envelope& envelope = context.envelope;
+    const ReceivedStamp& received = *envelope.stamp<ReceivedStamp>();
+    const Properties& properties = envelope.properties();
+    std::map<std::string, std::string> variables{
+        {"CONSOOMER_TYPE", std::string{context.type}},
+        {"CONSOOMER_TRANSPORT", std::string{context.transport}},
+        {"CONSOOMER_QUEUE", received.queue},
+        {"CONSOOMER_ROUTING_KEY", received.routing_key},
+        {"CONSOOMER_RETRY_COUNT", std::to_string(context.retry_count)},
+        {"CONSOOMER_REDELIVERED", received.redelivered ? "1" : "0"},
+        {"CONSOOMER_MESSAGE_ID", properties.message_id.value_or("")},
+        {"CONSOOMER_CORRELATION_ID", properties.correlation_id.value_or("")},
+        {"CONSOOMER_CONTENT_TYPE", properties.content_type.value_or("")},
+        {"TRACEPARENT", std::string{envelope.headers().text("traceparent").value_or("")}},
+        {"TRACESTATE", std::string{envelope.headers().text("tracestate").value_or("")}}};
+    for (auto& [name, value] : variables) {
+        constexpr std::size_t longest = 4096;
+        value = escaped(std::string_view{value}.substr(0, longest));
+    }
+    variables["CONSOOMER_HEADERS"] = headers_as_json(envelope.headers());
+    return variables;
+}
+
+/// Returns to ack, and throws what the worker is to do otherwise.
+void act_on(const ChildResult& result) {
+    using End = ChildResult::End;
+    const std::string last_words = result.last_words.empty() ? "" : ": " + result.last_words;
+    switch (result.end) {
+    case End::stopped:
+        throw Cancelled{"the command was ended because the worker is stopping"};
+    case End::timed_out:
+        throw CommandFailed{"ran longer than --command-timeout" + last_words};
+    case End::signalled:
+        throw CommandFailed{fmt::format("killed by signal {}{}", result.code, last_words)};
+    case End::exited:
+        break;
+    }
+    if (result.code == EX_DATAERR) {
+        throw messenger::Unrecoverable{fmt::format("exit {}{}", result.code, last_words)};
+    }
+    if (result.code != EX_OK) {
+        throw CommandFailed{fmt::format("exit {}{}", result.code, last_words)};
+    }
+}
+
+/// A shell passes on its child's death by a signal as 128 plus the signal.
+bool was_told_to_stop(const ChildResult& result) {
+    constexpr int shell_offset = 128;
+    const int signal = result.end == ChildResult::End::signalled ? result.code : result.code - shell_offset;
+    return signal == SIGTERM || signal == SIGINT;
+}
+
+/// The handler of every message.
+class CommandRunner {
+public:
+    CommandRunner(const WorkArguments& arguments, messenger::Worker& worker, std::stop_token stop)
+        : model_{.path = find_program(arguments.command.front()),
+                 .arguments = arguments.command,
+                 .timeout = arguments.command_timeout},
+          worker_{&worker}, stop_{std::move(stop)} {}
+
+    void handle(const messenger::Context& context) {
+        ChildRequest request = model_;
+        request.environment = environment_of(context);
+        request.input = context.envelope.body();
+        const ChildResult result = run_or_stop(request, context.abandoned);
+        if (ReaderPipe{}.closed()) { // Every command that prints would fail from now on.
+            worker_->stop();
+            if (result.code != EX_OK) {
+                throw Cancelled{"stdout was closed"};
+            }
+        }
+        // systemd signals every process of a service by default, and the command may get its signal before we do.
+        if (was_told_to_stop(result) && !pause_for(std::chrono::milliseconds{250}, stop_)) {
+            throw Cancelled{"the command was stopped together with the worker"};
+        }
+        act_on(result);
+    }
+
+    void throw_if_unusable() const {
+        const std::lock_guard lock{mutex_};
+        if (unusable_) {
+            throw UsageError{*unusable_ + "; a script needs a #! line that names an installed program, with no CR at "
+                                          "its end. No message was charged a retry for this"};
+        }
+    }
+
+private:
+    /// A program that cannot start would use up the retries of every message in the queue.
+    ChildResult run_or_stop(const ChildRequest& request, const std::stop_token& abandoned) {
+        try {
+            return run_child(request, abandoned);
+        } catch (const std::system_error& error) {
+            if (error.code() != std::errc::no_such_file_or_directory && error.code() != std::errc::permission_denied &&
+                error.code() != std::errc::executable_format_error) {
+                throw;
+            }
+            const std::lock_guard lock{mutex_};
+            unusable_ = error.what();
+            worker_->stop();
+            throw Cancelled{error.what()};
+        }
+    }
+
+    ChildRequest model_;
+    messenger::Worker* worker_;
+    std::stop_token stop_;
+    mutable std::mutex mutex_;
+    std::optional<std::string> unusable_;
+};
+
+/// Serves a worker's metrics while it lives.
+class MetricsServer {
+public:
+    MetricsServer(const std::string& address, const std::string& name, const messenger::Worker& worker)
+        : registration_{collector_->add(name, worker)} {
+        const std::size_t colon = address.rfind(':');
+        if (colon == std::string::npos || colon == 0 || address.find(',') != std::string::npos) {
+            throw UsageError{
+                "--metrics takes ADDRESS:PORT, such as 127.0.0.1:9464, or 0.0.0.0:9464 for every interface"};
+        }
+        parse_integer("the port of --metrics", address.substr(colon + 1), 0, 65535);
+        try {
+            exposer_.emplace(std::vector<std::string>{"listening_ports", address, "num_threads", "2"});
+        } catch (const std::exception&) {
+            throw Failure{fmt::format("cannot serve metrics on {}: the port is in use, or the address is not this "
+                                      "machine's; choose another",
+                                      address)};
+        }
+        exposer_->RegisterCollectable(collector_);
+        note(fmt::format("metrics at http://{}:{}/metrics", address.substr(0, colon),
+                         exposer_->GetListeningPorts().at(0)));
+    }
+
+private:
+    std::shared_ptr<PrometheusCollector> collector_ = std::make_shared<PrometheusCollector>();
+    PrometheusCollector::Registration registration_;
+    std::optional<prometheus::Exposer> exposer_;
+};
+
+messenger::WorkerOptions options_of(const WorkArguments& arguments) {
+    messenger::WorkerOptions options{.transports = arguments.transports,
+                                     .threads = static_cast<std::size_t>(arguments.threads.value_or(1)),
+                                     .message_limit = static_cast<std::size_t>(arguments.limit.value_or(0))};
+    if (arguments.time_limit) {
+        options.time_limit = *arguments.time_limit;
+    }
+    if (arguments.stop_timeout) {
+        options.shutdown_timeout = *arguments.stop_timeout;
+    }
+    return options;
+}
+
+std::string_view cause_of(messenger::StopReason reason) {
+    if (reason == messenger::StopReason::message_limit) {
+        return "at --limit";
+    }
+    if (reason == messenger::StopReason::time_limit) {
+        return "at --time-limit";
+    }
+    return ReaderPipe{}.closed() ? "as stdout was closed" : "by a signal";
+}
+
+} // namespace
+
+ExitStatus run(const WorkArguments& arguments, const std::stop_token& stop) {
+    if (arguments.transports.empty() || !arguments.config || arguments.command.empty()) {
+        throw UsageError{"work needs a transport, a config, and a command after --, as in: "
+                         "consoomer work async --config messenger.yaml -- ./handle"};
+    }
+    Resolver resolver{arguments.config, no_size_guard()};
+    for (const std::string& name : arguments.transports) {
+        resolver.require_transport(name);
+        if (resolver.one(name).failure_transport.empty()) {
+            warn(fmt::format("{} has no failure_transport, so a message is dropped when its retries end", name));
+        }
+    }
+    // If our parent ignored it, the children's exit statuses would be discarded.
+    static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+
+    messenger::Worker worker{*resolver.bus(), options_of(arguments)};
+    const auto runner = std::make_shared<CommandRunner>(arguments, worker, stop);
+    worker.on_any([runner](const messenger::Context& context) { runner->handle(context); });
+
+    const std::string name = fmt::format("{}", fmt::join(arguments.transports, ","));
+    std::optional<MetricsServer> server;
+    if (arguments.metrics) {
+        server.emplace(*arguments.metrics, name, worker);
+    }
+    note(fmt::format("working {} with {}", name, counted(options_of(arguments).threads, "thread")));
+    const messenger::RunResult result = worker.run(stop);
+    runner->throw_if_unusable();
+
+    const messenger::WorkerMetrics metrics = worker.metrics();
+    note(fmt::format("stopped {}: {} handled, {} retried, {} parked, {} rejected", cause_of(result.reason),
+                     metrics.handled, metrics.retried, metrics.parked, metrics.rejected));
+    return ExitStatus::done;
+}
+
+} // namespace consoomer::cli

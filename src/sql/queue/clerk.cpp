@@ -1,0 +1,278 @@
+#include "clerk.hpp"
+
+#include "sql/dialects/schema.hpp"
+
+#include <consoomer/retry_policy.hpp>
+
+#include <fmt/format.h>
+
+namespace consoomer::sql::detail {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+Duration idle_interval(const Options& options) {
+    const Duration chosen = options.check_delayed_interval;
+    if (options.use_notify || options.database.driver == Driver::sqlite) {
+        return chosen;
+    }
+    return chosen > 0s && chosen < 1s ? chosen : 1s;
+}
+
+Duration time_until(Seconds due) {
+    const auto now = std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now());
+    return std::min(due, this_second() + 24h) - now;
+}
+
+} // namespace
+
+Clerk::Clerk(const Options& options, const Log& log, Inbox& inbox)
+    : options_{options}, log_{log}, inbox_{inbox}, thread_{start_thread("consoomer-sql", log, [this] { run(); })} {}
+
+Clerk::~Clerk() {
+    halt_.request_stop();
+    inbox_.wakeup.signal();
+    thread_.join();
+}
+
+void Clerk::run() {
+    while (!stop_.stop_requested()) {
+        try {
+            take_turn();
+        } catch (...) {
+            recover();
+        }
+    }
+}
+
+// Callers wait for this thread, so it outlives any failure, also one in here.
+void Clerk::recover() noexcept {
+    connection_.reset();
+    if (stop_.stop_requested()) {
+        return;
+    }
+    ++failures_;
+    try {
+        note_health(Outage::current());
+        try {
+            throw;
+        } catch (const Error& error) {
+            log_.debug(fmt::format("queue {}: {}", in_quotes(options_.queue_name), error.what()));
+        } catch (...) {
+            log_.current_exception("the SQL transport's thread");
+        }
+        const RetryPolicy backoff{{.delay = 50ms, .max_delay = 2s, .backoff = true}};
+        consoomer::detail::sleep_unless_stopped(backoff.delay_after(failures_), stop_);
+    } catch (...) {
+        std::this_thread::sleep_for(50ms);
+    }
+}
+
+// Settling and renewing come first: after an outage, our own lapsed claims would otherwise look free to us.
+void Clerk::take_turn() {
+    const bool has_work = read_orders();
+    if (!connection_ && !has_work) {
+        inbox_.wakeup.wait(Clock::time_point::max());
+        return;
+    }
+    open();
+    write_settlements();
+    renew_claims();
+    look_for_rows();
+    if (std::exchange(failures_, 0) > 0) {
+        note_health(std::nullopt);
+    }
+    if (connection_->wait(inbox_.wakeup, next_turn(), stop_) && search_) {
+        search_->announce();
+    }
+}
+
+bool Clerk::read_orders() {
+    const std::scoped_lock lock{inbox_.mutex};
+    if (generation_ != inbox_.generation) {
+        search_.reset();
+        if (inbox_.demand) {
+            search_.emplace(inbox_.demand->types, idle_interval(options_));
+        }
+        generation_ = inbox_.generation;
+    }
+    if (std::exchange(inbox_.announced, false) && search_) {
+        search_->announce();
+    }
+    return search_ || inbox_.claims.held() > 0 || !inbox_.claims.unwritten().empty();
+}
+
+void Clerk::open() {
+    if (!connection_) {
+        connection_ = connect(options_, by_auto_setup(options_), stop_);
+        watching_ = false;
+        renew_at_ = {};
+        if (options_.auto_setup) {
+            create_table_if_missing(*connection_, options_, stop_);
+        }
+        const std::scoped_lock lock{inbox_.mutex};
+        inbox_.connected = true;
+        inbox_.metrics.reconnects += std::exchange(was_connected_, true) ? 1U : 0U;
+    }
+    if (search_ && !std::exchange(watching_, true)) {
+        connection_->watch(stop_);
+        search_->restart();
+    }
+}
+
+void Clerk::write_settlements() {
+    std::unique_lock lock{inbox_.mutex};
+    const std::vector<Claim> settled = inbox_.claims.unwritten();
+    if (settled.empty()) {
+        return;
+    }
+    lock.unlock();
+    statements().settle(settled);
+    if (search_ && std::ranges::any_of(settled, [](const Claim& claim) { return claim.fate != Fate::remove; })) {
+        search_->announce();
+    }
+    lock.lock();
+    inbox_.claims.mark_written(settled.size());
+    inbox_.stalled = false;
+    inbox_.changed.notify_all();
+}
+
+void Clerk::renew_claims() {
+    if (Clock::now() < renew_at_) {
+        return;
+    }
+    renew_at_ = deadline_after(Duration{options_.redeliver_timeout} / 3);
+    const Seconds now = this_second();
+    for (;;) {
+        std::unique_lock lock{inbox_.mutex};
+        const std::vector<Claim> due = inbox_.claims.begin_renewal(now);
+        if (due.empty()) {
+            return;
+        }
+        lock.unlock();
+        const std::vector<RowId> kept = statements().renew(due);
+        for (const Claim& claim : due) {
+            const bool still_ours = std::ranges::find(kept, claim.id) != kept.end();
+            if (!still_ours) {
+                log_.warn(fmt::format("row {} of queue {} is no longer ours, and may be handled twice: it was removed, "
+                                      "or its claim could not be renewed within redeliver_timeout",
+                                      claim.id, in_quotes(options_.queue_name)));
+            }
+            const std::scoped_lock ending{inbox_.mutex};
+            inbox_.claims.end_renewal(claim.ticket, still_ours);
+        }
+        tell_waiters(); // buffered rows whose claims had lapsed are safe again
+    }
+}
+
+void Clerk::look_for_rows() {
+    if (!search_ || Clock::now() < search_->next_step()) {
+        return;
+    }
+    std::unique_lock lock{inbox_.mutex};
+    const std::size_t room = generation_ == inbox_.generation ? inbox_.room() : 0;
+    if (room == 0) {
+        return;
+    }
+    inbox_.claiming = true;
+    lock.unlock();
+    if (claim_rows(room)) {
+        const auto due = statements().next_due(search_->pass_wall_time());
+        search_->end_pass(Clock::now(), due ? std::optional{time_until(*due)} : std::nullopt);
+    }
+}
+
+/// True if it reached the end of the queue.
+bool Clerk::claim_rows(std::size_t room) {
+    connection_->begin(stop_);
+    const Seconds now = this_second();
+    std::vector<StoredRow> found = statements().lock_ready(now, room, search_->begin_step(Clock::now(), now));
+    const bool exhausted = found.size() < room;
+    std::list<Fetched> rows;
+    std::vector<RowId> ids;
+    for (StoredRow& row : found) {
+        StoredMessage message = decode({std::move(row.columns.body), row.columns.headers});
+        if (search_->wants(row, message.headers.text("type").value_or(""))) {
+            ids.push_back(row.id);
+            rows.push_back({.id = row.id,
+                            .redelivered = !row.delivered_at.empty(),
+                            .message = std::make_shared<const StoredMessage>(std::move(message))});
+        }
+    }
+    search_->end_step(Clock::now());
+    statements().mark_claimed(ids, now);
+    try {
+        hold(rows, now);
+        connection_->commit(stop_);
+    } catch (...) {
+        accept(rows, false, false);
+        throw;
+    }
+    accept(rows, true, exhausted);
+    return exhausted;
+}
+
+// Before the commit, since it allocates: a claim that we had no record of would hide its row until redeliver_timeout.
+void Clerk::hold(std::list<Fetched>& rows, Seconds claimed_at) {
+    const std::scoped_lock lock{inbox_.mutex};
+    for (Fetched& row : rows) {
+        row.ticket = inbox_.claims.add(row.id, claimed_at);
+    }
+}
+
+// A commit that failed may have taken effect all the same, so its rows are released too.
+void Clerk::accept(std::list<Fetched>& rows, bool committed, bool exhausted) {
+    const bool any = !rows.empty();
+    {
+        const std::scoped_lock lock{inbox_.mutex};
+        const bool still_wanted = committed && generation_ == inbox_.generation;
+        if (still_wanted) {
+            inbox_.buffer.splice(inbox_.buffer.end(), rows);
+        }
+        for (const Fetched& unwanted : rows) {
+            inbox_.claims.settle(unwanted.ticket, Fate::release);
+        }
+        inbox_.claiming = false;
+        if (still_wanted) {
+            inbox_.searching = !exhausted;
+            inbox_.failure.reset();
+        }
+        inbox_.changed.notify_all();
+    }
+    if (any) {
+        tell_waiters();
+    }
+}
+
+void Clerk::note_health(std::optional<Outage> failure) {
+    {
+        const std::scoped_lock lock{inbox_.mutex};
+        inbox_.failure_reported = false;
+        inbox_.connected = !failure;
+        inbox_.claiming = false;
+        inbox_.metrics.retries += failure ? 1U : 0U;
+        inbox_.failure = std::move(failure);
+    }
+    tell_waiters();
+}
+
+Clock::time_point Clerk::next_turn() {
+    const std::scoped_lock lock{inbox_.mutex};
+    if (!inbox_.claims.unwritten().empty()) {
+        return {};
+    }
+    constexpr auto never = Clock::time_point::max();
+    return std::min(inbox_.claims.held() > 0 ? renew_at_ : never,
+                    search_ && inbox_.room() > 0 ? search_->next_step() : never);
+}
+
+void Clerk::tell_waiters() {
+    inbox_.changed.notify_all();
+    const std::scoped_lock lock{inbox_.ring_mutex};
+    if (inbox_.ring) {
+        inbox_.ring();
+    }
+}
+
+} // namespace consoomer::sql::detail

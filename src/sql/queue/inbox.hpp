@@ -1,0 +1,70 @@
+#pragma once
+
+#include "claims.hpp"
+#include "outage.hpp"
+#include "sql/drivers/connection.hpp"
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <mutex>
+
+#include <unistd.h>
+
+namespace consoomer::sql::detail {
+
+/// A claimed row that has not been handed out.
+struct Fetched {
+    Ticket ticket = 0;
+    RowId id = 0;
+    bool redelivered = false;
+    std::shared_ptr<const StoredMessage> message{};
+};
+
+struct Demand {
+    std::optional<std::vector<std::string>> types{};
+    std::size_t prefetch = 1;
+};
+
+/// What a `Consumer` and its `Clerk` share. `mutex` guards all but `wakeup` and the ring.
+struct Inbox {
+    const pid_t process = getpid();
+    std::mutex mutex;
+    /// For callers who wait for the clerk.
+    std::condition_variable_any changed;
+    /// For the clerk.
+    Wakeup wakeup;
+
+    /// Set while consuming.
+    std::optional<Demand> demand;
+    /// Counts the changes of `demand`.
+    std::uint64_t generation = 0;
+    /// This transport has sent a row itself.
+    bool announced = false;
+
+    Claims claims;
+    /// A list, so that rows can join it after their commit without an allocation.
+    std::list<Fetched> buffer;
+    /// A transaction that claims rows is open.
+    bool claiming = false;
+    /// The last look did not reach the end of the queue.
+    bool searching = false;
+
+    /// Why the clerk cannot work just now.
+    std::optional<Outage> failure;
+    bool failure_reported = false;
+    /// A caller has waited for the clerk in vain, so that others need not.
+    bool stalled = false;
+    std::optional<bool> connected;
+    Metrics metrics;
+
+    /// Its own lock, since the worker may hold the one that `ring` takes while it polls.
+    std::mutex ring_mutex;
+    std::function<void()> ring;
+
+    [[nodiscard]] std::size_t room() const {
+        return demand && claims.held() < demand->prefetch ? demand->prefetch - claims.held() : 0;
+    }
+};
+
+} // namespace consoomer::sql::detail

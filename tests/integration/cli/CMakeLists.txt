@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+consoomer_add_test(cli_tests
+    SOURCES ${sources}
+    LINK consoomer::sql consoomer::prometheus
+    LABELS broker postgres
+    PROGRAMS consoomer_cli
+    SPLIT consume failed work)
