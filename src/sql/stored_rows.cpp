@@ -124,10 +124,10 @@ public:
     Batch(const Batch&) = delete;
     Batch& operator=(const Batch&) = delete;
     ~Batch() {
-        for (const detail::Ticket ticket : tickets_) {
-            keeper_.settle(ticket, detail::Fate::release);
+        for (const detail::ClaimId claim_id : claim_ids_) {
+            consumer_.settle(claim_id, detail::Settlement::release);
         }
-        keeper_.drain({});
+        consumer_.drain({});
     }
 
     // A commit that failed may have taken effect all the same, so its claims are adopted too, to be released.
@@ -137,9 +137,9 @@ public:
         const detail::Seconds now = detail::this_second();
         ids_ = Statements{*connection, queue_.options(), stop_}.claim(ids, now, take_claimed);
         const auto adopt = [&] {
-            tickets_.reserve(ids_.size());
+            claim_ids_.reserve(ids_.size());
             for (const RowId id : ids_) {
-                tickets_.push_back(keeper_.adopt(id, now));
+                claim_ids_.push_back(consumer_.adopt(id, now));
             }
         };
         try {
@@ -155,21 +155,21 @@ public:
         for (std::size_t i = 0; i < ids_.size(); ++i) {
             detail::throw_if_stopped(queue_.options(), stop_);
             const std::vector<Row> row = whole_rows(queue_, {ids_[i]}, stop_); // one body at a time
-            if (!row.empty() && keeper_.holds(tickets_[i])) {
+            if (!row.empty() && consumer_.holds(claim_ids_[i])) {
                 const bool sent = send(row.front());
-                keeper_.settle(tickets_[i], sent ? detail::Fate::remove : detail::Fate::release);
+                consumer_.settle(claim_ids_[i], sent ? detail::Settlement::remove : detail::Settlement::release);
                 ++(sent ? outcome.removed : outcome.declined);
             }
         }
-        keeper_.flush(stop_);
+        consumer_.flush(stop_);
     }
 
 private:
     detail::Queue& queue_;
     std::stop_token stop_;
-    detail::Consumer& keeper_ = queue_.consumer();
+    detail::Consumer& consumer_ = queue_.consumer();
     std::vector<RowId> ids_;
-    std::vector<detail::Ticket> tickets_;
+    std::vector<detail::ClaimId> claim_ids_;
 };
 
 } // namespace

@@ -73,7 +73,7 @@ private:
         take(Duration::zero(), stop);
         Clock::time_point last_busy = Clock::now();
         while (printed_ < wanted_ && !stop.stop_requested() && !pipe_.closed()) {
-            if (!inbox_.empty() || take(tick, stop)) {
+            if (!received_.empty() || take(tick, stop)) {
                 print_next(stop);
                 // Each ack brings another delivery, which past `--count` would only go back marked as redelivered.
                 ack_read(wanted_ - std::min(wanted_, prefetch_.total));
@@ -87,12 +87,12 @@ private:
     }
 
     bool take(Duration timeout, const std::stop_token& stop) {
-        std::ranges::move(source_->get(timeout, stop), std::back_inserter(inbox_));
-        return !inbox_.empty();
+        std::ranges::move(source_->get(timeout, stop), std::back_inserter(received_));
+        return !received_.empty();
     }
 
     void print_next(const std::stop_token& stop) {
-        const std::string line = line_of(inbox_.front()) + '\n';
+        const std::string line = line_of(received_.front()) + '\n';
         pipe_.keep_step();
         // What is read is noted first, since a write that fails halfway leaves the offsets unknown.
         note_read();
@@ -100,8 +100,8 @@ private:
         print(line, stop);
         writing_ = false;
         bytes_written_ += line.size();
-        written_.push_back({std::move(inbox_.front()), bytes_written_});
-        inbox_.pop_front();
+        written_.push_back({std::move(received_.front()), bytes_written_});
+        received_.pop_front();
         ++printed_;
     }
 
@@ -145,7 +145,7 @@ private:
         for (const Written& unread : written_) {
             source_->requeue(unread.envelope);
         }
-        for (const Envelope& envelope : inbox_) {
+        for (const Envelope& envelope : received_) {
             source_->requeue(envelope);
         }
         if (unacked_ > 0) {
@@ -162,7 +162,7 @@ private:
     bool on_terminal_ = stdout_is_terminal();
     ReaderPipe pipe_;
 
-    std::deque<Envelope> inbox_;
+    std::deque<Envelope> received_;
     std::deque<Written> written_;
     std::size_t printed_ = 0;
     std::size_t acked_ = 0;
@@ -195,7 +195,7 @@ void consume(Options options, const ConsumeArguments& arguments, const std::stop
     const std::size_t queues = required_queue_names(options).size();
     std::size_t& prefetch = options.consume.max_unacked_messages;
     prefetch = std::min(prefetch, wanted_by(arguments));
-    BriefTransport transport{options};
+    QuickClosingTransport transport{options};
     announce_new_queues(transport, stop);
     Consumption<Transport>{transport, {prefetch, std::max<std::size_t>(1, prefetch / queues)}, arguments}.run(stop);
 }

@@ -144,7 +144,7 @@ std::vector<Host> check_hosts(const Options& options, Report& report, const std:
     for (const Host& host : options.connection.hosts) {
         Options one = options;
         one.connection.hosts = {host};
-        if (check_steps(steps_of(one), [&] { BriefTransport{one}.connect(stop); }, report)) {
+        if (check_steps(steps_of(one), [&] { QuickClosingTransport{one}.connect(stop); }, report)) {
             working.push_back(host);
         }
     }
@@ -207,7 +207,7 @@ void check_dead_letter_exchanges(const Options& given, Report& report, const std
                            .queue_flags = {.passive = exchange.empty()},
                            .queue = exchange.empty() ? key : ""};
         const std::string what = exchange.empty() ? "queue " + key : "exchange " + exchange;
-        for (const TopologyFinding& finding : BriefTransport{lookup}.check_topology(stop)) {
+        for (const TopologyFinding& finding : QuickClosingTransport{lookup}.check_topology(stop)) {
             if (!finding.checked) {
                 report.warn("topology", fmt::format("Not tried: this user may not look up {}.", what));
             } else if (finding.state == TopologyFinding::State::missing) {
@@ -265,7 +265,7 @@ void make_round_trip(AnyTransport& transport, Report& report, const std::stop_to
 void check_round_trip(const Options& given, Report& report, const std::stop_token& stop) {
     const std::string queue = private_queue_name();
     // Exclusive, so the broker deletes it whatever becomes of us.
-    BriefTransport transport{
+    QuickClosingTransport transport{
         Options{.connection = given.connection,
                 .tls = given.tls,
                 .topology = {.exchange = "amq.default",
@@ -302,7 +302,7 @@ void examine(Options options, Report& report, const std::stop_token& stop) {
         return;
     }
     try {
-        BriefTransport transport{options};
+        QuickClosingTransport transport{options};
         if (check_topology(transport, report, stop)) {
             check_round_trip(options, report, stop);
             check_backlogs(transport, report, stop);

@@ -92,7 +92,8 @@ bool retry(sql::Transport& queue, const sql::Selection& selection, std::size_t t
     constexpr std::size_t flood = 1000;
     constexpr std::size_t most_remarks = 10;
     if (total > flood && !arguments.yes && can_ask()) {
-        ask_leave_to(fmt::format("send {} back from {}", counted(total, "message"), queue.options().queue_name), stop);
+        ask_permission_to(fmt::format("send {} back from {}", counted(total, "message"), queue.options().queue_name),
+                          stop);
     }
     std::size_t sent = 0;
     std::size_t refused = 0;
@@ -117,8 +118,8 @@ bool retry(sql::Transport& queue, const sql::Selection& selection, std::size_t t
         return change_rows("retried", total, arguments,
                            [&](const sql::BulkOptions& bulk) { return queue.send_back(selection, send, bulk, stop); });
     } catch (const Error& error) {
-        throw Failure{fmt::format("stopped after {} of {}; the rest are still in {}, so run it again: {}", sent, total,
-                                  queue.options().queue_name, with_next_step(error))};
+        throw CommandError{fmt::format("stopped after {} of {}; the rest are still in {}, so run it again: {}", sent,
+                                       total, queue.options().queue_name, with_next_step(error))};
     }
 }
 
@@ -126,9 +127,9 @@ bool remove(sql::Transport& queue, const sql::Selection& selection, const sql::C
             const FailedArguments& arguments, const std::stop_token& stop) {
     const std::size_t total = counts.total() - (arguments.claimed ? 0 : counts.claimed);
     if (!arguments.yes && total > 0) {
-        ask_leave_to(fmt::format("delete {} from {} at {}", counted(total, "message"), queue.options().queue_name,
-                                 place_of(queue.options())),
-                     stop);
+        ask_permission_to(fmt::format("delete {} from {} at {}", counted(total, "message"), queue.options().queue_name,
+                                      place_of(queue.options())),
+                          stop);
     }
     return change_rows("deleted", total, arguments,
                        [&](const sql::BulkOptions& bulk) { return queue.remove(selection, bulk, stop); });

@@ -75,7 +75,7 @@ private:
     std::vector<std::string> queues_;
     std::string transport_name_;
     std::string chosen_queue_;
-    BriefTransport transport_;
+    QuickClosingTransport transport_;
 };
 
 } // namespace

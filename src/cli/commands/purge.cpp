@@ -15,7 +15,7 @@ namespace {
 /// These return the number deleted.
 std::size_t purge(const Options& options, bool yes, const std::stop_token& stop) {
     required_queue_names(options);
-    BriefTransport transport{options};
+    QuickClosingTransport transport{options};
     std::size_t total = 0;
     std::vector<std::string> parts;
     const std::vector<QueueStats> queues = transport.queue_stats(stop);
@@ -27,9 +27,9 @@ std::size_t purge(const Options& options, bool yes, const std::stop_token& stop)
         if (total == 0) {
             return 0;
         }
-        ask_leave_to(fmt::format("delete {} from {} at {}", counted(total, "message"), fmt::join(parts, ", "),
-                                 place_of(options)),
-                     stop);
+        ask_permission_to(fmt::format("delete {} from {} at {}", counted(total, "message"), fmt::join(parts, ", "),
+                                      place_of(options)),
+                          stop);
     }
     return transport.purge(stop);
 }
@@ -43,12 +43,12 @@ std::size_t purge(const sql::Options& options, bool yes, const std::stop_token& 
     }
     if (total == 0) {
         if (!transport.table_exists(stop)) {
-            throw Failure{no_table_at(options)};
+            throw CommandError{no_table_at(options)};
         }
         return 0;
     }
     if (!yes) {
-        ask_leave_to(
+        ask_permission_to(
             fmt::format("delete {} from {} at {}", counted(total, "message"), options.queue_name, place_of(options)),
             stop);
     }

@@ -21,30 +21,30 @@ namespace {
 constexpr std::size_t largest_body = std::size_t{128} << 20U;
 
 /// Counts outcomes, and reports each run of lines that failed alike as one.
-class Tally {
+class SendReport {
 public:
-    explicit Tally(bool by_line) : by_line_{by_line} {}
+    explicit SendReport(bool by_line) : by_line_{by_line} {}
 
     void confirm() {
-        report();
+        flush();
         ++confirmed_;
     }
 
     void fail(std::size_t line, const Error& error) {
-        const char* fate = error.may_have_arrived() ? "not confirmed, but may have arrived" : "not sent";
-        if (!run_ || run_->kind != typeid(error) || run_->fate != fate) {
-            report();
-            run_ = Run{line, line, typeid(error), fate, with_next_step(error)};
+        const char* outcome = error.may_have_arrived() ? "not confirmed, but may have arrived" : "not sent";
+        if (!run_ || run_->kind != typeid(error) || run_->outcome != outcome) {
+            flush();
+            run_ = Run{line, line, typeid(error), outcome, with_next_step(error)};
         }
         run_->last = line;
         ++failed_;
     }
 
-    void report() {
+    void flush() {
         if (const auto run = std::exchange(run_, std::nullopt)) {
             const std::string lines = run->first == run->last ? fmt::format("line {}", run->first)
                                                               : fmt::format("lines {}-{}", run->first, run->last);
-            note(fmt::format("{} {}: {}", by_line_ ? lines : "message", run->fate, run->reason));
+            note(fmt::format("{} {}: {}", by_line_ ? lines : "message", run->outcome, run->reason));
         }
     }
 
@@ -56,7 +56,7 @@ private:
         std::size_t first;
         std::size_t last;
         std::type_index kind;
-        std::string fate;
+        std::string outcome;
         std::string reason;
     };
 
@@ -66,10 +66,10 @@ private:
     std::size_t failed_ = 0;
 };
 
-/// Sends in bulk, and tells the tally each outcome in the order of the lines.
-class Outbox {
+/// Sends in bulk, and tells the report each outcome in the order of the lines.
+class BulkSender {
 public:
-    virtual ~Outbox() = default;
+    virtual ~BulkSender() = default;
 
     [[nodiscard]] virtual std::size_t body_limit() const = 0;
     /// Throws if it cannot take this message, nor any later one.
@@ -78,9 +78,9 @@ public:
     virtual void settle(const std::stop_token& stop) = 0;
 };
 
-class BrokerOutbox : public Outbox {
+class BrokerSender : public BulkSender {
 public:
-    BrokerOutbox(Options options, Tally& tally) : transport_{std::move(options)}, tally_{&tally} {}
+    BrokerSender(Options options, SendReport& report) : transport_{std::move(options)}, report_{&report} {}
 
     [[nodiscard]] std::size_t body_limit() const override {
         const std::size_t limit = transport_.options().consume.max_body_bytes;
@@ -106,23 +106,23 @@ private:
         const auto& [line, confirmation] = open_.front();
         try {
             confirmation.wait(stop);
-            tally_->confirm();
+            report_->confirm();
         } catch (const Cancelled& error) {
-            tally_->fail(line, Cancelled{error.what(), {.may_have_arrived = true}});
+            report_->fail(line, Cancelled{error.what(), {.may_have_arrived = true}});
         } catch (const Error& error) {
-            tally_->fail(line, error);
+            report_->fail(line, error);
         }
         open_.pop_front();
     }
 
-    BriefTransport transport_;
-    Tally* tally_;
+    QuickClosingTransport transport_;
+    SendReport* report_;
     std::deque<std::pair<std::size_t, Confirmation>> open_;
 };
 
-class TableOutbox : public Outbox {
+class TableSender : public BulkSender {
 public:
-    TableOutbox(sql::Options options, Tally& tally) : transport_{std::move(options)}, tally_{&tally} {}
+    TableSender(sql::Options options, SendReport& report) : transport_{std::move(options)}, report_{&report} {}
 
     [[nodiscard]] std::size_t body_limit() const override { return largest_body; }
 
@@ -137,7 +137,7 @@ public:
             begun_ = Clock::now();
         }
         if (broken_) {
-            throw Failure{"the database did not take the lines before"};
+            throw CommandError{"the database did not take the lines before"};
         }
         bytes_ += envelope.body().size();
         lines_.push_back(line);
@@ -152,18 +152,18 @@ public:
         bytes_ = 0;
         try {
             transport_.send_all(std::exchange(batch_, {}), stop);
-            std::ranges::for_each(lines, [this](std::size_t) { tally_->confirm(); });
+            std::ranges::for_each(lines, [this](std::size_t) { report_->confirm(); });
         } catch (const InvalidArgument&) {
             throw;
         } catch (const Error& error) {
-            std::ranges::for_each(lines, [&](std::size_t line) { tally_->fail(line, error); });
+            std::ranges::for_each(lines, [&](std::size_t line) { report_->fail(line, error); });
             broken_ = true;
         }
     }
 
 private:
     sql::Transport transport_;
-    Tally* tally_;
+    SendReport* report_;
     std::vector<std::size_t> lines_;
     std::vector<Envelope> batch_;
     std::size_t bytes_ = 0;
@@ -171,14 +171,14 @@ private:
     bool broken_ = false;
 };
 
-std::unique_ptr<Outbox> outbox_for(Target& target, const SendArguments& arguments, Tally& tally) {
+std::unique_ptr<BulkSender> sender_for(Target& target, const SendArguments& arguments, SendReport& report) {
     if (target.amqp() != nullptr) {
-        return std::make_unique<BrokerOutbox>(*target.amqp(), tally);
+        return std::make_unique<BrokerSender>(*target.amqp(), report);
     }
     if (arguments.routing_key || arguments.priority) {
         throw UsageError{"an SQL queue has no routing keys or priorities; leave out --routing-key and --priority"};
     }
-    return std::make_unique<TableOutbox>(*target.sql(), tally);
+    return std::make_unique<TableSender>(*target.sql(), report);
 }
 
 /// Everything but the body.
@@ -211,27 +211,27 @@ Error too_long(std::size_t limit) {
 class Sending {
 public:
     Sending(Target& target, const SendArguments& arguments, std::stop_token stop)
-        : tally_{arguments.lines}, outbox_{outbox_for(target, arguments, tally_)}, model_{model_of(arguments)},
+        : report_{arguments.lines}, sender_{sender_for(target, arguments, report_)}, model_{model_of(arguments)},
           stop_{std::move(stop)}, watch_format_{!target.transport.empty()} {}
 
     void send_body(std::optional<std::string> body) {
         if (!body) {
             body.emplace();
-            while (body->size() <= outbox_->body_limit() && read_stdin(*body, stop_)) {
+            while (body->size() <= sender_->body_limit() && read_stdin(*body, stop_)) {
             }
             if (body->empty()) {
                 throw UsageError{"stdin is empty, so nothing was sent; for an empty message, give '' as BODY"};
             }
         }
-        if (body->size() > outbox_->body_limit()) {
-            tally_.fail(1, too_long(outbox_->body_limit()));
+        if (body->size() > sender_->body_limit()) {
+            report_.fail(1, too_long(sender_->body_limit()));
         } else {
             add(1, std::move(*body));
         }
     }
 
     void send_lines(const std::optional<std::string>& body) {
-        LineReader reader{outbox_->body_limit()};
+        LineReader reader{sender_->body_limit()};
         try {
             std::string bytes = body.value_or("");
             for (bool more = !body; more; bytes.clear()) {
@@ -239,8 +239,8 @@ public:
                 reader.feed(bytes);
                 send_whole_lines(reader);
                 if (bytes.empty()) { // The input pauses, as under `tail -f`.
-                    outbox_->settle(stop_);
-                    tally_.report();
+                    sender_->settle(stop_);
+                    report_.flush();
                 }
             }
             reader.feed(bytes);
@@ -258,17 +258,17 @@ public:
     ExitStatus finish(bool by_line) {
         // After a signal, what is in flight still gets a moment, which usually settles it.
         const Countdown moment{std::chrono::seconds{2}};
-        outbox_->settle(stop_.stop_requested() ? moment.token() : stop_);
-        tally_.report();
+        sender_->settle(stop_.stop_requested() ? moment.token() : stop_);
+        report_.flush();
         if (cut_short_) {
             note(*cut_short_);
         }
         if (by_line) {
-            note(fmt::format("{} confirmed{}{}", counted(tally_.confirmed(), "message"),
-                             tally_.failed() > 0 ? fmt::format(", {} not", tally_.failed()) : "",
+            note(fmt::format("{} confirmed{}{}", counted(report_.confirmed(), "message"),
+                             report_.failed() > 0 ? fmt::format(", {} not", report_.failed()) : "",
                              empty_lines_ > 0 ? fmt::format(", {} skipped", counted(empty_lines_, "empty line")) : ""));
         }
-        return tally_.failed() == 0 && !cut_short_ ? ExitStatus::done : ExitStatus::failed;
+        return report_.failed() == 0 && !cut_short_ ? ExitStatus::done : ExitStatus::failed;
     }
 
 private:
@@ -280,14 +280,14 @@ private:
             warn(fmt::format("a Symfony worker deletes a body that is not a JSON object, as on line {}", line));
             watch_format_ = false;
         }
-        outbox_->add(line, model_.with_body(std::move(body)), stop_);
+        sender_->add(line, model_.with_body(std::move(body)), stop_);
     }
 
     void send_whole_lines(LineReader& reader) {
         while (std::optional<Line> line = reader.next()) {
             if (!line->text) {
-                outbox_->settle(stop_);
-                tally_.fail(line->number, too_long(outbox_->body_limit()));
+                sender_->settle(stop_);
+                report_.fail(line->number, too_long(sender_->body_limit()));
             } else if (line->text->empty()) {
                 ++empty_lines_;
             } else {
@@ -297,8 +297,8 @@ private:
         }
     }
 
-    Tally tally_;
-    std::unique_ptr<Outbox> outbox_;
+    SendReport report_;
+    std::unique_ptr<BulkSender> sender_;
     Envelope model_;
     std::stop_token stop_;
     /// For a config's transport, until the first warning.

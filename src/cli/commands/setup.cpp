@@ -40,7 +40,7 @@ std::vector<PlannedDelay> planned_delays(const Options& options, const SetupArgu
 
 /// These say what now exists.
 std::string set_up(const Options& options, const SetupArguments& arguments, const std::stop_token& stop) {
-    BriefTransport transport{options};
+    QuickClosingTransport transport{options};
     transport.setup(stop);
     transport.setup_delays(planned_delays(options, arguments), stop);
     const std::vector<std::string> queues = queue_names(options);

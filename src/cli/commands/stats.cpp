@@ -45,7 +45,7 @@ void add_probes(const std::string& name, Options options, std::vector<Probe>& pr
     options.connection.persistent = true;
     options.logger = silent_logger(); // It would call a lost connection a consumer's, and the readings say it anyway.
     for (const std::string& queue : queue_names(options)) {
-        const auto transport = std::make_shared<BriefTransport>(with_only_queue(options, queue));
+        const auto transport = std::make_shared<QuickClosingTransport>(with_only_queue(options, queue));
         probes.push_back({name, queue, [name, transport](const std::stop_token& stop) {
                               const QueueStats stats = transport->queue_stats(stop).at(0);
                               return Readings{{name, stats.name, stats.messages, stats.consumers}};

@@ -180,7 +180,7 @@ Target without_unused_queues(Target target, const std::stop_token& stop) {
         return target;
     }
     std::vector<QueueOptions> existing;
-    for (const TopologyFinding& finding : BriefTransport{*options}.check_topology(stop)) {
+    for (const TopologyFinding& finding : QuickClosingTransport{*options}.check_topology(stop)) {
         if (finding.state != TopologyFinding::State::missing) {
             existing.push_back({.name = finding.name});
         }
@@ -255,7 +255,7 @@ std::string with_next_step(const std::exception& error) {
     return dynamic_cast<const Cancelled*>(&error) != nullptr ? "interrupted" : error.what();
 }
 
-BriefTransport::~BriefTransport() {
+QuickClosingTransport::~QuickClosingTransport() {
     try {
         close(Countdown{std::chrono::seconds{2}}.token());
     } catch (const std::exception&) {

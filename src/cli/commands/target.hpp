@@ -19,7 +19,7 @@ namespace consoomer::cli {
 struct Target {
     /// Its name in the config; empty if it was given as a DSN.
     std::string transport{};
-    /// The next step on its failure road, if the config has one.
+    /// Where its failed messages go, if the config says.
     std::string failure_transport{};
     /// Whether it is the failure transport of another.
     bool keeps_failures = false;
@@ -92,10 +92,10 @@ bool is_not_found(const std::exception& error);
 std::string with_next_step(const std::exception& error);
 
 /// A transport that gives a broker which does not answer two seconds to say goodbye, instead of `rpc_timeout`.
-class BriefTransport : public Transport {
+class QuickClosingTransport : public Transport {
 public:
     using Transport::Transport;
-    ~BriefTransport();
+    ~QuickClosingTransport();
 };
 
 } // namespace consoomer::cli

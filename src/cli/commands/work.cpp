@@ -72,22 +72,22 @@ std::map<std::string, std::string> environment_of(const messenger::Context& cont
 /// Returns to ack, and throws what the worker is to do otherwise.
 void act_on(const ChildResult& result) {
     using End = ChildResult::End;
-    const std::string last_words = result.last_words.empty() ? "" : ": " + result.last_words;
+    const std::string last_error_line = result.last_error_line.empty() ? "" : ": " + result.last_error_line;
     switch (result.end) {
     case End::stopped:
         throw Cancelled{"the command was ended because the worker is stopping"};
     case End::timed_out:
-        throw CommandFailed{"ran longer than --command-timeout" + last_words};
+        throw CommandFailed{"ran longer than --command-timeout" + last_error_line};
     case End::signalled:
-        throw CommandFailed{fmt::format("killed by signal {}{}", result.code, last_words)};
+        throw CommandFailed{fmt::format("killed by signal {}{}", result.code, last_error_line)};
     case End::exited:
         break;
     }
     if (result.code == EX_DATAERR) {
-        throw messenger::Unrecoverable{fmt::format("exit {}{}", result.code, last_words)};
+        throw messenger::Unrecoverable{fmt::format("exit {}{}", result.code, last_error_line)};
     }
     if (result.code != EX_OK) {
-        throw CommandFailed{fmt::format("exit {}{}", result.code, last_words)};
+        throw CommandFailed{fmt::format("exit {}{}", result.code, last_error_line)};
     }
 }
 
@@ -171,9 +171,9 @@ public:
         try {
             exposer_.emplace(std::vector<std::string>{"listening_ports", address, "num_threads", "2"});
         } catch (const std::exception&) {
-            throw Failure{fmt::format("cannot serve metrics on {}: the port is in use, or the address is not this "
-                                      "machine's; choose another",
-                                      address)};
+            throw CommandError{fmt::format("cannot serve metrics on {}: the port is in use, or the address is not this "
+                                           "machine's; choose another",
+                                           address)};
         }
         exposer_->RegisterCollectable(collector_);
         note(fmt::format("metrics at http://{}:{}/metrics", address.substr(0, colon),

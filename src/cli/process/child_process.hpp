@@ -29,7 +29,7 @@ struct ChildResult {
     /// The exit status or the signal.
     int code = 0;
     /// The last line that it wrote to stderr.
-    std::string last_words{};
+    std::string last_error_line{};
 };
 
 /// Runs a program with no shell, in a process group of its own so that Ctrl-C does not reach it. It shares our stdout,

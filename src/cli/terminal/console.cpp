@@ -93,7 +93,7 @@ void print(std::string_view data, const std::stop_token& stop) {
         } else if (errno == EPIPE) {
             throw OutputClosed{};
         } else if (errno != EINTR && errno != EAGAIN) {
-            throw Failure{"cannot write to stdout: " + last_error()};
+            throw CommandError{"cannot write to stdout: " + last_error()};
         }
     }
 }
@@ -127,7 +127,7 @@ bool read_stdin(std::string& buffer, const std::stop_token& stop) {
     std::array<char, 65536> bytes; // NOLINT(cppcoreguidelines-pro-type-member-init)
     const ssize_t count = ::read(STDIN_FILENO, bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR && errno != EAGAIN) {
-        throw Failure{"cannot read stdin: " + last_error()};
+        throw CommandError{"cannot read stdin: " + last_error()};
     }
     buffer.append(bytes.data(), count < 0 ? 0 : static_cast<std::size_t>(count));
     return count != 0;
@@ -137,7 +137,7 @@ bool can_ask() {
     return stdin_is_terminal() && ::isatty(STDERR_FILENO) != 0;
 }
 
-void ask_leave_to(std::string_view action, const std::stop_token& stop) {
+void ask_permission_to(std::string_view action, const std::stop_token& stop) {
     if (!can_ask()) {
         throw UsageError{fmt::format("this would {}, and there is no terminal to ask on; add --yes to do it", action)};
     }
@@ -149,7 +149,7 @@ void ask_leave_to(std::string_view action, const std::stop_token& stop) {
     }
     answer.erase(answer.find_last_not_of(" \r\n") + 1);
     if (answer != "y" && answer != "Y" && answer != "yes" && answer != "Yes" && answer != "YES") {
-        throw Failure{"nothing was changed"};
+        throw CommandError{"nothing was changed"};
     }
 }
 

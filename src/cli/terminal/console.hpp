@@ -31,7 +31,7 @@ bool stdout_is_terminal();
 /// Nothing unless stdout is a terminal, so that files and pipes get uncut text.
 std::optional<std::size_t> stdout_width();
 
-/// Writes all of `data` to stdout, unbuffered. Throws `OutputClosed` or `Failure`.
+/// Writes all of `data` to stdout, unbuffered. Throws `OutputClosed` or `CommandError`.
 void print(std::string_view data, const std::stop_token& stop);
 
 /// One remark on stderr, escaped, and wrapped for a terminal. Thread-safe, and it never throws for the stream.
@@ -44,15 +44,15 @@ void pass_to_stderr(std::string_view data);
 std::shared_ptr<spdlog::logger> make_logger();
 std::shared_ptr<spdlog::logger> silent_logger();
 
-/// Appends what stdin has within a `tick`, which may be nothing. False at its end. Throws `Failure`.
+/// Appends what stdin has within a `tick`, which may be nothing. False at its end. Throws `CommandError`.
 bool read_stdin(std::string& buffer, const std::stop_token& stop);
 
 /// Whether a question would be seen, and could be answered.
 bool can_ask();
 
-/// Returns if the user agrees to `action`, such as "delete 3 messages". Throws `Failure` if not, and `UsageError` if
-/// there is no terminal to ask on.
-void ask_leave_to(std::string_view action, const std::stop_token& stop);
+/// Returns if the user agrees to `action`, such as "delete 3 messages". Throws `CommandError` if not, and `UsageError`
+/// if there is no terminal to ask on.
+void ask_permission_to(std::string_view action, const std::stop_token& stop);
 
 /// False if `stop` came first.
 bool pause_for(Duration time, const std::stop_token& stop);

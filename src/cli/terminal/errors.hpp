@@ -12,7 +12,7 @@ struct UsageError : std::runtime_error {
 };
 
 /// The command could not do its work.
-struct Failure : std::runtime_error {
+struct CommandError : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 

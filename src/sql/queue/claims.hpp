@@ -12,37 +12,37 @@
 namespace consoomer::sql::detail {
 
 /// Names one claim. A row that is claimed again gets another.
-using Ticket = std::uint64_t;
+using ClaimId = std::uint64_t;
 
-enum class Fate { held, remove, release, release_after_pause };
+enum class Settlement { held, remove, release, release_after_pause };
 
 /// The table knows a claim only by its `delivered_at`. A row is still ours while that is `confirmed` or `attempted`,
 /// which differ while the outcome of a renewal is unknown.
 struct Claim {
-    Ticket ticket = 0;
+    ClaimId claim_id = 0;
     RowId id = 0;
     Seconds confirmed{};
     Seconds attempted{};
-    Fate fate = Fate::held;
+    Settlement settlement = Settlement::held;
 };
 
 /// The rows that we have claimed, and what remains to be written for each. No I/O and no locking.
 class Claims {
 public:
-    Ticket add(RowId id, Seconds delivered_at) {
+    ClaimId add(RowId id, Seconds delivered_at) {
         if (const std::size_t all = held_.size() + unwritten_.size(); unwritten_.capacity() <= all) {
             unwritten_.reserve((2 * all) + 1); // so that settling never allocates
         }
-        const Ticket ticket = ++last_ticket_;
-        held_[ticket] = {.ticket = ticket, .id = id, .confirmed = delivered_at, .attempted = delivered_at};
-        return ticket;
+        const ClaimId claim_id = ++last_claim_id_;
+        held_[claim_id] = {.claim_id = claim_id, .id = id, .confirmed = delivered_at, .attempted = delivered_at};
+        return claim_id;
     }
 
     /// False if it is settled already, or lost.
-    bool settle(Ticket ticket, Fate fate) {
-        auto entry = held_.extract(ticket);
+    bool settle(ClaimId claim_id, Settlement settlement) {
+        auto entry = held_.extract(claim_id);
         if (entry) {
-            entry.mapped().fate = fate;
+            entry.mapped().settlement = settlement;
             unwritten_.push_back(entry.mapped());
         }
         return !entry.empty();
@@ -50,16 +50,16 @@ public:
 
     void release_all() {
         while (!held_.empty()) {
-            settle(held_.begin()->first, Fate::release);
+            settle(held_.begin()->first, Settlement::release);
         }
     }
 
     [[nodiscard]] std::size_t held() const noexcept { return held_.size(); }
-    [[nodiscard]] bool holds(Ticket ticket) const { return held_.contains(ticket); }
+    [[nodiscard]] bool holds(ClaimId claim_id) const { return held_.contains(claim_id); }
 
     /// Whether it is held, and too young for another worker to have taken the row.
-    [[nodiscard]] bool is_safe(Ticket ticket, Seconds now, std::chrono::seconds redeliver_timeout) const {
-        const auto found = held_.find(ticket);
+    [[nodiscard]] bool is_safe(ClaimId claim_id, Seconds now, std::chrono::seconds redeliver_timeout) const {
+        const auto found = held_.find(claim_id);
         return found != held_.end() && found->second.confirmed >= now - redeliver_timeout;
     }
 
@@ -76,7 +76,7 @@ public:
     /// as it was, so that there are never more than two candidates.
     std::vector<Claim> begin_renewal(Seconds now) {
         std::vector<Claim> due;
-        for (auto& [ticket, claim] : held_) {
+        for (auto& [claim_id, claim] : held_) {
             if (claim.confirmed < now) {
                 claim.attempted = claim.attempted == claim.confirmed ? now : claim.attempted;
                 due.push_back(claim);
@@ -85,19 +85,19 @@ public:
         return due;
     }
 
-    void end_renewal(Ticket ticket, bool still_ours) {
-        const auto found = held_.find(ticket);
+    void end_renewal(ClaimId claim_id, bool still_ours) {
+        const auto found = held_.find(claim_id);
         if (found != held_.end() && still_ours) {
             found->second.confirmed = found->second.attempted;
         } else {
-            held_.erase(ticket);
+            held_.erase(claim_id);
         }
     }
 
 private:
-    std::map<Ticket, Claim> held_;
+    std::map<ClaimId, Claim> held_;
     std::vector<Claim> unwritten_;
-    Ticket last_ticket_ = 0;
+    ClaimId last_claim_id_ = 0;
     std::uint64_t written_ = 0;
 };
 

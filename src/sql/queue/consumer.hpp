@@ -1,12 +1,12 @@
 #pragma once
 
-#include "clerk.hpp"
-#include "inbox.hpp"
+#include "claim_loop.hpp"
+#include "consumer_state.hpp"
 
 namespace consoomer::sql::detail {
 
-/// The caller's side of consuming one `queue_name`: it hands out what the clerk has claimed, and leaves settlements
-/// for the clerk to write. Thread-safe. Envelopes may outlive it.
+/// The caller's side of consuming one `queue_name`: it hands out what the claim loop has claimed, and leaves
+/// settlements for the claim loop to write. Thread-safe. Envelopes may outlive it.
 class Consumer {
 public:
     explicit Consumer(Options options);
@@ -15,7 +15,7 @@ public:
     ~Consumer() { close({}); }
 
     /// Does nothing if it is consuming already.
-    void start(Demand demand, std::function<void()> ring);
+    void start(Demand demand, std::function<void()> notify);
     void stop(const std::stop_token& stop);
     /// A second call waits for the first.
     void close(const std::stop_token& stop);
@@ -26,13 +26,13 @@ public:
     std::vector<Envelope> get(Duration timeout, const std::stop_token& stop);
 
     /// Nothing if another consumer delivered the envelope.
-    std::optional<bool> settle(const Envelope& envelope, Fate fate, std::uint64_t Metrics::* counter);
+    std::optional<bool> settle(const Envelope& envelope, Settlement settlement, std::uint64_t Metrics::* counter);
     void flush(const std::stop_token& stop);
 
-    /// For rows that were claimed on another connection: the clerk renews the claim, and writes its fate.
-    Ticket adopt(RowId id, Seconds claimed_at);
-    [[nodiscard]] bool holds(Ticket ticket) const;
-    void settle(Ticket ticket, Fate fate);
+    /// For rows that were claimed on another connection: the claim loop renews the claim, and writes its settlement.
+    ClaimId adopt(RowId id, Seconds claimed_at);
+    [[nodiscard]] bool holds(ClaimId claim_id) const;
+    void settle(ClaimId claim_id, Settlement settlement);
     /// Waits a few seconds at most for what is unwritten, and does not throw.
     void drain(const std::stop_token& stop);
 
@@ -42,7 +42,7 @@ public:
 private:
     using Lock = std::unique_lock<std::mutex>;
 
-    void hire_clerk();
+    void start_claim_loop();
     void end_demand();
     std::optional<Envelope> take();
     void throw_new_failure();
@@ -50,9 +50,9 @@ private:
 
     Options options_;
     Log log_;
-    std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-    /// Guarded by the inbox's mutex, like the rest.
-    std::unique_ptr<Clerk> clerk_;
+    std::shared_ptr<ConsumerState> state_ = std::make_shared<ConsumerState>();
+    /// Guarded by the state's mutex, like the rest.
+    std::unique_ptr<ClaimLoop> claim_loop_;
     bool closed_ = false;
     bool close_ended_ = false;
 };

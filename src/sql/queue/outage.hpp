@@ -7,7 +7,7 @@
 
 namespace consoomer::sql::detail {
 
-/// What keeps the clerk from working, as plain values: each caller gets an exception of its own, and no exception
+/// What keeps the claim loop from working, as plain values: each caller gets an exception of its own, and no exception
 /// object or text is shared between threads.
 class Outage {
 public:

@@ -185,9 +185,9 @@ void Queue::stop_consuming(const std::stop_token& stop) {
     }
 }
 
-bool Queue::settle(const Envelope& envelope, Fate fate, std::uint64_t Metrics::* counter) {
+bool Queue::settle(const Envelope& envelope, Settlement settlement, std::uint64_t Metrics::* counter) {
     for (Consumer* each : consumers()) {
-        if (const auto settled = each->settle(envelope, fate, counter)) {
+        if (const auto settled = each->settle(envelope, settlement, counter)) {
             return *settled;
         }
     }

@@ -25,9 +25,11 @@ public:
     void start_consuming(consoomer::detail::Subscription subscription) override;
     std::optional<Envelope> poll() override;
     void stop_consuming(const std::stop_token& stop) override;
-    bool ack(const Envelope& envelope) override { return settle(envelope, Fate::remove, &Metrics::acked); }
-    bool reject(const Envelope& envelope) override { return settle(envelope, Fate::remove, &Metrics::rejected); }
-    bool requeue(const Envelope& envelope) override { return settle(envelope, Fate::release, &Metrics::requeued); }
+    bool ack(const Envelope& envelope) override { return settle(envelope, Settlement::remove, &Metrics::acked); }
+    bool reject(const Envelope& envelope) override { return settle(envelope, Settlement::remove, &Metrics::rejected); }
+    bool requeue(const Envelope& envelope) override {
+        return settle(envelope, Settlement::release, &Metrics::requeued);
+    }
     void close(const std::stop_token& stop) override;
     [[nodiscard]] Metrics metrics() const override;
 
@@ -64,7 +66,7 @@ private:
 
     RowId write(std::span<const NewRow> rows, const std::stop_token& stop);
     RowId write_or_set_up(std::span<const NewRow> rows, const std::stop_token& stop);
-    bool settle(const Envelope& envelope, Fate fate, std::uint64_t Metrics::* counter);
+    bool settle(const Envelope& envelope, Settlement settlement, std::uint64_t Metrics::* counter);
     [[nodiscard]] std::vector<Consumer*> consumers() const;
 
     Options options_;

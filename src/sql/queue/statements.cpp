@@ -218,7 +218,7 @@ std::vector<RowId> Statements::renew(std::span<const Claim> claims) {
 // The test is not in WHERE, so that it waits for the row's lock: the commit of the claim may still be under way.
 void Statements::release(const Claim& claim) {
     const std::string ours = still_ours(claim);
-    const std::string due = claim.fate == Fate::release_after_pause
+    const std::string due = claim.settlement == Settlement::release_after_pause
                                 ? bind(due_at(std::chrono::system_clock::now(), std::chrono::seconds{1}))
                                 : "available_at";
     run(fmt::format("UPDATE {0} SET delivered_at = CASE WHEN {1} THEN NULL ELSE delivered_at END,"
@@ -231,7 +231,7 @@ void Statements::settle(std::span<const Claim> claims) {
     std::map<std::pair<Seconds, Seconds>, std::vector<RowId>> handled;
     std::vector<Claim> released;
     for (const Claim& claim : claims) {
-        if (claim.fate == Fate::remove) {
+        if (claim.settlement == Settlement::remove) {
             handled[{claim.confirmed, claim.attempted}].push_back(claim.id);
         } else {
             released.push_back(claim);

@@ -76,30 +76,30 @@ TEST_CASE("A due time is a whole second, and never early") {
 
 TEST_CASE("A claim is settled once, and is kept until that is written") {
     Claims claims;
-    const Ticket first = claims.add(7, noon);
-    const Ticket second = claims.add(8, noon);
-    CHECK(claims.settle(first, Fate::remove));
-    CHECK_FALSE(claims.settle(first, Fate::release));
+    const ClaimId first = claims.add(7, noon);
+    const ClaimId second = claims.add(8, noon);
+    CHECK(claims.settle(first, Settlement::remove));
+    CHECK_FALSE(claims.settle(first, Settlement::release));
     claims.release_all();
     claims.mark_written(1);
     REQUIRE(claims.unwritten().size() == 1);
-    CHECK(claims.unwritten()[0].ticket == second);
-    CHECK(claims.unwritten()[0].fate == Fate::release);
+    CHECK(claims.unwritten()[0].claim_id == second);
+    CHECK(claims.unwritten()[0].settlement == Settlement::release);
     CHECK(claims.held() == 0);
 }
 
 TEST_CASE("A renewal with an unknown outcome is repeated as it was") {
     Claims claims;
-    const Ticket ticket = claims.add(7, noon);
+    const ClaimId claim_id = claims.add(7, noon);
     CHECK(claims.begin_renewal(noon).empty());
     CHECK(claims.begin_renewal(noon + 5s).at(0).attempted == noon + 5s);
     CHECK(claims.begin_renewal(noon + 20s).at(0).attempted == noon + 5s);
-    CHECK(claims.is_safe(ticket, noon + 10s, 10s));
-    CHECK_FALSE(claims.is_safe(ticket, noon + 11s, 10s));
-    claims.end_renewal(ticket, true);
+    CHECK(claims.is_safe(claim_id, noon + 10s, 10s));
+    CHECK_FALSE(claims.is_safe(claim_id, noon + 11s, 10s));
+    claims.end_renewal(claim_id, true);
     CHECK(claims.begin_renewal(noon + 20s).at(0).attempted == noon + 20s);
-    claims.end_renewal(ticket, false);
-    CHECK_FALSE(claims.settle(ticket, Fate::remove));
+    claims.end_renewal(claim_id, false);
+    CHECK_FALSE(claims.settle(claim_id, Settlement::remove));
 }
 
 TEST_CASE("An idle search waits for an announcement, a due row or its interval") {

@@ -15,7 +15,7 @@ namespace consoomer::sql::detail {
 
 /// A claimed row that has not been handed out.
 struct Fetched {
-    Ticket ticket = 0;
+    ClaimId claim_id = 0;
     RowId id = 0;
     bool redelivered = false;
     std::shared_ptr<const StoredMessage> message{};
@@ -26,13 +26,13 @@ struct Demand {
     std::size_t prefetch = 1;
 };
 
-/// What a `Consumer` and its `Clerk` share. `mutex` guards all but `wakeup` and the ring.
-struct Inbox {
+/// What a `Consumer` and its `ClaimLoop` share. `mutex` guards all but `wakeup` and `notify`.
+struct ConsumerState {
     const pid_t process = getpid();
     std::mutex mutex;
-    /// For callers who wait for the clerk.
+    /// For callers who wait for the claim loop.
     std::condition_variable_any changed;
-    /// For the clerk.
+    /// For the claim loop.
     Wakeup wakeup;
 
     /// Set while consuming.
@@ -50,17 +50,17 @@ struct Inbox {
     /// The last look did not reach the end of the queue.
     bool searching = false;
 
-    /// Why the clerk cannot work just now.
+    /// Why the claim loop cannot work just now.
     std::optional<Outage> failure;
     bool failure_reported = false;
-    /// A caller has waited for the clerk in vain, so that others need not.
+    /// A caller has waited for the claim loop in vain, so that others need not.
     bool stalled = false;
     std::optional<bool> connected;
     Metrics metrics;
 
-    /// Its own lock, since the worker may hold the one that `ring` takes while it polls.
-    std::mutex ring_mutex;
-    std::function<void()> ring;
+    /// Its own lock, since the worker may hold the one that `notify` takes while it polls.
+    std::mutex notify_mutex;
+    std::function<void()> notify;
 
     [[nodiscard]] std::size_t room() const {
         return demand && claims.held() < demand->prefetch ? demand->prefetch - claims.held() : 0;

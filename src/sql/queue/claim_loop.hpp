@@ -1,26 +1,26 @@
 #pragma once
 
-#include "inbox.hpp"
+#include "consumer_state.hpp"
 #include "search.hpp"
 
 namespace consoomer::sql::detail {
 
 /// The thread that claims rows, renews the claims and writes what became of them, on a connection of its own. It
 /// connects when there is work, and again with backoff after any failure.
-class Clerk {
+class ClaimLoop {
 public:
     /// The arguments must outlive it.
-    Clerk(const Options& options, const Log& log, Inbox& inbox);
-    Clerk(const Clerk&) = delete;
-    Clerk& operator=(const Clerk&) = delete;
+    ClaimLoop(const Options& options, const Log& log, ConsumerState& state);
+    ClaimLoop(const ClaimLoop&) = delete;
+    ClaimLoop& operator=(const ClaimLoop&) = delete;
     /// Ends at once, whatever is unwritten.
-    ~Clerk();
+    ~ClaimLoop();
 
 private:
     void run();
     void recover() noexcept;
-    void take_turn();
-    bool read_orders();
+    void iterate();
+    bool read_demand();
     void open();
     void write_settlements();
     void renew_claims();
@@ -29,13 +29,13 @@ private:
     void hold(std::list<Fetched>& rows, Seconds claimed_at);
     void accept(std::list<Fetched>& rows, bool committed, bool exhausted);
     void note_health(std::optional<Outage> failure);
-    [[nodiscard]] Clock::time_point next_turn();
-    void tell_waiters();
+    [[nodiscard]] Clock::time_point next_iteration();
+    void wake_waiters();
     [[nodiscard]] Statements statements() { return {*connection_, options_, stop_}; }
 
     const Options& options_;
     const Log& log_;
-    Inbox& inbox_;
+    ConsumerState& state_;
     std::stop_source halt_;
     std::stop_token stop_ = halt_.get_token();
 

@@ -1,4 +1,4 @@
-#include "clerk.hpp"
+#include "claim_loop.hpp"
 
 #include "sql/dialects/schema.hpp"
 
@@ -27,19 +27,19 @@ Duration time_until(Seconds due) {
 
 } // namespace
 
-Clerk::Clerk(const Options& options, const Log& log, Inbox& inbox)
-    : options_{options}, log_{log}, inbox_{inbox}, thread_{start_thread("consoomer-sql", log, [this] { run(); })} {}
+ClaimLoop::ClaimLoop(const Options& options, const Log& log, ConsumerState& state)
+    : options_{options}, log_{log}, state_{state}, thread_{start_thread("consoomer-sql", log, [this] { run(); })} {}
 
-Clerk::~Clerk() {
+ClaimLoop::~ClaimLoop() {
     halt_.request_stop();
-    inbox_.wakeup.signal();
+    state_.wakeup.signal();
     thread_.join();
 }
 
-void Clerk::run() {
+void ClaimLoop::run() {
     while (!stop_.stop_requested()) {
         try {
-            take_turn();
+            iterate();
         } catch (...) {
             recover();
         }
@@ -47,7 +47,7 @@ void Clerk::run() {
 }
 
 // Callers wait for this thread, so it outlives any failure, also one in here.
-void Clerk::recover() noexcept {
+void ClaimLoop::recover() noexcept {
     connection_.reset();
     if (stop_.stop_requested()) {
         return;
@@ -70,10 +70,10 @@ void Clerk::recover() noexcept {
 }
 
 // Settling and renewing come first: after an outage, our own lapsed claims would otherwise look free to us.
-void Clerk::take_turn() {
-    const bool has_work = read_orders();
+void ClaimLoop::iterate() {
+    const bool has_work = read_demand();
     if (!connection_ && !has_work) {
-        inbox_.wakeup.wait(Clock::time_point::max());
+        state_.wakeup.wait(Clock::time_point::max());
         return;
     }
     open();
@@ -83,27 +83,27 @@ void Clerk::take_turn() {
     if (std::exchange(failures_, 0) > 0) {
         note_health(std::nullopt);
     }
-    if (connection_->wait(inbox_.wakeup, next_turn(), stop_) && search_) {
+    if (connection_->wait(state_.wakeup, next_iteration(), stop_) && search_) {
         search_->announce();
     }
 }
 
-bool Clerk::read_orders() {
-    const std::scoped_lock lock{inbox_.mutex};
-    if (generation_ != inbox_.generation) {
+bool ClaimLoop::read_demand() {
+    const std::scoped_lock lock{state_.mutex};
+    if (generation_ != state_.generation) {
         search_.reset();
-        if (inbox_.demand) {
-            search_.emplace(inbox_.demand->types, idle_interval(options_));
+        if (state_.demand) {
+            search_.emplace(state_.demand->types, idle_interval(options_));
         }
-        generation_ = inbox_.generation;
+        generation_ = state_.generation;
     }
-    if (std::exchange(inbox_.announced, false) && search_) {
+    if (std::exchange(state_.announced, false) && search_) {
         search_->announce();
     }
-    return search_ || inbox_.claims.held() > 0 || !inbox_.claims.unwritten().empty();
+    return search_ || state_.claims.held() > 0 || !state_.claims.unwritten().empty();
 }
 
-void Clerk::open() {
+void ClaimLoop::open() {
     if (!connection_) {
         connection_ = connect(options_, by_auto_setup(options_), stop_);
         watching_ = false;
@@ -111,9 +111,9 @@ void Clerk::open() {
         if (options_.auto_setup) {
             create_table_if_missing(*connection_, options_, stop_);
         }
-        const std::scoped_lock lock{inbox_.mutex};
-        inbox_.connected = true;
-        inbox_.metrics.reconnects += std::exchange(was_connected_, true) ? 1U : 0U;
+        const std::scoped_lock lock{state_.mutex};
+        state_.connected = true;
+        state_.metrics.reconnects += std::exchange(was_connected_, true) ? 1U : 0U;
     }
     if (search_ && !std::exchange(watching_, true)) {
         connection_->watch(stop_);
@@ -121,32 +121,33 @@ void Clerk::open() {
     }
 }
 
-void Clerk::write_settlements() {
-    std::unique_lock lock{inbox_.mutex};
-    const std::vector<Claim> settled = inbox_.claims.unwritten();
+void ClaimLoop::write_settlements() {
+    std::unique_lock lock{state_.mutex};
+    const std::vector<Claim> settled = state_.claims.unwritten();
     if (settled.empty()) {
         return;
     }
     lock.unlock();
     statements().settle(settled);
-    if (search_ && std::ranges::any_of(settled, [](const Claim& claim) { return claim.fate != Fate::remove; })) {
+    if (search_ &&
+        std::ranges::any_of(settled, [](const Claim& claim) { return claim.settlement != Settlement::remove; })) {
         search_->announce();
     }
     lock.lock();
-    inbox_.claims.mark_written(settled.size());
-    inbox_.stalled = false;
-    inbox_.changed.notify_all();
+    state_.claims.mark_written(settled.size());
+    state_.stalled = false;
+    state_.changed.notify_all();
 }
 
-void Clerk::renew_claims() {
+void ClaimLoop::renew_claims() {
     if (Clock::now() < renew_at_) {
         return;
     }
     renew_at_ = deadline_after(Duration{options_.redeliver_timeout} / 3);
     const Seconds now = this_second();
     for (;;) {
-        std::unique_lock lock{inbox_.mutex};
-        const std::vector<Claim> due = inbox_.claims.begin_renewal(now);
+        std::unique_lock lock{state_.mutex};
+        const std::vector<Claim> due = state_.claims.begin_renewal(now);
         if (due.empty()) {
             return;
         }
@@ -159,23 +160,23 @@ void Clerk::renew_claims() {
                                       "or its claim could not be renewed within redeliver_timeout",
                                       claim.id, in_quotes(options_.queue_name)));
             }
-            const std::scoped_lock ending{inbox_.mutex};
-            inbox_.claims.end_renewal(claim.ticket, still_ours);
+            const std::scoped_lock ending{state_.mutex};
+            state_.claims.end_renewal(claim.claim_id, still_ours);
         }
-        tell_waiters(); // buffered rows whose claims had lapsed are safe again
+        wake_waiters(); // buffered rows whose claims had lapsed are safe again
     }
 }
 
-void Clerk::look_for_rows() {
+void ClaimLoop::look_for_rows() {
     if (!search_ || Clock::now() < search_->next_step()) {
         return;
     }
-    std::unique_lock lock{inbox_.mutex};
-    const std::size_t room = generation_ == inbox_.generation ? inbox_.room() : 0;
+    std::unique_lock lock{state_.mutex};
+    const std::size_t room = generation_ == state_.generation ? state_.room() : 0;
     if (room == 0) {
         return;
     }
-    inbox_.claiming = true;
+    state_.claiming = true;
     lock.unlock();
     if (claim_rows(room)) {
         const auto due = statements().next_due(search_->pass_wall_time());
@@ -184,7 +185,7 @@ void Clerk::look_for_rows() {
 }
 
 /// True if it reached the end of the queue.
-bool Clerk::claim_rows(std::size_t room) {
+bool ClaimLoop::claim_rows(std::size_t room) {
     connection_->begin(stop_);
     const Seconds now = this_second();
     std::vector<StoredRow> found = statements().lock_ready(now, room, search_->begin_step(Clock::now(), now));
@@ -214,64 +215,64 @@ bool Clerk::claim_rows(std::size_t room) {
 }
 
 // Before the commit, since it allocates: a claim that we had no record of would hide its row until redeliver_timeout.
-void Clerk::hold(std::list<Fetched>& rows, Seconds claimed_at) {
-    const std::scoped_lock lock{inbox_.mutex};
+void ClaimLoop::hold(std::list<Fetched>& rows, Seconds claimed_at) {
+    const std::scoped_lock lock{state_.mutex};
     for (Fetched& row : rows) {
-        row.ticket = inbox_.claims.add(row.id, claimed_at);
+        row.claim_id = state_.claims.add(row.id, claimed_at);
     }
 }
 
 // A commit that failed may have taken effect all the same, so its rows are released too.
-void Clerk::accept(std::list<Fetched>& rows, bool committed, bool exhausted) {
+void ClaimLoop::accept(std::list<Fetched>& rows, bool committed, bool exhausted) {
     const bool any = !rows.empty();
     {
-        const std::scoped_lock lock{inbox_.mutex};
-        const bool still_wanted = committed && generation_ == inbox_.generation;
+        const std::scoped_lock lock{state_.mutex};
+        const bool still_wanted = committed && generation_ == state_.generation;
         if (still_wanted) {
-            inbox_.buffer.splice(inbox_.buffer.end(), rows);
+            state_.buffer.splice(state_.buffer.end(), rows);
         }
         for (const Fetched& unwanted : rows) {
-            inbox_.claims.settle(unwanted.ticket, Fate::release);
+            state_.claims.settle(unwanted.claim_id, Settlement::release);
         }
-        inbox_.claiming = false;
+        state_.claiming = false;
         if (still_wanted) {
-            inbox_.searching = !exhausted;
-            inbox_.failure.reset();
+            state_.searching = !exhausted;
+            state_.failure.reset();
         }
-        inbox_.changed.notify_all();
+        state_.changed.notify_all();
     }
     if (any) {
-        tell_waiters();
+        wake_waiters();
     }
 }
 
-void Clerk::note_health(std::optional<Outage> failure) {
+void ClaimLoop::note_health(std::optional<Outage> failure) {
     {
-        const std::scoped_lock lock{inbox_.mutex};
-        inbox_.failure_reported = false;
-        inbox_.connected = !failure;
-        inbox_.claiming = false;
-        inbox_.metrics.retries += failure ? 1U : 0U;
-        inbox_.failure = std::move(failure);
+        const std::scoped_lock lock{state_.mutex};
+        state_.failure_reported = false;
+        state_.connected = !failure;
+        state_.claiming = false;
+        state_.metrics.retries += failure ? 1U : 0U;
+        state_.failure = std::move(failure);
     }
-    tell_waiters();
+    wake_waiters();
 }
 
-Clock::time_point Clerk::next_turn() {
-    const std::scoped_lock lock{inbox_.mutex};
-    if (!inbox_.claims.unwritten().empty()) {
+Clock::time_point ClaimLoop::next_iteration() {
+    const std::scoped_lock lock{state_.mutex};
+    if (!state_.claims.unwritten().empty()) {
         return {};
     }
     constexpr auto never = Clock::time_point::max();
-    return std::min(inbox_.claims.held() > 0 ? renew_at_ : never,
-                    search_ && inbox_.room() > 0 ? search_->next_step() : never);
+    return std::min(state_.claims.held() > 0 ? renew_at_ : never,
+                    search_ && state_.room() > 0 ? search_->next_step() : never);
 }
 
-void Clerk::tell_waiters() {
-    inbox_.changed.notify_all();
-    const std::scoped_lock lock{inbox_.ring_mutex};
-    if (inbox_.ring) {
-        inbox_.ring();
+void ClaimLoop::wake_waiters() {
+    state_.changed.notify_all();
+    const std::scoped_lock lock{state_.notify_mutex};
+    if (state_.notify) {
+        state_.notify();
     }
 }
 
