@@ -14,7 +14,7 @@ ExitStatus run(const HelpArguments& arguments, const std::stop_token& stop) {
 
 ExitStatus run_program(std::vector<std::string> words) {
     try {
-        prepare_streams();
+        platform::prepare_process();
         const StopOnSignal signals;
         return std::visit([&signals](const auto& arguments) { return run(arguments, signals.token()); },
                           parse_command_line(std::move(words)));

@@ -23,4 +23,8 @@ int open_tcp_socket(int family, std::error_code& error) {
     return descriptor;
 }
 
+void shut_down_socket(int descriptor) noexcept {
+    shutdown(descriptor, SHUT_RDWR);
+}
+
 } // namespace consoomer::detail::platform

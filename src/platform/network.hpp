@@ -15,4 +15,7 @@ inline bool is_ip_address(const std::string& text) {
 /// A TCP socket that a child process does not inherit, or it would keep our deliveries unacked after we die.
 int open_tcp_socket(int family, std::error_code& error);
 
+/// Ends both directions at once, and leaves the descriptor to its owner.
+void shut_down_socket(int descriptor) noexcept;
+
 } // namespace consoomer::detail::platform

@@ -1,3 +1,4 @@
+#include "common/scope_exit.hpp"
 #include <consoomer/detail/text.hpp>
 #include <consoomer/messenger/worker.hpp>
 #include <consoomer/prometheus.hpp>
@@ -168,18 +169,12 @@ struct detail::MetricSources : std::enable_shared_from_this<MetricSources> {
             }
             source->busy = true;
             lock.unlock();
-            std::exception_ptr error;
-            try {
-                source->collect(families);
-            } catch (...) {
-                error = std::current_exception();
-            }
-            lock.lock();
-            source->busy = false;
-            unused.notify_all();
-            if (error) {
-                std::rethrow_exception(error);
-            }
+            const ScopeExit release{[&, &busy = source->busy] {
+                lock.lock();
+                busy = false;
+                unused.notify_all();
+            }};
+            source->collect(families);
         }
     }
 

@@ -1,6 +1,6 @@
 #include <consoomer/sql/transport.hpp>
 
-#include "sql/dialects/schema.hpp"
+#include "sql/dialects/dialect.hpp"
 #include "sql/queue/queue.hpp"
 
 #include "common/trace_scope.hpp"
@@ -38,7 +38,7 @@ void Transport::setup(const std::stop_token& stop) {
 
 bool Transport::table_exists(const std::stop_token& stop) {
     try {
-        return detail::table_exists(*queue().lease(stop), options(), stop);
+        return detail::dialect_of(options()).table_exists(*queue().lease(stop), options(), stop);
     } catch (const detail::MissingTable&) {
         return false;
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sql/dialects/schema.hpp"
+#include "sql/dialects/dialect.hpp"
 #include "sql/drivers/connection.hpp"
 #include "sql/queue/codec.hpp"
 #include "support/catch.hpp"
@@ -34,12 +34,8 @@ public:
         if (const std::size_t at = statement.find("$T"); at != std::string::npos) {
             statement.replace(at, 2, sql::detail::table_identifier(options_));
         }
-        sql::detail::Parameters parameters;
-        for (const std::string& value : values) {
-            parameters.bind(value);
-        }
         std::vector<std::string> rows;
-        for (const auto& cells : connect()->run(statement, parameters, {})) {
+        for (const auto& cells : connect()->run(statement, values, {})) {
             std::string& row = rows.emplace_back();
             for (const std::string& cell : cells) {
                 row += &cell == cells.data() ? cell : '|' + cell;

@@ -1,6 +1,6 @@
+#include "cli/process/reader_pipe.hpp"
 #include "cli/terminal/console.hpp"
 #include "cli/terminal/json.hpp"
-#include "cli/terminal/reader_pipe.hpp"
 #include "cli/terminal/text.hpp"
 #include "commands.hpp"
 #include "target.hpp"
@@ -72,8 +72,8 @@ private:
         // The first call connects, which is not idling.
         take(Duration::zero(), stop);
         Clock::time_point last_busy = Clock::now();
-        while (printed_ < wanted_ && !stop.stop_requested() && !pipe_.closed()) {
-            if (!received_.empty() || take(tick, stop)) {
+        while (printed_ < wanted_ && !stop.stop_requested() && !platform::stdout_is_closed()) {
+            if (!received_.empty() || take(platform::tick, stop)) {
                 print_next(stop);
                 // Each ack brings another delivery, which past `--count` would only go back marked as redelivered.
                 ack_read(wanted_ - std::min(wanted_, prefetch_.total));
@@ -120,7 +120,8 @@ private:
 
     void note_read() {
         if (!writing_) {
-            bytes_read_ = std::max(bytes_read_, bytes_written_ - std::min(bytes_written_, pipe_.unread_bytes()));
+            bytes_read_ =
+                std::max(bytes_read_, bytes_written_ - std::min(bytes_written_, platform::unread_stdout_bytes()));
         }
     }
 
@@ -138,7 +139,7 @@ private:
     void finish(const std::stop_token& stop) {
         source_->stop_consuming(Countdown{std::chrono::seconds{5}}.token());
         pipe_.drain(stop);
-        if (!pipe_.closed()) {
+        if (!platform::stdout_is_closed()) {
             bytes_read_ = bytes_written_; // A slow reader still finds them in the pipe.
         }
         ack_read(wanted_);
@@ -159,7 +160,7 @@ private:
     std::size_t wanted_;
     std::optional<std::chrono::milliseconds> idle_timeout_;
     bool json_;
-    bool on_terminal_ = stdout_is_terminal();
+    bool on_terminal_ = is_terminal(platform::standard_output);
     ReaderPipe pipe_;
 
     std::deque<Envelope> received_;

@@ -5,6 +5,7 @@
 #include "risks.hpp"
 #include "target.hpp"
 
+#include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/sql/transport.hpp>
 
 #include <fmt/format.h>
@@ -179,24 +180,11 @@ bool check_topology(Transport& transport, Report& report, const std::stop_token&
     return sound;
 }
 
-Table arguments_of(const Options& options, const std::string& queue) {
-    Table arguments = options.topology.queue_arguments;
-    for (const QueueOptions& each : options.topology.queues) {
-        for (const auto& [name, value] : each.arguments) {
-            if (each.name == queue) {
-                arguments.set(name, value);
-            }
-        }
-    }
-    return arguments;
-}
-
 /// The broker takes any name for it, and drops what it cannot dead-letter.
 void check_dead_letter_exchanges(const Options& given, Report& report, const std::stop_token& stop) {
-    for (const std::string& queue : queue_names(given)) {
-        const Table arguments = arguments_of(given, queue);
-        const std::string exchange{arguments.text("x-dead-letter-exchange").value_or("")};
-        const std::string key{arguments.text("x-dead-letter-routing-key").value_or("")};
+    for (const QueueOptions& queue : detail::queues_of(given.topology)) {
+        const std::string exchange{queue.arguments.text("x-dead-letter-exchange").value_or("")};
+        const std::string key{queue.arguments.text("x-dead-letter-routing-key").value_or("")};
         if (exchange.empty() && key.empty()) {
             continue;
         }
@@ -211,7 +199,8 @@ void check_dead_letter_exchanges(const Options& given, Report& report, const std
             if (!finding.checked) {
                 report.warn("topology", fmt::format("Not tried: this user may not look up {}.", what));
             } else if (finding.state == TopologyFinding::State::missing) {
-                report.fail("topology", fmt::format("queue {} dead-letters to {}, which does not exist", queue, what),
+                report.fail("topology",
+                            fmt::format("queue {} dead-letters to {}, which does not exist", queue.name, what),
                             "Rejected and expired messages are lost until it does. Create it, with a queue that keeps "
                             "them, or correct x-dead-letter-exchange.");
             }

@@ -40,13 +40,7 @@ bool report_missing_ids(sql::Transport& queue, const sql::Selection& selection, 
         return true;
     }
     std::set<sql::RowId> missing{selection.ids->begin(), selection.ids->end()};
-    for (std::optional<sql::RowId> after = 0; after;) {
-        const sql::Page page = queue.list_without_bodies(selection, *after, 50, stop);
-        for (const sql::Row& row : page.rows) {
-            missing.erase(row.id);
-        }
-        after = page.next;
-    }
+    for_each_row(queue, selection, missing.size(), [&missing](const sql::Row& row) { missing.erase(row.id); }, stop);
     note(fmt::format("{} has no message{} with id {}; a retry gives a new id, so list them again",
                      queue.options().queue_name, selection.type ? " of that type" : "", fmt::join(missing, ", ")));
     return false;

@@ -22,19 +22,7 @@ std::size_t line_limit(const FailedArguments& arguments) {
     if (arguments.limit) {
         return static_cast<std::size_t>(*arguments.limit);
     }
-    return stdout_is_terminal() && !arguments.json && !arguments.all ? on_a_terminal : no_limit;
-}
-
-/// It reads no bodies.
-void for_each_row(sql::Transport& queue, const sql::Selection& selection, std::size_t limit,
-                  const std::function<void(const sql::Row&)>& visit, const std::stop_token& stop) {
-    constexpr std::size_t page_size = 200;
-    for (std::optional<sql::RowId> after = 0; after && limit > 0;) {
-        const sql::Page page = queue.list_without_bodies(selection, *after, std::min(limit, page_size), stop);
-        std::ranges::for_each(page.rows, visit);
-        limit -= page.rows.size();
-        after = page.next;
-    }
+    return is_terminal(platform::standard_output) && !arguments.json && !arguments.all ? on_a_terminal : no_limit;
 }
 
 /// Prints an array with one element a line, as they come.
@@ -124,6 +112,17 @@ std::string in_full(const sql::Row& row) {
 }
 
 } // namespace
+
+void for_each_row(sql::Transport& queue, const sql::Selection& selection, std::size_t limit,
+                  const std::function<void(const sql::Row&)>& visit, const std::stop_token& stop) {
+    constexpr std::size_t page_size = 200;
+    for (std::optional<sql::RowId> after = 0; after && limit > 0;) {
+        const sql::Page page = queue.list_without_bodies(selection, *after, std::min(limit, page_size), stop);
+        std::ranges::for_each(page.rows, visit);
+        limit -= page.rows.size();
+        after = page.next;
+    }
+}
 
 void list_rows(sql::Transport& queue, const sql::Selection& selection, std::size_t total,
                const FailedArguments& arguments, const std::stop_token& stop) {

@@ -1,6 +1,6 @@
 #include "risks.hpp"
 
-#include <consoomer/dsn.hpp>
+#include <consoomer/detail/config/effective_options.hpp>
 
 #include <fmt/format.h>
 
@@ -34,7 +34,7 @@ void add_connection_risks(const Options& options, Risks& risks) {
 void add_publishing_risks(const Options& options, bool on_bus, Risks& risks) {
     if (options.publish.confirm_timeout == Duration::zero()) {
         risks.emplace_back("With confirm_timeout=0 a send can wait for ever. Give it a number of seconds.");
-    } else if (describe(options).at("publisher_confirms") == Field{false}) {
+    } else if (!detail::send_waits_for_confirm(options.publish)) {
         // The bus always waits for confirms.
         risks.push_back(fmt::format("A send{} returns before the broker has the message, so a crash can lose it. "
                                     "Add confirm_timeout=5.",
@@ -52,44 +52,28 @@ void add_publishing_risks(const Options& options, bool on_bus, Risks& risks) {
     }
 }
 
-void add_queue_risks(const TopologyOptions& topology, const QueueOptions& queue, Risks& risks) {
-    const auto argument = [&](std::string_view name) {
-        const Field* own = queue.arguments.find(name);
-        const Field* given = own != nullptr ? own : topology.queue_arguments.find(name);
-        return given != nullptr ? std::optional{*given} : std::nullopt;
-    };
+void add_queue_risks(const QueueOptions& queue, Risks& risks) {
+    const Table& arguments = queue.arguments;
     const auto add = [&](std::string_view risk) { risks.push_back(fmt::format("Queue {} {}", queue.name, risk)); };
-    const QueueFlags flags = queue.flags.value_or(topology.queue_flags);
-    const bool dead_letters = argument("x-dead-letter-exchange").has_value();
-    const bool quorum = topology.queue_type == QueueType::quorum || argument("x-queue-type") == Field{"quorum"};
+    const QueueFlags flags = queue.flags.value_or(QueueFlags{});
+    const bool dead_letters = arguments.contains("x-dead-letter-exchange");
 
-    if (!topology.durable && !flags.durable) {
+    if (!flags.durable) {
         add("is not durable, so it and its messages are lost when the broker restarts.");
     }
-    if (flags.auto_delete || flags.exclusive || argument("x-expires")) {
+    if (flags.auto_delete || flags.exclusive || arguments.contains("x-expires")) {
         add("is deleted with its messages when its consumers go (auto-delete, exclusive or x-expires).");
     }
-    if (argument("x-message-ttl") && !dead_letters) {
+    if (arguments.contains("x-message-ttl") && !dead_letters) {
         add("drops messages older than x-message-ttl. Add an x-dead-letter-exchange to keep them.");
     }
-    if ((argument("x-max-length") || argument("x-max-length-bytes")) && !dead_letters &&
-        argument("x-overflow").value_or("drop-head") == Field{"drop-head"}) {
+    if ((arguments.contains("x-max-length") || arguments.contains("x-max-length-bytes")) && !dead_letters &&
+        arguments.text("x-overflow").value_or("drop-head") == "drop-head") {
         add("drops its oldest messages when it is full. Set x-overflow=reject-publish.");
     }
-    if (quorum && !dead_letters) {
+    if (arguments.text("x-queue-type") == "quorum" && !dead_letters) {
         add("is a quorum queue, where RabbitMQ 4 drops a message after its delivery limit of 20, and prefetched "
             "deliveries count. Add an x-dead-letter-exchange, unless a policy does.");
-    }
-}
-
-void add_amqp_risks(const Options& options, bool on_bus, Risks& risks) {
-    add_connection_risks(options, risks);
-    add_publishing_risks(options, on_bus, risks);
-    for (const QueueOptions& queue : options.topology.queues) {
-        add_queue_risks(options.topology, queue, risks);
-    }
-    if (options.topology.queues.empty() && !options.topology.queue.empty()) {
-        add_queue_risks(options.topology, {.name = options.topology.queue}, risks);
     }
 }
 
@@ -115,7 +99,12 @@ std::vector<std::string> risks_of(const Target& target) {
         return risks;
     }
     const bool on_bus = !target.transport.empty();
-    add_amqp_risks(std::get<Options>(target.options), on_bus, risks);
+    const auto& options = std::get<Options>(target.options);
+    add_connection_risks(options, risks);
+    add_publishing_risks(options, on_bus, risks);
+    for (const QueueOptions& queue : detail::queues_of(options.topology)) {
+        add_queue_risks(queue, risks);
+    }
     if (on_bus && target.failure_transport.empty()) {
         risks.emplace_back("A message is dropped when its retries end. Give the transport a failure_transport.");
     }

@@ -313,7 +313,7 @@ private:
 ExitStatus run(const SendArguments& arguments, const std::stop_token& stop) {
     Target target = Resolver{arguments.target.config}.one(arguments.target.name);
     Sending sending{target, arguments, stop};
-    if (!arguments.body && stdin_is_terminal()) {
+    if (!arguments.body && is_terminal(platform::standard_input)) {
         note("reading from the terminal; end with Ctrl-D");
     }
     if (arguments.lines) {

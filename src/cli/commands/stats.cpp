@@ -5,6 +5,7 @@
 #include "commands.hpp"
 #include "target.hpp"
 
+#include <consoomer/retry_policy.hpp>
 #include <consoomer/sql/transport.hpp>
 
 #include <fmt/format.h>
@@ -184,13 +185,13 @@ void watch(const std::vector<Probe>& probes, const StatsArguments& arguments, co
         if (arguments.json) {
             print(to_json(as_objects(readings, true)) + '\n', stop);
         } else {
-            print(fmt::format("{}{}\n{}\n", stdout_is_terminal() ? clear_screen : "",
+            print(fmt::format("{}{}\n{}\n", is_terminal(platform::standard_output) ? clear_screen : "",
                               utc_time(std::chrono::system_clock::now()), as_table(readings, true)),
                   stop);
         }
         report_errors(readings);
         earlier = std::move(readings);
-    } while (pause_for(arguments.interval.value_or(std::chrono::seconds{1}), stop));
+    } while (detail::sleep_unless_stopped(arguments.interval.value_or(std::chrono::seconds{1}), stop));
 }
 
 } // namespace

@@ -4,6 +4,7 @@
 #include "cli/terminal/errors.hpp"
 #include "cli/terminal/text.hpp"
 
+#include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/dsn.hpp>
 #include <consoomer/sql/transports.hpp>
 
@@ -193,11 +194,8 @@ Target without_unused_queues(Target target, const std::stop_token& stop) {
 
 std::vector<std::string> queue_names(const Options& options) {
     std::vector<std::string> names;
-    for (const QueueOptions& queue : options.topology.queues) {
+    for (const QueueOptions& queue : detail::queues_of(options.topology)) {
         names.push_back(queue.name);
-    }
-    if (names.empty() && !options.topology.queue.empty()) {
-        names.push_back(options.topology.queue);
     }
     return names;
 }
@@ -218,12 +216,9 @@ Options with_only_queue(Options options, const std::string& queue) {
 
 std::string place_of(const Options& options) {
     std::vector<std::string> hosts;
-    const Table effective = describe(options);
-    for (const Field& entry : *effective.at("hosts").get_if<Array>()) {
-        const Table& host = *entry.get_if<Table>();
-        const std::string name{host.text("host").value_or("")};
-        hosts.push_back(fmt::format("{}:{}", name.find(':') == std::string::npos ? name : '[' + name + ']',
-                                    host.integer("port").value_or(0)));
+    for (const Host& host : options.connection.hosts) {
+        const std::string name = host.name.find(':') == std::string::npos ? host.name : '[' + host.name + ']';
+        hosts.push_back(fmt::format("{}:{}", name, detail::port_of(host, options.tls)));
     }
     return fmt::format("{}, vhost {}", fmt::join(hosts, ","), options.connection.vhost);
 }

@@ -1,7 +1,9 @@
 #include "values.hpp"
 
+#include "amqp/config/dsn_text.hpp"
 #include "cli/terminal/errors.hpp"
 #include "cli/terminal/text.hpp"
+#include <consoomer/duration.hpp>
 
 #include <fmt/format.h>
 
@@ -46,29 +48,26 @@ std::optional<double> milliseconds_in(std::string_view text) {
 } // namespace
 
 std::chrono::milliseconds parse_duration(std::string_view flag, std::string_view text) {
-    constexpr double ten_years = 3650 * 86400e3;
     const auto milliseconds = text == "0" ? 0.0 : milliseconds_in(text);
     if (!milliseconds) {
         throw UsageError{fmt::format("{} takes a time with a unit, such as 1500ms, 30s, 5m, 2h or 1d, not {}", flag,
                                      mentioned(text))};
     }
-    if (*milliseconds > ten_years) {
+    if (std::chrono::duration<double, std::milli>{*milliseconds} > detail::longest_ttl) {
         throw UsageError{fmt::format("{} takes at most ten years (3650d), not {}", flag, mentioned(text))};
     }
     return std::chrono::milliseconds{std::llround(*milliseconds)};
 }
 
 std::int64_t parse_integer(std::string_view flag, std::string_view text, std::int64_t least, std::int64_t most) {
-    std::int64_t number = 0;
-    const char* const end = std::to_address(text.end());
-    const auto [rest, error] = std::from_chars(std::to_address(text.begin()), end, number);
-    if (error != std::errc{} || rest != end || number < least || number > most) {
+    const auto number = detail::dsn::to_number<std::int64_t>(text);
+    if (!number || *number < least || *number > most) {
         const std::string range = most == std::numeric_limits<std::int64_t>::max()
                                       ? fmt::format("of {} or more", least)
                                       : fmt::format("from {} to {}", least, most);
         throw UsageError{fmt::format("{} takes a whole number {}, not {}", flag, range, mentioned(text))};
     }
-    return number;
+    return *number;
 }
 
 } // namespace consoomer::cli

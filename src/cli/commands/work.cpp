@@ -1,22 +1,20 @@
-#include "cli/process/child_process.hpp"
 #include "cli/terminal/console.hpp"
 #include "cli/terminal/json.hpp"
-#include "cli/terminal/reader_pipe.hpp"
 #include "cli/terminal/text.hpp"
 #include "commands.hpp"
+#include "platform/cli/child_process.hpp"
 #include "target.hpp"
 #include "values.hpp"
 
 #include <consoomer/messenger/worker.hpp>
 #include <consoomer/prometheus.hpp>
+#include <consoomer/retry_policy.hpp>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <prometheus/exposer.h>
-#include <sysexits.h>
 
 #include <algorithm>
-#include <csignal>
 #include <mutex>
 #include <system_error>
 
@@ -29,6 +27,11 @@ struct CommandFailed : std::runtime_error {
 
 namespace {
 
+using platform::ChildRequest;
+using platform::ChildResult;
+
+/// The exit status that says that no retry can help, by the convention of sysexits.h.
+constexpr int data_error = 65;
 /// Linux refuses to start a program with a variable of 128 KiB.
 constexpr std::size_t longest_variable = std::size_t{64} << 10U;
 
@@ -83,26 +86,29 @@ void act_on(const ChildResult& result) {
     case End::exited:
         break;
     }
-    if (result.code == EX_DATAERR) {
+    if (result.code == data_error) {
         throw messenger::Unrecoverable{fmt::format("exit {}{}", result.code, last_error_line)};
     }
-    if (result.code != EX_OK) {
+    if (result.code != 0) {
         throw CommandFailed{fmt::format("exit {}{}", result.code, last_error_line)};
     }
 }
 
-/// A shell passes on its child's death by a signal as 128 plus the signal.
-bool was_told_to_stop(const ChildResult& result) {
-    constexpr int shell_offset = 128;
-    const int signal = result.end == ChildResult::End::signalled ? result.code : result.code - shell_offset;
-    return signal == SIGTERM || signal == SIGINT;
+std::string path_of_command(const std::string& name) {
+    if (auto path = platform::find_program(name)) {
+        return std::move(*path);
+    }
+    throw UsageError{"COMMAND " + mentioned(name) +
+                     (name.find('/') != std::string::npos
+                          ? " is not an executable file; check the path, and chmod +x it"
+                          : " is not in PATH; give its path, or for a shell line: -- sh -c '...'")};
 }
 
 /// The handler of every message.
 class CommandRunner {
 public:
     CommandRunner(const WorkArguments& arguments, messenger::Worker& worker, std::stop_token stop)
-        : model_{.path = find_program(arguments.command.front()),
+        : model_{.path = path_of_command(arguments.command.front()),
                  .arguments = arguments.command,
                  .timeout = arguments.command_timeout},
           worker_{&worker}, stop_{std::move(stop)} {}
@@ -112,14 +118,14 @@ public:
         request.environment = environment_of(context);
         request.input = context.envelope.body();
         const ChildResult result = run_or_stop(request, context.abandoned);
-        if (ReaderPipe{}.closed()) { // Every command that prints would fail from now on.
+        if (platform::stdout_is_closed()) { // Every command that prints would fail from now on.
             worker_->stop();
-            if (result.code != EX_OK) {
+            if (result.code != 0) {
                 throw Cancelled{"stdout was closed"};
             }
         }
         // systemd signals every process of a service by default, and the command may get its signal before we do.
-        if (was_told_to_stop(result) && !pause_for(std::chrono::milliseconds{250}, stop_)) {
+        if (result.was_told_to_stop() && !detail::sleep_unless_stopped(std::chrono::milliseconds{250}, stop_)) {
             throw Cancelled{"the command was stopped together with the worker"};
         }
         act_on(result);
@@ -137,7 +143,7 @@ private:
     /// A program that cannot start would use up the retries of every message in the queue.
     ChildResult run_or_stop(const ChildRequest& request, const std::stop_token& abandoned) {
         try {
-            return run_child(request, abandoned);
+            return platform::run_child(request, abandoned);
         } catch (const std::system_error& error) {
             if (error.code() != std::errc::no_such_file_or_directory && error.code() != std::errc::permission_denied &&
                 error.code() != std::errc::executable_format_error) {
@@ -206,7 +212,7 @@ std::string_view cause_of(messenger::StopReason reason) {
     if (reason == messenger::StopReason::time_limit) {
         return "at --time-limit";
     }
-    return ReaderPipe{}.closed() ? "as stdout was closed" : "by a signal";
+    return platform::stdout_is_closed() ? "as stdout was closed" : "by a signal";
 }
 
 } // namespace
@@ -223,8 +229,6 @@ ExitStatus run(const WorkArguments& arguments, const std::stop_token& stop) {
             warn(fmt::format("{} has no failure_transport, so a message is dropped when its retries end", name));
         }
     }
-    // If our parent ignored it, the children's exit statuses would be discarded.
-    static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
 
     messenger::Worker worker{*resolver.bus(), options_of(arguments)};
     const auto runner = std::make_shared<CommandRunner>(arguments, worker, stop);

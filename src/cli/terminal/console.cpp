@@ -4,23 +4,9 @@
 #include "text.hpp"
 
 #include <consoomer/errors.hpp>
+#include <consoomer/retry_policy.hpp>
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <poll.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <termios.h>
-#include <unistd.h>
-
-#include <array>
-#include <cerrno>
-#include <climits>
-#include <clocale>
-#include <condition_variable>
-#include <csignal>
-#include <mutex>
-#include <system_error>
 
 namespace consoomer::cli {
 namespace {
@@ -28,24 +14,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view clear_line = "\r\x1b[K";
-constexpr std::size_t usual_width = 80;
-
-std::string last_error() {
-    return std::generic_category().message(errno);
-}
-
-std::optional<std::size_t> width_of(int descriptor) {
-    if (::isatty(descriptor) == 0) {
-        return std::nullopt;
-    }
-    winsize size{};
-    return ::ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : usual_width;
-}
-
-bool ready_within_tick(int descriptor, short event) {
-    pollfd request{descriptor, event, 0};
-    return ::poll(&request, 1, static_cast<int>(tick.count())) > 0;
-}
 
 void throw_if_stopped(const std::stop_token& stop) {
     if (stop.stop_requested()) {
@@ -55,64 +23,24 @@ void throw_if_stopped(const std::stop_token& stop) {
 
 } // namespace
 
-void prepare_streams() {
-    for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-        if (::fcntl(descriptor, F_GETFD) < 0) {
-            // Opened the wrong way round, so that using it still fails.
-            ::open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
-        }
-    }
-    static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
-    static_cast<void>(std::setlocale(LC_CTYPE, "C.UTF-8"));
-}
-
-bool stdin_is_terminal() {
-    return ::isatty(STDIN_FILENO) != 0;
-}
-
-bool stdout_is_terminal() {
-    return ::isatty(STDOUT_FILENO) != 0;
-}
-
-std::optional<std::size_t> stdout_width() {
-    return width_of(STDOUT_FILENO);
-}
-
 void print(std::string_view data, const std::stop_token& stop) {
-    // A pipe that polls as writable takes PIPE_BUF bytes without blocking, and no more.
-    struct stat file{};
-    const std::size_t chunk = ::fstat(STDOUT_FILENO, &file) == 0 && S_ISREG(file.st_mode) ? data.size() : PIPE_BUF;
     while (!data.empty()) {
-        if (!ready_within_tick(STDOUT_FILENO, POLLOUT)) {
-            throw_if_stopped(stop);
-            continue;
-        }
-        const ssize_t written = ::write(STDOUT_FILENO, data.data(), std::min(data.size(), chunk));
-        if (written >= 0) {
-            data.remove_prefix(static_cast<std::size_t>(written));
-        } else if (errno == EPIPE) {
+        const auto written = platform::write_some_to_stdout(data);
+        if (!written) {
             throw OutputClosed{};
-        } else if (errno != EINTR && errno != EAGAIN) {
-            throw CommandError{"cannot write to stdout: " + last_error()};
         }
-    }
-}
-
-void pass_to_stderr(std::string_view data) {
-    while (!data.empty()) {
-        const ssize_t written = ::write(STDERR_FILENO, data.data(), data.size());
-        if (written < 0 && errno != EINTR) {
-            return;
+        if (*written == 0) {
+            throw_if_stopped(stop);
         }
-        data.remove_prefix(written < 0 ? 0 : static_cast<std::size_t>(written));
+        data.remove_prefix(*written);
     }
 }
 
 void note(std::string_view text) {
     constexpr std::string_view lead = "consoomer: ";
-    const auto width = width_of(STDERR_FILENO);
-    pass_to_stderr(width ? std::string{clear_line} + hanging(lead, escaped(text), *width - 1)
-                         : fmt::format("{}{}\n", lead, escaped(text)));
+    const auto width = platform::terminal_width(platform::standard_error);
+    platform::write_to_stderr(width ? std::string{clear_line} + hanging(lead, escaped(text), *width - 1)
+                                    : fmt::format("{}{}\n", lead, escaped(text)));
 }
 
 void warn(std::string_view text) {
@@ -121,29 +49,21 @@ void warn(std::string_view text) {
 
 bool read_stdin(std::string& buffer, const std::stop_token& stop) {
     throw_if_stopped(stop);
-    if (!ready_within_tick(STDIN_FILENO, POLLIN)) {
-        return true;
-    }
-    std::array<char, 65536> bytes; // NOLINT(cppcoreguidelines-pro-type-member-init)
-    const ssize_t count = ::read(STDIN_FILENO, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR && errno != EAGAIN) {
-        throw CommandError{"cannot read stdin: " + last_error()};
-    }
-    buffer.append(bytes.data(), count < 0 ? 0 : static_cast<std::size_t>(count));
-    return count != 0;
+    return platform::read_some(platform::standard_input, buffer, platform::tick, "cannot read stdin").has_value();
 }
 
 bool can_ask() {
-    return stdin_is_terminal() && ::isatty(STDERR_FILENO) != 0;
+    return is_terminal(platform::standard_input) && is_terminal(platform::standard_error);
 }
 
 void ask_permission_to(std::string_view action, const std::stop_token& stop) {
     if (!can_ask()) {
         throw UsageError{fmt::format("this would {}, and there is no terminal to ask on; add --yes to do it", action)};
     }
-    ::tcflush(STDIN_FILENO, TCIFLUSH); // What was typed before the count was shown is no answer to it.
-    const std::size_t width = width_of(STDERR_FILENO).value_or(usual_width);
-    pass_to_stderr(hanging("", escaped(fmt::format("This will {}.", action)), width - 1) + "Go ahead? [y/N] ");
+    platform::discard_typed_input(); // What was typed before the count was shown is no answer to it.
+    const std::size_t width = platform::terminal_width(platform::standard_error).value_or(0);
+    platform::write_to_stderr(hanging("", escaped(fmt::format("This will {}.", action)), width - 1) +
+                              "Go ahead? [y/N] ");
     std::string answer;
     while (answer.find('\n') == std::string::npos && read_stdin(answer, stop)) {
     }
@@ -153,32 +73,20 @@ void ask_permission_to(std::string_view action, const std::stop_token& stop) {
     }
 }
 
-bool pause_for(Duration time, const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock lock{mutex};
-    std::condition_variable_any{}.wait_for(lock, stop, time, [] { return false; });
-    return !stop.stop_requested();
-}
-
-Countdown::Countdown(Duration time) : Countdown{time, {}} {}
-
-Countdown::Countdown(Duration time, const std::stop_token& stop)
-    : timer_{[time, stop, source = source_](const std::stop_token& dismissed) mutable {
+Countdown::Countdown(Duration time)
+    : timer_{[time, source = source_](const std::stop_token& dismissed) mutable {
           try {
-              const std::stop_callback relay{stop, [&source] { source.request_stop(); }};
-              if (pause_for(time, dismissed)) {
-                  source.request_stop();
-              }
+              detail::sleep_unless_stopped(time, dismissed);
           } catch (...) { // Out of memory. A wait that ends early is better than one without an end.
-              source.request_stop();
           }
+          source.request_stop();
       }} {}
 
 Progress::Progress(std::string verb, std::size_t total) : verb_{std::move(verb)}, total_{total} {}
 
 Progress::~Progress() {
     if (drawn_) {
-        pass_to_stderr(clear_line);
+        platform::write_to_stderr(clear_line);
     }
 }
 
@@ -189,10 +97,10 @@ void Progress::update(std::size_t done) {
     }
     const double rate = static_cast<double>(done) / std::chrono::duration<double>{now - start_}.count();
     const std::string line = fmt::format("{} {} of {}, {:.0f} a second", verb_, done, total_, rate);
-    drawn_ = ::isatty(STDERR_FILENO) != 0;
+    drawn_ = is_terminal(platform::standard_error);
     next_ = now + (drawn_ ? 200ms : 5s);
     if (drawn_) {
-        pass_to_stderr(std::string{clear_line} + line);
+        platform::write_to_stderr(std::string{clear_line} + line);
     } else {
         note(line);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "platform/cli/streams.hpp"
 #include <consoomer/duration.hpp>
 
 #include <chrono>
@@ -18,33 +19,29 @@ class logger;
 // The standard streams: data on stdout, everything else on stderr. A wait on them throws `Cancelled` on `stop`.
 namespace consoomer::cli {
 
-/// How often a wait on a descriptor looks at its stop token.
-inline constexpr std::chrono::milliseconds tick{50};
+namespace platform = detail::platform;
 
-/// Call it first. Afterwards no file or socket can take the place of a closed stream, a closed pipe is an error instead
-/// of a signal, and text counts as UTF-8.
-void prepare_streams();
-
-bool stdin_is_terminal();
-bool stdout_is_terminal();
+inline bool is_terminal(platform::Stream stream) {
+    return platform::terminal_width(stream).has_value();
+}
 
 /// Nothing unless stdout is a terminal, so that files and pipes get uncut text.
-std::optional<std::size_t> stdout_width();
+inline std::optional<std::size_t> stdout_width() {
+    return platform::terminal_width(platform::standard_output);
+}
 
-/// Writes all of `data` to stdout, unbuffered. Throws `OutputClosed` or `CommandError`.
+/// Writes all of `data` to stdout, unbuffered. Throws `OutputClosed` or `std::system_error`.
 void print(std::string_view data, const std::stop_token& stop);
 
 /// One remark on stderr, escaped, and wrapped for a terminal. Thread-safe, and it never throws for the stream.
 void note(std::string_view text);
 void warn(std::string_view text);
-/// What a child wrote to its stderr, as it is.
-void pass_to_stderr(std::string_view data);
 
 /// A logger for the library that writes warnings and errors as remarks.
 std::shared_ptr<spdlog::logger> make_logger();
 std::shared_ptr<spdlog::logger> silent_logger();
 
-/// Appends what stdin has within a `tick`, which may be nothing. False at its end. Throws `CommandError`.
+/// Appends what stdin has within a `tick`, which may be nothing. False at its end. Throws `std::system_error`.
 bool read_stdin(std::string& buffer, const std::stop_token& stop);
 
 /// Whether a question would be seen, and could be answered.
@@ -54,15 +51,10 @@ bool can_ask();
 /// if there is no terminal to ask on.
 void ask_permission_to(std::string_view action, const std::stop_token& stop);
 
-/// False if `stop` came first.
-bool pause_for(Duration time, const std::stop_token& stop);
-
 /// A stop token that is requested after a while.
 class Countdown {
 public:
     explicit Countdown(Duration time);
-    /// Also when `stop` is.
-    Countdown(Duration time, const std::stop_token& stop);
 
     [[nodiscard]] std::stop_token token() const { return source_.get_token(); }
 

@@ -1,7 +1,9 @@
 #include "json.hpp"
 
+#include "common/base64.hpp"
+#include <consoomer/detail/text.hpp>
+
 #include <nlohmann/json.hpp>
-#include <openssl/evp.h>
 
 #include <cmath>
 #include <set>
@@ -12,26 +14,10 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-bool is_utf8(const std::string& text) {
-    try {
-        static_cast<void>(Json(text).dump());
-        return true;
-    } catch (const Json::type_error&) {
-        return false;
-    }
-}
-
-std::string base64(const std::string& bytes) {
-    std::string text(((bytes.size() + 2) / 3) * 4, '\0');
-    EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(bytes.data()),
-                    static_cast<int>(bytes.size()));
-    return text;
-}
-
 struct Convert {
     Json operator()(const Field& field) const { return std::visit(*this, field.value()); }
-    Json operator()(const std::string& text) const { return is_utf8(text) ? Json(text) : (*this)(Bytes{text}); }
-    Json operator()(const Bytes& bytes) const { return Json::object({{"base64", base64(bytes.data)}}); }
+    Json operator()(const std::string& text) const { return detail::is_utf8(text) ? Json(text) : (*this)(Bytes{text}); }
+    Json operator()(const Bytes& bytes) const { return Json::object({{"base64", detail::to_base64(bytes.data)}}); }
     Json operator()(Timestamp time) const { return time.seconds; }
     Json operator()(Decimal decimal) const { return decimal.signed_value() / std::pow(10.0, decimal.scale); }
     Json operator()(std::nullptr_t) const { return nullptr; }
@@ -89,10 +75,10 @@ bool is_json_container(const std::string& text) {
 }
 
 void set_body(Table& object, const std::string& body) {
-    if (is_utf8(body)) {
+    if (detail::is_utf8(body)) {
         object.set("body", body);
     } else {
-        object.set("body", base64(body));
+        object.set("body", detail::to_base64(body));
         object.set("body_encoding", "base64");
     }
 }

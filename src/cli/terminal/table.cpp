@@ -19,9 +19,7 @@ void shrink_to(std::size_t width, const std::vector<Column>& columns, std::vecto
          --total) {
         std::size_t* widest = nullptr;
         for (std::size_t i = 0; i < columns.size(); ++i) {
-            const bool may_be_cut =
-                columns[i].kind == Column::Kind::text || columns[i].kind == Column::Kind::class_name;
-            if (may_be_cut && widths[i] > (widest != nullptr ? *widest : narrowest)) {
+            if (columns[i].kind != Column::Kind::number && widths[i] > (widest != nullptr ? *widest : narrowest)) {
                 widest = &widths[i];
             }
         }

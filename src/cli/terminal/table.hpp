@@ -9,8 +9,6 @@ namespace consoomer::cli {
 
 struct Column {
     enum class Kind {
-        /// Never cut.
-        fixed,
         /// Never cut, and aligned to the right.
         number,
         /// May lose its end.

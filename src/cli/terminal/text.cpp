@@ -1,6 +1,8 @@
 #include "text.hpp"
 
-#include <fmt/chrono.h>
+#include "common/utc_time.hpp"
+#include "platform/cli/streams.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -27,7 +29,7 @@ std::optional<Glyph> first_glyph(std::string_view text) {
     std::mbstate_t state{};
     wchar_t c = 0;
     const std::size_t bytes = std::mbrtowc(&c, text.data(), text.size(), &state); // NOLINT(concurrency-mt-unsafe)
-    const int cells = bytes == 0 || bytes > text.size() || changes_direction(c) ? -1 : ::wcwidth(c);
+    const int cells = bytes == 0 || bytes > text.size() || changes_direction(c) ? -1 : detail::platform::cells_of(c);
     return cells < 0 ? std::nullopt : std::optional{Glyph{bytes, static_cast<std::size_t>(cells)}};
 }
 
@@ -129,7 +131,7 @@ std::string counted(std::uint64_t count, std::string_view noun) {
 }
 
 std::string utc_time(std::chrono::system_clock::time_point time) {
-    return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::chrono::system_clock::to_time_t(time)));
+    return detail::format_utc(std::chrono::floor<std::chrono::seconds>(time)) + 'Z';
 }
 
 std::string mentioned(std::string_view argument) {

@@ -2,17 +2,15 @@
 
 #include "common/log.hpp"
 #include "common/thread.hpp"
+#include "platform/wakeup.hpp"
 #include <consoomer/detail/text.hpp>
 #include <consoomer/duration.hpp>
 #include <consoomer/sql/options.hpp>
 #include <consoomer/sql/transport.hpp>
 
-#include "wakeup.hpp"
-
 #include <memory>
 #include <stop_token>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace consoomer::sql::detail {
@@ -23,6 +21,7 @@ using consoomer::detail::is_utf8;
 using consoomer::detail::Log;
 using consoomer::detail::printable;
 using consoomer::detail::start_thread;
+using consoomer::detail::platform::Wakeup;
 
 /// The table is not there, or not even SQLite's file.
 class MissingTable : public DatabaseError {
@@ -33,20 +32,8 @@ public:
                         {.retryable = options.auto_setup}} {}
 };
 
-/// The values of a statement's placeholders. Both databases convert text to the column's type.
-class Parameters {
-public:
-    /// Returns the placeholder.
-    std::string bind(std::string value) {
-        values_.push_back(std::move(value));
-        return '$' + std::to_string(values_.size());
-    }
-
-    [[nodiscard]] const std::vector<std::string>& values() const noexcept { return values_; }
-
-private:
-    std::vector<std::string> values_;
-};
+/// The values of the placeholders `$1`, `$2` and so on. The database converts text to the column's type.
+using Parameters = std::vector<std::string>;
 
 /// NULL is empty.
 using Cells = std::vector<std::string>;
@@ -99,15 +86,6 @@ inline void throw_if_stopped(const Options& options, const std::stop_token& stop
     if (stop.stop_requested()) {
         throw Cancelled{"stopped while waiting for " + to_string(options.database)};
     }
-}
-
-/// Quotes a name; with `'` as the mark, a text.
-inline std::string enclose(std::string_view text, char mark = '"') {
-    std::string result{mark};
-    for (const char c : text) {
-        result.append(c == mark ? 2 : 1, c);
-    }
-    return result + mark;
 }
 
 } // namespace consoomer::sql::detail

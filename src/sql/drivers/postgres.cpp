@@ -1,4 +1,5 @@
 #include "connection.hpp"
+#include "platform/network.hpp"
 #include "postgres_login.hpp"
 
 #include <fmt/format.h>
@@ -6,9 +7,6 @@
 #include <algorithm>
 #include <array>
 #include <utility>
-
-#include <poll.h>
-#include <sys/socket.h>
 
 namespace consoomer::sql::detail {
 
@@ -45,7 +43,8 @@ public:
     ~Postgres() override {
         if (!in_step_) {
             cancel_statement();
-            shutdown(PQsocket(session()), SHUT_RDWR); // so that the goodbye cannot wait behind unsent bytes
+            // So that the goodbye cannot wait behind unsent bytes.
+            consoomer::detail::platform::shut_down_socket(PQsocket(session()));
         }
     }
 
@@ -56,7 +55,7 @@ public:
         in_step_ = false;
         submit(sql, parameters);
         while (flush()) {
-            read_some(POLLIN | POLLOUT, deadline, stop);
+            read_some(Wakeup::Until::readable_or_writable, deadline, stop);
         }
         Result result;
         Reply failure{nullptr, PQclear};
@@ -87,7 +86,7 @@ public:
     // A server speaks unasked only to say goodbye.
     [[nodiscard]] bool reusable() const override {
         return in_step_ && PQtransactionStatus(session()) == PQTRANS_IDLE &&
-               stopped_.wait(Clock::now(), PQsocket(session()), POLLIN) != Wakeup::Cause::socket;
+               stopped_.wait(Clock::now(), PQsocket(session())) != Wakeup::Cause::socket;
     }
 
     void watch(const std::stop_token& stop) override {
@@ -97,7 +96,7 @@ public:
     }
 
     bool wait(const Wakeup& wakeup, Clock::time_point deadline, const std::stop_token& /*stop*/) override {
-        if (!notified_ && wakeup.wait(deadline, PQsocket(session()), POLLIN) == Wakeup::Cause::socket) {
+        if (!notified_ && wakeup.wait(deadline, PQsocket(session())) == Wakeup::Cause::socket) {
             consume_input();
             collect_notifications();
         }
@@ -126,7 +125,7 @@ private:
 
     void submit(const std::string& sql, const Parameters& parameters) {
         std::vector<const char*> values;
-        for (const std::string& value : parameters.values()) {
+        for (const std::string& value : parameters) {
             values.push_back(value.c_str());
         }
         // Only the simple form takes several statements.
@@ -149,12 +148,12 @@ private:
 
     Reply next_reply(Clock::time_point deadline, const std::stop_token& stop) {
         while (PQisBusy(session()) != 0) {
-            read_some(POLLIN, deadline, stop);
+            read_some(Wakeup::Until::readable, deadline, stop);
         }
         return {PQgetResult(session()), PQclear};
     }
 
-    void read_some(short events, Clock::time_point deadline, const std::stop_token& stop) {
+    void read_some(Wakeup::Until until, Clock::time_point deadline, const std::stop_token& stop) {
         if (stop.stop_requested()) {
             throw Cancelled{"stopped while waiting for " + to_string(options_.database), {.may_have_arrived = true}};
         }
@@ -164,7 +163,7 @@ private:
                                       std::chrono::duration<double>{options_.query_timeout}.count()),
                           outcome_unknown};
         }
-        if (stopped_.wait(deadline, PQsocket(session()), events) == Wakeup::Cause::socket) {
+        if (stopped_.wait(deadline, PQsocket(session()), until) == Wakeup::Cause::socket) {
             consume_input();
         }
     }

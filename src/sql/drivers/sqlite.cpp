@@ -117,8 +117,8 @@ private:
         sqlite3_stmt* statement = nullptr;
         int code = sqlite3_prepare_v2(database_.get(), sql.c_str(), -1, &statement, nullptr);
         const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> finalizer{statement, sqlite3_finalize};
-        for (std::size_t i = 0; code == SQLITE_OK && i < parameters.values().size(); ++i) {
-            const std::string& value = parameters.values()[i];
+        for (std::size_t i = 0; code == SQLITE_OK && i < parameters.size(); ++i) {
+            const std::string& value = parameters[i];
             const int index = sqlite3_bind_parameter_index(statement, fmt::format("${}", i + 1).c_str());
             code = sqlite3_bind_text64(statement, index, value.data(), value.size(), SQLITE_STATIC, SQLITE_UTF8);
         }

@@ -1,6 +1,6 @@
 #include "claim_loop.hpp"
 
-#include "sql/dialects/schema.hpp"
+#include "sql/dialects/dialect.hpp"
 
 #include <consoomer/retry_policy.hpp>
 
@@ -73,7 +73,7 @@ void ClaimLoop::recover() noexcept {
 void ClaimLoop::iterate() {
     const bool has_work = read_demand();
     if (!connection_ && !has_work) {
-        state_.wakeup.wait(Clock::time_point::max());
+        state_.wakeup.wait(never);
         return;
     }
     open();
@@ -263,7 +263,6 @@ Clock::time_point ClaimLoop::next_iteration() {
     if (!state_.claims.unwritten().empty()) {
         return {};
     }
-    constexpr auto never = Clock::time_point::max();
     return std::min(state_.claims.held() > 0 ? renew_at_ : never,
                     search_ && state_.room() > 0 ? search_->next_step() : never);
 }

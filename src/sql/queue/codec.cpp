@@ -2,11 +2,11 @@
 
 #include "header_json.hpp"
 
+#include "common/base64.hpp"
 #include <consoomer/detail/text.hpp>
 #include <consoomer/sql/row.hpp>
 
 #include <array>
-#include <ctime>
 #include <utility>
 
 namespace consoomer::sql::detail {
@@ -22,7 +22,6 @@ constexpr const char* encoding_header = "X-Consoomer-Body-Encoding";
 constexpr const char* properties_header = "X-Consoomer-Properties";
 /// The headers' types lie one level down in it.
 constexpr std::size_t deepest_property = deepest_header + 1;
-constexpr const char* time_format = "%Y-%m-%d %H:%M:%S";
 
 constexpr std::array<std::pair<const char*, std::optional<std::string> Properties::*>, 7> text_properties{{
     {"message_id", &Properties::message_id},
@@ -159,7 +158,7 @@ Columns encode(const Envelope& envelope, std::string_view spare_id) {
     if (!is_text) {
         headers.set(encoding_header, "base64");
     }
-    return {is_text ? body : to_base64(body), to_json_object(headers)};
+    return {is_text ? body : consoomer::detail::to_base64(body), to_json_object(headers)};
 }
 
 Headers decode_headers(std::string_view column) {
@@ -178,7 +177,7 @@ StoredMessage decode(Columns columns) {
         headers.erase(content_type_header);
     }
     if (headers.text(encoding_header) == "base64") {
-        if (auto bytes = from_base64(message.body)) {
+        if (auto bytes = consoomer::detail::from_base64(message.body)) {
             message.body = std::move(*bytes);
             headers.erase(encoding_header);
         }
@@ -188,19 +187,6 @@ StoredMessage decode(Columns columns) {
     message.exchange = kept.text("exchange").value_or("");
     message.routing_key = kept.text("routing_key");
     return message;
-}
-
-std::string to_column(Seconds time) {
-    const std::time_t since_epoch = time.time_since_epoch().count();
-    std::tm parts{};
-    std::array<char, 32> text{};
-    return {text.data(), std::strftime(text.data(), text.size(), time_format, gmtime_r(&since_epoch, &parts))};
-}
-
-Seconds from_column(const std::string& text) {
-    std::tm parts{};
-    return strptime(text.c_str(), time_format, &parts) != nullptr ? Seconds{std::chrono::seconds{timegm(&parts)}}
-                                                                  : Seconds{};
 }
 
 } // namespace consoomer::sql::detail

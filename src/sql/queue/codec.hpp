@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/utc_time.hpp"
 #include <consoomer/envelope.hpp>
 
 #include <chrono>
@@ -31,9 +32,14 @@ StoredMessage decode(Columns columns);
 Headers decode_headers(std::string_view column);
 
 /// `YYYY-MM-DD HH:MM:SS` in UTC.
-std::string to_column(Seconds time);
+inline std::string to_column(Seconds time) {
+    return consoomer::detail::format_utc(time, ' ');
+}
+
 /// The epoch if the text is not a time.
-Seconds from_column(const std::string& text);
+inline Seconds from_column(std::string_view text) {
+    return consoomer::detail::parse_utc(text).value_or(Seconds{});
+}
 
 inline Seconds this_second() {
     return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());

@@ -15,7 +15,7 @@ struct RowDelivery final : consoomer::detail::Delivery {
         : state{std::move(from)}, claim_id{claim}, log{std::move(logger)} {}
 
     ~RowDelivery() override {
-        if (state->process != getpid()) {
+        if (state->process != fork_generation()) {
             return;
         }
         std::unique_lock lock{state->mutex};

@@ -2,6 +2,7 @@
 
 #include "claims.hpp"
 #include "outage.hpp"
+#include "platform/process.hpp"
 #include "sql/drivers/connection.hpp"
 
 #include <condition_variable>
@@ -9,9 +10,9 @@
 #include <list>
 #include <mutex>
 
-#include <unistd.h>
-
 namespace consoomer::sql::detail {
+
+using consoomer::detail::platform::fork_generation;
 
 /// A claimed row that has not been handed out.
 struct Fetched {
@@ -28,7 +29,7 @@ struct Demand {
 
 /// What a `Consumer` and its `ClaimLoop` share. `mutex` guards all but `wakeup` and `notify`.
 struct ConsumerState {
-    const pid_t process = getpid();
+    const std::uint64_t process = fork_generation();
     std::mutex mutex;
     /// For callers who wait for the claim loop.
     std::condition_variable_any changed;

@@ -1,13 +1,13 @@
 #include "header_json.hpp"
 
+#include "amqp/config/dsn_text.hpp"
+#include "common/base64.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
-#include <openssl/evp.h>
 
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -17,7 +17,9 @@ namespace consoomer::sql::detail {
 
 namespace {
 
+using consoomer::detail::from_base64;
 using consoomer::detail::is_utf8;
+using consoomer::detail::to_base64;
 using Json = nlohmann::json;
 
 /// The only key of an object that stands for a header's bytes.
@@ -226,11 +228,7 @@ Field narrowed(std::int64_t number, std::string_view type) {
 /// The number in a type such as `decimal 2`, if it is of that kind.
 template <class Number>
 std::optional<Number> argument_of(std::string_view type, std::string_view kind) {
-    Number number{};
-    return type.starts_with(kind) &&
-                   std::from_chars(type.data() + kind.size(), type.data() + type.size(), number).ec == std::errc{}
-               ? std::optional{number}
-               : std::nullopt;
+    return type.starts_with(kind) ? consoomer::detail::dsn::to_number<Number>(type.substr(kind.size())) : std::nullopt;
 }
 
 Field fraction_as(double number, std::string_view type) {
@@ -326,23 +324,6 @@ void check_size(std::string_view value) {
     if (value.size() > largest_value) {
         throw InvalidArgument{"a body or header of more than 512 MiB does not fit an SQL table"};
     }
-}
-
-std::string to_base64(std::string_view bytes) {
-    std::string text((bytes.size() + 2) / 3 * 4, '\0');
-    EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(bytes.data()),
-                    static_cast<int>(bytes.size()));
-    return text;
-}
-
-std::optional<std::string> from_base64(std::string_view text) {
-    std::string bytes(text.size(), '\0');
-    const int padded =
-        EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                        reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
-    const int length = padded - static_cast<int>(text.ends_with('=')) - static_cast<int>(text.ends_with("=="));
-    bytes.resize(static_cast<std::size_t>(std::max(length, 0)));
-    return to_base64(bytes) == text ? std::optional{std::move(bytes)} : std::nullopt;
 }
 
 } // namespace consoomer::sql::detail

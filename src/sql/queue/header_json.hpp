@@ -25,7 +25,4 @@ Table with_types(const Table& table, const Table& types);
 /// Throws `InvalidArgument` for a body or header that no column can hold.
 void check_size(std::string_view value);
 
-std::string to_base64(std::string_view bytes);
-std::optional<std::string> from_base64(std::string_view text);
-
 } // namespace consoomer::sql::detail

@@ -1,14 +1,11 @@
 #include "queue.hpp"
 
 #include "sql/config/dsn.hpp"
-#include "sql/dialects/schema.hpp"
+#include "sql/dialects/dialect.hpp"
 
-#include <consoomer/detail/config/message_limits.hpp>
 #include <consoomer/detail/publish/message_ids.hpp>
 
 #include <openssl/rand.h>
-
-#include <unistd.h>
 
 namespace consoomer::sql::detail {
 
@@ -55,8 +52,8 @@ Queue::~Queue() {
 } // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 bool Queue::inherited() const noexcept {
-    const pid_t process = process_;
-    return process != 0 && process != getpid();
+    const std::uint64_t process = process_;
+    return process != 0 && process != fork_generation();
 }
 
 void Queue::refuse_if_inherited() const {
@@ -67,7 +64,7 @@ void Queue::refuse_if_inherited() const {
 }
 
 void Queue::bind_to_process() {
-    if (pid_t unused = 0; !process_.compare_exchange_strong(unused, getpid())) {
+    if (std::uint64_t unused = 0; !process_.compare_exchange_strong(unused, fork_generation())) {
         refuse_if_inherited();
     }
 }

@@ -71,7 +71,7 @@ private:
 
     Options options_;
     /// Zero until the first use.
-    std::atomic<pid_t> process_ = 0;
+    std::atomic<std::uint64_t> process_ = 0;
     std::unique_ptr<Pool> pool_;
     mutable std::mutex mutex_;
     std::map<std::string, std::unique_ptr<Consumer>> consumers_;

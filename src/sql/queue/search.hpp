@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/waiting.hpp"
 #include "statements.hpp"
 
 #include <algorithm>
@@ -8,6 +9,8 @@
 #include <vector>
 
 namespace consoomer::sql::detail {
+
+using consoomer::detail::never;
 
 /// Decides when a consumer looks for rows, and where. No I/O and no locking.
 ///
@@ -80,11 +83,10 @@ public:
 
     /// `until_due` is the time until a delay or a claim ends.
     void end_pass(Clock::time_point now, std::optional<Duration> until_due) noexcept {
-        constexpr auto never = Clock::time_point::max();
         in_pass_ = false;
         rested_at_ = now + std::min<Clock::duration>(4 * cost(), std::chrono::seconds{30});
         row_due_at_ = until_due ? deadline_after(*until_due, now) : never;
-        routine_at_ = idle_interval_ > Duration::zero() ? deadline_after(idle_interval_, now) : never;
+        routine_at_ = consoomer::detail::deadline_or_never(idle_interval_, now);
         // A row that we skipped as locked may have been locked by a worker that then left it, and nothing says so.
         if (had_cause_) {
             routine_at_ = std::min(routine_at_, now + std::chrono::seconds{1});
@@ -114,8 +116,8 @@ private:
 
     bool announced_ = true;
     Clock::time_point rested_at_;
-    Clock::time_point row_due_at_ = Clock::time_point::max();
-    Clock::time_point routine_at_ = Clock::time_point::max();
+    Clock::time_point row_due_at_ = never;
+    Clock::time_point routine_at_ = never;
 
     bool in_pass_ = false;
     bool had_cause_ = false;

@@ -1,7 +1,5 @@
 #include "statements.hpp"
 
-#include "sql/dialects/schema.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -68,10 +66,15 @@ std::vector<RowId> ids_of(std::span<const StoredRow> rows) {
 
 Statements::Statements(Connection& connection, const Options& options, std::stop_token stop)
     : connection_{connection}, options_{options}, stop_{std::move(stop)}, table_{table_identifier(options)},
-      postgres_{options.database.driver == Driver::postgresql} {}
+      dialect_{dialect_of(options)} {}
 
 Result Statements::run(const std::string& sql) {
     return connection_.run(sql, std::exchange(parameters_, {}), stop_);
+}
+
+std::string Statements::bind(std::string value) {
+    parameters_.push_back(std::move(value));
+    return '$' + std::to_string(parameters_.size());
 }
 
 std::string Statements::in_queue() {
@@ -92,9 +95,8 @@ std::string Statements::state(Seconds now) {
                        static_cast<int>(RowState::ready));
 }
 
-// PostgreSQL's own text would follow the session's DateStyle.
 std::string Statements::time_text(std::string_view expression) const {
-    return postgres_ ? fmt::format("to_char({}, 'YYYY-MM-DD HH24:MI:SS.US')", expression) : std::string{expression};
+    return fmt::format(fmt::runtime(dialect_.time_as_text), expression);
 }
 
 std::string Statements::columns(Seconds now, Reading reading) {
@@ -103,9 +105,10 @@ std::string Statements::columns(Seconds now, Reading reading) {
                        reading == Reading::everything ? "body" : "''");
 }
 
-// The table may have no trigger. If it has one, PostgreSQL merges the two notifications.
 std::string Statements::and_notify(const std::string& queue_name) {
-    return postgres_ ? fmt::format(", pg_notify({}, {})", bind(options_.table_name), bind(queue_name)) : "";
+    return dialect_.notify.empty()
+               ? ""
+               : fmt::format(fmt::runtime(dialect_.notify), bind(options_.table_name), bind(queue_name));
 }
 
 RowId Statements::insert(const NewRow& row) {
@@ -121,17 +124,16 @@ RowId Statements::insert(const NewRow& row) {
     return number(inserted[0][0]);
 }
 
-// PostgreSQL sorts NULL last, and SQLite first.
 std::vector<Statements::Range> Statements::ranges_after(const PassedOver& passed_over) const {
     using enum Range;
     if (!passed_over.position) {
         return {whole};
     }
-    if (passed_over.delivered_at.empty()) {
-        return postgres_ ? std::vector{same_times, later} : std::vector{same_times, later_claims, later};
+    if (!dialect_.sorts_null_last) {
+        return {same_times, later_claims, later};
     }
-    return postgres_ ? std::vector{same_times, later_claims, never_claimed, later}
-                     : std::vector{same_times, later_claims, later};
+    return passed_over.delivered_at.empty() ? std::vector{same_times, later}
+                                            : std::vector{same_times, later_claims, never_claimed, later};
 }
 
 std::string Statements::ready_in(Range range, Seconds now, const PassedOver& passed_over) {
@@ -161,9 +163,7 @@ std::string Statements::not_led_by(const std::set<std::string>& leads) {
     std::vector<std::string> placeholders(leads.size());
     std::ranges::transform(leads, placeholders.begin(), [this](const std::string& lead) { return bind(lead); });
     const std::string start = fmt::format("substr(headers, 1, {})", longest_lead);
-    return fmt::format(" AND {} NOT IN ({})",
-                       postgres_ ? fmt::format("split_part({}, ',', 1)", start)
-                                 : fmt::format("substr(headers, 1, instr({} || ',', ',') - 1)", start),
+    return fmt::format(" AND {} NOT IN ({})", fmt::format(fmt::runtime(dialect_.before_comma), start),
                        fmt::join(placeholders, ","));
 }
 
@@ -174,12 +174,11 @@ std::vector<StoredRow> Statements::lock_ready(Seconds now, std::size_t limit, co
     const PassedOver& skipped = passed_over != nullptr ? *passed_over : nothing;
     std::vector<StoredRow> rows;
     for (const Range range : ranges_after(skipped)) {
-        std::ranges::move(
-            rows_of(run(fmt::format(
-                "SELECT {} FROM {} WHERE {} AND {}{} ORDER BY available_at, delivered_at, id LIMIT {}{}",
-                columns(now, Reading::everything), table_, in_queue(), ready_in(range, now, skipped),
-                not_led_by(skipped.leads), limit - rows.size(), postgres_ ? " FOR UPDATE SKIP LOCKED" : ""))),
-            std::back_inserter(rows));
+        std::ranges::move(rows_of(run(fmt::format(
+                              "SELECT {} FROM {} WHERE {} AND {}{} ORDER BY available_at, delivered_at, id LIMIT {}{}",
+                              columns(now, Reading::everything), table_, in_queue(), ready_in(range, now, skipped),
+                              not_led_by(skipped.leads), limit - rows.size(), dialect_.for_update_skip_locked))),
+                          std::back_inserter(rows));
         if (rows.size() == limit) {
             break;
         }
@@ -196,7 +195,7 @@ void Statements::mark_claimed(std::span<const RowId> ids, Seconds now) {
 std::vector<RowId> Statements::claim(std::span<const RowId> ids, Seconds now, bool take_claimed) {
     std::vector<RowId> got =
         ids_in(run(fmt::format("SELECT id FROM {} WHERE {}{} ORDER BY id{}", table_, id_in(ids),
-                               take_claimed ? "" : " AND " + unclaimed(now), postgres_ ? " FOR UPDATE" : "")));
+                               take_claimed ? "" : " AND " + unclaimed(now), dialect_.for_update)));
     mark_claimed(got, now);
     return got;
 }
@@ -281,8 +280,7 @@ std::vector<StoredRow> Statements::read(std::string where, const Selection& sele
         where += fmt::format(" AND id <= {}", *selection.last_id);
     }
     if (selection.type) {
-        where +=
-            fmt::format(" AND {}(headers, {}) > 0", postgres_ ? "strpos" : "instr", bind(last_word(*selection.type)));
+        where += " AND " + fmt::format(fmt::runtime(dialect_.contains), "headers", bind(last_word(*selection.type)));
         reading = std::max(reading, Reading::headers);
     }
     return rows_of(run(fmt::format("SELECT {} FROM {} WHERE {} ORDER BY id LIMIT {}", columns(this_second(), reading),

@@ -2,7 +2,7 @@
 
 #include "claims.hpp"
 #include "codec.hpp"
-#include "sql/drivers/connection.hpp"
+#include "sql/dialects/dialect.hpp"
 
 #include <set>
 #include <span>
@@ -44,7 +44,7 @@ struct PassedOver {
 
 inline constexpr std::size_t longest_lead = 300;
 
-/// Every statement on the rows of one queue, in either dialect. A short-lived view of its arguments.
+/// Every statement on the rows of one queue, in any dialect. A short-lived view of its arguments.
 class Statements {
 public:
     Statements(Connection& connection, const Options& options, std::stop_token stop);
@@ -75,7 +75,8 @@ public:
 
 private:
     Result run(const std::string& sql);
-    std::string bind(std::string value) { return parameters_.bind(std::move(value)); }
+    /// These return the placeholder.
+    std::string bind(std::string value);
     std::string bind(Seconds time) { return bind(to_column(time)); }
 
     std::string in_queue();
@@ -99,7 +100,7 @@ private:
     const Options& options_;
     std::stop_token stop_;
     std::string table_;
-    bool postgres_;
+    const Dialect& dialect_;
     /// Of the statement being put together.
     Parameters parameters_;
 };

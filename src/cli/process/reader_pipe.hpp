@@ -1,20 +1,14 @@
 #pragma once
 
-#include <cstddef>
 #include <stop_token>
 
 namespace consoomer::cli {
 
-/// What the program at the other end of stdout has done, if stdout is a pipe. Any other stdout counts as read at once.
+/// Waits for the program at the other end of stdout, if stdout is a pipe. Any other stdout counts as read at once.
 ///
 /// A pipe accepts 64 KiB that nobody may ever read, so a successful write does not show that a message has arrived.
 class ReaderPipe {
 public:
-    ReaderPipe();
-
-    [[nodiscard]] std::size_t unread_bytes() const;
-    [[nodiscard]] bool closed() const;
-
     /// Waits until all is read or the pipe is closed, so that `head` cannot swallow more lines than it shows. A reader
     /// that takes over a second is not waited for again until it has caught up.
     void keep_step();
@@ -25,7 +19,6 @@ public:
 private:
     void wait_for_reader();
 
-    bool is_pipe_;
     bool reader_lags_ = false;
 };
 

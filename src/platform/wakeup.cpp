@@ -11,7 +11,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-namespace consoomer::sql::detail {
+namespace consoomer::detail::platform {
 
 Wakeup::Wakeup() : descriptor_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
     if (descriptor_ < 0) {
@@ -27,8 +27,9 @@ void Wakeup::signal() const noexcept {
     eventfd_write(descriptor_, 1);
 }
 
-Wakeup::Cause Wakeup::wait(Clock::time_point deadline, int socket, short events) const {
+Wakeup::Cause Wakeup::wait(Clock::time_point deadline, int socket, Until until) const {
     using std::chrono::milliseconds;
+    const auto events = static_cast<short>(until == Until::readable ? POLLIN : POLLIN | POLLOUT);
     std::array<pollfd, 2> watched{
         {{.fd = socket, .events = events, .revents = 0}, {.fd = descriptor_, .events = POLLIN, .revents = 0}}};
     do {
@@ -45,4 +46,4 @@ Wakeup::Cause Wakeup::wait(Clock::time_point deadline, int socket, short events)
     return Cause::deadline;
 }
 
-} // namespace consoomer::sql::detail
+} // namespace consoomer::detail::platform

@@ -2,12 +2,13 @@
 
 #include <consoomer/duration.hpp>
 
-namespace consoomer::sql::detail {
+namespace consoomer::detail::platform {
 
 /// Lets one thread sleep on a socket until another wakes it. A signal given before the wait is not lost.
 class Wakeup {
 public:
     enum class Cause { signal, socket, deadline };
+    enum class Until { readable, readable_or_writable };
 
     Wakeup();
     Wakeup(const Wakeup&) = delete;
@@ -16,11 +17,11 @@ public:
 
     void signal() const noexcept;
 
-    /// `events` are those of poll(2). A ready socket goes before a signal, and a signal before the deadline.
-    Cause wait(Clock::time_point deadline, int socket = -1, short events = 0) const;
+    /// A ready socket goes before a signal, and a signal before the deadline.
+    Cause wait(Clock::time_point deadline, int socket = -1, Until until = Until::readable) const;
 
 private:
     int descriptor_;
 };
 
-} // namespace consoomer::sql::detail
+} // namespace consoomer::detail::platform

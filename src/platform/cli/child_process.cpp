@@ -1,11 +1,9 @@
 #include "child_process.hpp"
 
-#include "cli/terminal/console.hpp"
-#include "cli/terminal/errors.hpp"
-#include "cli/terminal/text.hpp"
+#include "streams.hpp"
+#include <consoomer/duration.hpp>
 
 #include <fcntl.h>
-#include <poll.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -21,7 +19,7 @@
 #include <system_error>
 #include <utility>
 
-namespace consoomer::cli {
+namespace consoomer::detail::platform {
 namespace {
 
 using namespace std::chrono_literals;
@@ -122,21 +120,14 @@ public:
     /// Whether anything happened within `wait`.
     bool pass_on(std::chrono::milliseconds wait) {
         constexpr std::size_t kept = 1000;
-        pollfd request{pipe_.get(), POLLIN, 0};
-        if (::poll(&request, 1, static_cast<int>(wait.count())) <= 0) {
-            return false;
-        }
-        std::array<char, 65536> bytes; // NOLINT(cppcoreguidelines-pro-type-member-init)
-        const ssize_t count = ::read(pipe_.get(), bytes.data(), bytes.size());
-        if (count <= 0) {
+        const auto count = read_some(pipe_.get(), tail_, wait, "cannot read the command's stderr");
+        if (!count) {
             pipe_.close();
             return true;
         }
-        const std::string_view data{bytes.data(), static_cast<std::size_t>(count)};
-        pass_to_stderr(data);
-        tail_.append(data);
+        write_to_stderr(std::string_view{tail_}.substr(tail_.size() - *count));
         tail_.erase(0, tail_.size() - std::min(tail_.size(), kept));
-        return true;
+        return *count > 0;
     }
 
     [[nodiscard]] std::string last_line() const {
@@ -174,13 +165,9 @@ bool is_runnable(const std::string& path) {
 
 } // namespace
 
-std::string find_program(const std::string& name) {
+std::optional<std::string> find_program(const std::string& name) {
     if (name.find('/') != std::string::npos) {
-        if (!is_runnable(name)) {
-            throw UsageError{"COMMAND " + mentioned(name) +
-                             " is not an executable file; check the path, and chmod +x it"};
-        }
-        return name;
+        return is_runnable(name) ? std::optional{name} : std::nullopt;
     }
     const char* search = std::getenv("PATH");
     std::istringstream folders{search != nullptr ? search : "/usr/bin:/bin"};
@@ -189,8 +176,14 @@ std::string find_program(const std::string& name) {
             return path;
         }
     }
-    throw UsageError{"COMMAND " + mentioned(name) +
-                     " is not in PATH; give its path, or for a shell line: -- sh -c '...'"};
+    return std::nullopt;
+}
+
+// A shell passes on its child's death by a signal as 128 plus the signal.
+bool ChildResult::was_told_to_stop() const {
+    constexpr int shell_offset = 128;
+    const int signal = end == End::signalled ? code : code - shell_offset;
+    return signal == SIGTERM || signal == SIGINT;
 }
 
 ChildResult run_child(const ChildRequest& request, const std::stop_token& stop) {
@@ -226,4 +219,4 @@ ChildResult run_child(const ChildRequest& request, const std::stop_token& stop) 
                              : ChildResult{End::signalled, WTERMSIG(status), errors.last_line()};
 }
 
-} // namespace consoomer::cli
+} // namespace consoomer::detail::platform

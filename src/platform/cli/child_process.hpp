@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
-namespace consoomer::cli {
+namespace consoomer::detail::platform {
 
-/// The path that a shell would run for `name`. Throws a `UsageError` if there is none.
-std::string find_program(const std::string& name);
+/// The path that a shell would run for `name`. Nothing if there is no such executable file.
+std::optional<std::string> find_program(const std::string& name);
 
 struct ChildRequest {
     std::string path{};
@@ -30,6 +30,9 @@ struct ChildResult {
     int code = 0;
     /// The last line that it wrote to stderr.
     std::string last_error_line{};
+
+    /// Whether SIGTERM or SIGINT ended it.
+    [[nodiscard]] bool was_told_to_stop() const;
 };
 
 /// Runs a program with no shell, in a process group of its own so that Ctrl-C does not reach it. It shares our stdout,
@@ -37,4 +40,4 @@ struct ChildResult {
 /// Throws `std::system_error` if it cannot be started. Thread-safe.
 ChildResult run_child(const ChildRequest& request, const std::stop_token& stop);
 
-} // namespace consoomer::cli
+} // namespace consoomer::detail::platform

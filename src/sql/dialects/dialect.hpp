@@ -1,0 +1,58 @@
+#pragma once
+
+#include "sql/drivers/connection.hpp"
+
+namespace consoomer::sql::detail {
+
+/// All that differs between databases in the table's definition and in the statements on its rows. Each is one file in
+/// this folder. What belongs to a session, such as BEGIN or LISTEN, is the driver's.
+struct Dialect {
+    /// `table_name` as it stands in a statement.
+    std::string (*table_identifier)(const std::string& table_name);
+    bool (*table_exists)(Connection&, const Options&, const std::stop_token&);
+    /// Another process may create it at the same time.
+    void (*create_table)(Connection&, const Options&, const std::stop_token&);
+
+    // Pieces of statements, in fmt's syntax.
+    /// The time {} as text that starts with `YYYY-MM-DD HH:MM:SS`.
+    std::string_view time_as_text;
+    /// The text {0} up to its first comma.
+    std::string_view before_comma;
+    /// Whether the text {0} contains {1}.
+    std::string_view contains;
+    /// Follows a RETURNING list, and wakes the consumers of table {0} and queue {1}. Empty if the database cannot.
+    std::string_view notify{};
+    /// These end a SELECT that locks its rows. Empty where a transaction locks the whole database.
+    std::string_view for_update{};
+    std::string_view for_update_skip_locked{};
+
+    bool sorts_null_last = false;
+};
+
+extern const Dialect postgres_dialect;
+extern const Dialect sqlite_dialect;
+
+inline const Dialect& dialect_of(const Options& options) {
+    return options.database.driver == Driver::sqlite ? sqlite_dialect : postgres_dialect;
+}
+
+inline std::string table_identifier(const Options& options) {
+    return dialect_of(options).table_identifier(options.table_name);
+}
+
+/// Any number of processes may do this at once.
+void create_table_if_missing(Connection& connection, const Options& options, const std::stop_token& stop);
+
+/// What follows CREATE INDEX. The name is the one that Doctrine would give, so its migrations find nothing to rename.
+std::string index_definition(const Options& options);
+
+/// Quotes a name; with `'` as the mark, a text.
+inline std::string enclose(std::string_view text, char mark = '"') {
+    std::string result{mark};
+    for (const char c : text) {
+        result.append(c == mark ? 2 : 1, c);
+    }
+    return result + mark;
+}
+
+} // namespace consoomer::sql::detail
