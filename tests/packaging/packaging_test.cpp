@@ -160,3 +160,26 @@ TEST_CASE("no public header includes a private dependency") {
     }
     CHECK(includes > 0);
 }
+
+TEST_CASE("the check of includes refuses each kind of breach, and nothing else") {
+    const auto check = [](const std::string& file, const std::string& header) {
+        const TempDir root;
+        root.write(file, "#include " + header + '\n');
+        const ProcessResult result = run({source_path("scripts/check-includes"), root.file(".")});
+        CHECK((result.status == 0) == result.err.empty());
+        return result.err;
+    };
+    CHECK(check("src/amqp/publish/a.cpp", R"("amqp/io/b.hpp")").empty());
+    CHECK(check("src/amqp/io/a.cpp", "<consoomer/errors.hpp>").empty());
+    CHECK(check("src/platform/cli/a.cpp", "<unistd.h>").empty());
+
+    CHECK_THAT(check("src/amqp/io/a.cpp", R"("amqp/publish/b.hpp")"),
+               ContainsSubstring("src/amqp/io/a.cpp:1: amqp/publish/b.hpp: amqp/io may not include amqp/publish"));
+    CHECK_THAT(check("include/consoomer/detail/config/a.hpp", "<consoomer/detail/consume/b.hpp>"),
+               ContainsSubstring("amqp/config may not include amqp/consume"));
+    CHECK_THAT(check("src/messenger/bus/a.cpp", "<consoomer/sql/sql.hpp>"), ContainsSubstring("may not include sql"));
+    CHECK_THAT(check("include/consoomer/a.hpp", R"("common/log.hpp")"), ContainsSubstring("a public header"));
+    CHECK_THAT(check("src/common/a.cpp", R"("../sql/b.hpp")"), ContainsSubstring("the path from src/"));
+    CHECK_THAT(check("src/cli/a.cpp", "<sys/socket.h>"), ContainsSubstring("only src/platform"));
+    CHECK_THAT(check("src/new/a.cpp", "<string>"), ContainsSubstring("add its folder"));
+}
