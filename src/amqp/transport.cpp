@@ -236,6 +236,10 @@ std::optional<Envelope> detail::TransportAccess::poll(Transport& transport) {
     return transport.state().receiver->poll();
 }
 
+bool detail::TransportAccess::holds(Transport& transport, const Envelope& envelope) {
+    return transport.state().receiver->buffer().holds(envelope);
+}
+
 void detail::TransportAccess::keep_unreadable(Transport& transport) {
     transport.state().receiver->keep_unreadable();
 }

@@ -18,6 +18,9 @@ struct CONSOOMER_API TransportAccess {
     /// empty function removes it, but a call may still be on its way then, so it must own what it touches.
     static void watch(Transport& transport, std::function<void()> ring);
 
+    /// Whether a delivery of this transport can still be settled, as it cannot once its channel is lost.
+    static bool holds(Transport& transport, const Envelope& envelope);
+
     /// From now on, a delivery that is too large or nests too deep is handed out as `Delivery::unreadable`, and not
     /// rejected. A large body waits in a temporary file.
     static void keep_unreadable(Transport& transport);

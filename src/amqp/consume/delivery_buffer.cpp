@@ -113,6 +113,11 @@ std::optional<Clock::time_point> DeliveryBuffer::hold(AmqpDelivery& delivery) {
     return closed_ ? std::nullopt : deliveries_.hold(delivery);
 }
 
+bool DeliveryBuffer::holds(const Envelope& envelope) const {
+    const std::lock_guard lock{mutex_};
+    return !closed_ && deliveries_.is_open(own_delivery_of(envelope));
+}
+
 Clock::time_point DeliveryBuffer::release_held(Clock::time_point now) {
     const std::lock_guard lock{mutex_};
     requeued_ = true;

@@ -46,6 +46,8 @@ public:
     std::optional<Flush> settle(const Envelope& envelope, Verdict verdict);
     /// See `UnsettledDeliveries`.
     std::optional<Clock::time_point> hold(AmqpDelivery& delivery);
+    /// See `TransportAccess::holds`.
+    [[nodiscard]] bool holds(const Envelope& envelope) const;
     void record_handler_time(Clock::duration elapsed);
     void add_to(Metrics& metrics) const;
     /// Why consuming last ended.

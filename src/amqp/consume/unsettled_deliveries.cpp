@@ -54,7 +54,7 @@ Envelope UnsettledDeliveries::hand_out() {
 }
 
 bool UnsettledDeliveries::take_back(AmqpDelivery& delivery) {
-    if (delivery.settled || delivery.stamp.generation != generation_) {
+    if (!is_open(delivery)) {
         return false;
     }
     delivery.settled = true;

@@ -31,6 +31,9 @@ public:
     [[nodiscard]] Envelope hand_out();
     [[nodiscard]] std::size_t handed_out() const noexcept { return handed_out_; }
 
+    [[nodiscard]] bool is_open(const AmqpDelivery& delivery) const noexcept {
+        return !delivery.settled && delivery.stamp.generation == generation_;
+    }
     /// Nothing if the delivery can no longer be settled.
     std::optional<Flush> settle(AmqpDelivery& delivery, Verdict verdict);
     /// Requeues it at the time returned; nothing if it can no longer be settled.
