@@ -1,0 +1,101 @@
+#pragma once
+
+#include "arguments.hpp"
+
+#include <consoomer/messenger/bus.hpp>
+#include <consoomer/sql/options.hpp>
+#include <consoomer/transport.hpp>
+
+#include <exception>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace consoomer::cli {
+
+/// Where a command works.
+struct Target {
+    /// Its name in the config; empty if it was given as a DSN.
+    std::string transport{};
+    /// Where its failed messages go, if the config says.
+    std::string failure_transport{};
+    /// Whether it is the failure transport of another.
+    bool keeps_failures = false;
+    std::variant<Options, sql::Options> options{};
+    /// Whether it names where a worker sets messages aside, as `NAME.suspect` does.
+    bool set_aside = false;
+
+    [[nodiscard]] Options* amqp() { return std::get_if<Options>(&options); }
+    [[nodiscard]] sql::Options* sql() { return std::get_if<sql::Options>(&options); }
+};
+
+struct Targets {
+    std::vector<Target> usable{};
+    /// Whether a transport was left out, with a remark, because its configuration is wrong.
+    bool misconfigured = false;
+};
+
+/// Turns what the user typed into options, with no connection. Throws `UsageError` or `InvalidArgument`.
+class Resolver {
+public:
+    /// `amqp_defaults` are DSN options that hold where neither the DSN nor the config gives them.
+    explicit Resolver(const std::optional<std::string>& config_file, Table amqp_defaults = {});
+
+    /// A DSN, `-`, a transport's name, or such a name plus `.undecodable` or `.suspect`.
+    [[nodiscard]] Target one(const std::optional<std::string>& name) const;
+    /// With no name, every AMQP and SQL transport of the config.
+    [[nodiscard]] Targets one_or_all(const std::optional<std::string>& name) const;
+
+    /// Null without a config.
+    [[nodiscard]] messenger::Bus* bus() { return bus_ ? &*bus_ : nullptr; }
+    /// Throws unless the config has that transport.
+    void require_transport(const std::string& name) const;
+
+private:
+    [[nodiscard]] bool has_transport(const std::string& name) const;
+    [[nodiscard]] Target from_dsn(const std::string& dsn) const;
+    [[nodiscard]] Target from_config(const std::string& name) const;
+
+    Table amqp_defaults_;
+    messenger::Config config_;
+    std::optional<messenger::Bus> bus_;
+};
+
+/// Turns off the size guard, which would destroy a large message unseen, unless TARGET asks for it.
+Table no_size_guard();
+
+/// The queues that a worker keeps beside those of `options`, such as the ones with the suffix `.undecodable`.
+Options queues_beside(Options options, std::string_view suffix);
+
+/// A worker may make such a queue only when it needs it. This asks the broker, and leaves out the missing ones unless
+/// all are. Other targets stay as they are.
+Target without_unused_queues(Target target, const std::stop_token& stop);
+
+std::vector<std::string> queue_names(const Options& options);
+/// The same, but throws a `UsageError` if there are none.
+std::vector<std::string> required_queue_names(const Options& options);
+/// The options for one of those queues alone.
+Options with_only_queue(Options options, const std::string& queue);
+
+/// For people, with no secret: "rabbit:5672, vhost /", or "postgresql://app@db/shop, table messenger_messages".
+std::string place_of(const Options& options);
+std::string place_of(const sql::Options& options);
+/// A missing table counts as empty, so a mistyped path or name needs these words.
+std::string no_table_at(const sql::Options& options);
+
+/// Whether the broker lacks a queue or an exchange.
+bool is_not_found(const std::exception& error);
+
+/// The error's text, and the command that helps with its kind if there is one.
+std::string with_next_step(const std::exception& error);
+
+/// A transport that gives a broker which does not answer two seconds to say goodbye, instead of `rpc_timeout`.
+class QuickClosingTransport : public Transport {
+public:
+    using Transport::Transport;
+    ~QuickClosingTransport();
+};
+
+} // namespace consoomer::cli
