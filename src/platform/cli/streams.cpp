@@ -7,7 +7,9 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <climits>
 #include <clocale>
@@ -90,8 +92,18 @@ std::optional<std::size_t> write_some_to_stdout(std::string_view data) {
 }
 
 void write_to_stderr(std::string_view data) {
+    static std::atomic<bool> stalled{false};
     while (!data.empty()) {
-        const ssize_t written = ::write(STDERR_FILENO, data.data(), data.size());
+        errno = 0;
+        if (events_within(STDERR_FILENO, POLLOUT, std::chrono::seconds{stalled ? 0 : 1}) == 0) {
+            if (errno == EINTR) {
+                continue;
+            }
+            stalled = true;
+            return;
+        }
+        stalled = false;
+        const ssize_t written = ::write(STDERR_FILENO, data.data(), std::min<std::size_t>(data.size(), PIPE_BUF));
         if (written < 0 && errno != EINTR) {
             return;
         }

@@ -31,7 +31,8 @@ std::optional<std::size_t> read_some(int descriptor, std::string& buffer, std::c
 /// Writes what stdout takes within a `tick`, and says how much; nothing if its reader has gone. Throws
 /// `std::system_error`.
 std::optional<std::size_t> write_some_to_stdout(std::string_view data);
-/// Writes all of it, or gives up silently.
+/// Gives up silently on an error, or while stderr has taken nothing for a second, so that a reader that has stopped
+/// holds up no deadline.
 void write_to_stderr(std::string_view data);
 
 /// What waits in stdout for its reader. Zero unless stdout is a pipe.
