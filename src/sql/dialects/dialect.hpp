@@ -33,7 +33,13 @@ extern const Dialect postgres_dialect;
 extern const Dialect sqlite_dialect;
 
 inline const Dialect& dialect_of(const Options& options) {
-    return options.database.driver == Driver::sqlite ? sqlite_dialect : postgres_dialect;
+    switch (options.database.driver) {
+    case Driver::sqlite:
+        return sqlite_dialect;
+    case Driver::postgresql:
+        break;
+    }
+    return postgres_dialect;
 }
 
 inline std::string table_identifier(const Options& options) {

@@ -74,8 +74,13 @@ std::unique_ptr<Connection> connect_sqlite(const Options& options, IfMissing if_
 void check_sqlite_version(int version);
 
 inline std::unique_ptr<Connection> connect(const Options& options, IfMissing if_missing, const std::stop_token& stop) {
-    return options.database.driver == Driver::sqlite ? connect_sqlite(options, if_missing, stop)
-                                                     : connect_postgres(options, stop);
+    switch (options.database.driver) {
+    case Driver::sqlite:
+        return connect_sqlite(options, if_missing, stop);
+    case Driver::postgresql:
+        break;
+    }
+    return connect_postgres(options, stop);
 }
 
 inline IfMissing by_auto_setup(const Options& options) {
