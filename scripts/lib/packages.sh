@@ -11,10 +11,12 @@ symfony_packages=(
     php-symfony-{messenger,amqp-messenger,doctrine-messenger,serializer}
     php-symfony-{property-access,property-info,event-dispatcher,error-handler}
 )
+# For the tests of ProtobufCodec alone.
+protobuf_packages=(libprotobuf-dev protobuf-compiler python3-protobuf)
 # All that a build with every part and its tests needs. The package prometheus has promtool.
 test_packages=(
     "${core_packages[@]}" "${messenger_packages[@]}" "${cli_packages[@]}" "${broker_packages[@]}"
-    "${symfony_packages[@]}" catch2 ccache curl postgresql prometheus python3 python3-pika
+    "${symfony_packages[@]}" "${protobuf_packages[@]}" catch2 ccache curl postgresql prometheus python3 python3-pika
 )
 
 # need_packages PACKAGE...: installs those that are missing. Elsewhere than on Debian it lists them and goes on.

@@ -62,10 +62,8 @@ void walk(detail::Queue& queue, const Selection& wanted, Reading reading, std::s
 }
 
 Row row_of(StoredRow stored) {
-    detail::StoredMessage message = detail::decode(std::move(stored.columns));
-    const Envelope envelope{std::move(message.body), std::move(message.headers), std::move(message.properties)};
     return {.id = stored.id,
-            .envelope = message.routing_key ? envelope.with(AmqpStamp{.routing_key = message.routing_key}) : envelope,
+            .envelope = detail::envelope_of(std::move(stored.columns)),
             .state = stored.state,
             .created_at = detail::from_column(stored.created_at),
             .available_at = detail::from_column(stored.available_at),
@@ -215,7 +213,7 @@ Groups Transport::group(const Selection& selection, const Progress& progress, co
     std::map<std::tuple<std::string, std::string, std::string>, std::size_t> places;
     walk(queue(), selection, Reading::headers, page_size, progress, stop, [&](const std::vector<StoredRow>& rows) {
         for (const StoredRow& row : rows) {
-            const auto history = messenger::history_of(Envelope{"", detail::decode_headers(row.columns.headers)});
+            const auto history = messenger::history_of(detail::envelope_of({.headers = row.columns.headers}));
             const auto error = history.error.value_or(messenger::ErrorDetails{});
             const std::tuple key{label(history.type), label(error.exception_class), label(error.message)};
             if (!places.contains(key)) {

@@ -13,7 +13,14 @@ namespace {
 
 std::string whole_dsn(const messenger::TransportConfig& transport, const messenger::Config& config) {
     std::string dsn = detail::resolve_dsn(transport.dsn, transport.options, config.database_url);
-    static_cast<void>(parse_dsn(dsn)); // so that a wrong option is refused here, where the bus can say whose it is
+    const Options options = parse_dsn(dsn); // a wrong option is refused here, where the bus can say whose it is
+    if (const std::string& suffix = transport.source.queue_suffix; !suffix.empty()) {
+        detail::check_queue_name(options.queue_name + suffix);
+        // Of two settings with one name the later counts.
+        dsn += dsn.find('?') == std::string::npos ? '?' : '&';
+        dsn += "queue_name=" + consoomer::detail::dsn::percent_encoded(options.queue_name + suffix);
+        return detail::resolve_dsn(dsn, {}, config.database_url);
+    }
     return dsn;
 }
 

@@ -44,8 +44,6 @@ if(CONSOOMER_WITH_MESSENGER)
         SOURCES src/messenger/config/config_yaml.cpp src/messenger/config/placeholders.cpp src/messenger/config/yaml_tree.cpp
                 src/amqp/field.cpp
         LINK ${yaml_links})
-    consoomer_add_fuzz_target(stamps
-        SOURCES src/messenger/formats/json_body.cpp src/messenger/formats/symfony_codec.cpp
-                src/messenger/formats/formats.cpp src/messenger/formats/resending.cpp src/amqp/field.cpp
-        LINK ${stamps_links})
+    file(GLOB formats CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src/messenger/formats/*.cpp)
+    consoomer_add_fuzz_target(stamps SOURCES ${formats} src/amqp/field.cpp LINK ${stamps_links})
 endif()

@@ -8,3 +8,5 @@ if(TARGET example_federation)
     target_sources(interop_tests PRIVATE federation_test.cpp)
     add_dependencies(interop_tests example_federation)
 endif()
+
+add_subdirectory(formats)

@@ -2,9 +2,11 @@
 
 #include <consoomer/envelope.hpp>
 #include <consoomer/export.hpp>
+#include <consoomer/messenger/codec.hpp>
 #include <consoomer/messenger/config.hpp>
 #include <consoomer/messenger/context.hpp>
 #include <consoomer/messenger/detail/typed.hpp>
+#include <consoomer/messenger/dispatch_context.hpp>
 #include <consoomer/messenger/errors.hpp>
 #include <consoomer/messenger/in_memory.hpp>
 #include <consoomer/messenger/stamps.hpp>
@@ -41,6 +43,7 @@ struct TransportInfo {
     RetryStrategy retry_strategy{};
     /// Where a message goes when its retries end; empty if there is none.
     std::string failure_transport{};
+    Format format = Format::symfony_json;
 };
 
 /// A message type that `Bus::declare` has just named.
@@ -63,7 +66,7 @@ private:
     std::type_index type_;
 };
 
-/// Sends typed messages to named transports, in Symfony Messenger's JSON format.
+/// Sends typed messages to named transports, each in its own format.
 ///
 /// Every method may be called from any thread, a handler included. A transport is checked, and then opened, when it is
 /// first used: a method that names one throws `InvalidArgument` if it is unknown or cannot work. Copies of a bus are
@@ -78,26 +81,38 @@ public:
     Bus& operator=(const Bus&) = default;
     ~Bus() = default;
 
-    /// Gives a C++ type its PHP class name. `interfaces` are the PHP interfaces and parent classes that the routing may
-    /// name. The type needs nlohmann-json's `to_json` to be dispatched and `from_json` to be handled.
-    /// Throws `InvalidArgument` if the name is not a class name, or if it or the type is declared already.
+    /// Gives a C++ type the name that its messages carry, which on a Symfony transport is a PHP class. `interfaces` are
+    /// further names that the routing may use for it, such as PHP interfaces. The type needs nlohmann-json's `to_json`
+    /// to be dispatched and `from_json` to be handled; `dispatch` and `on` throw `InvalidArgument` without them. Throws
+    /// `InvalidArgument` if no transport allows the name, or if it or the type is declared already.
     template <class Message>
-    Declaration declare(std::string_view php_class, const std::vector<std::string>& interfaces = {}) {
-        return declare_type(typeid(Message), php_class, interfaces);
+    Declaration declare(std::string_view name, const std::vector<std::string>& interfaces = {}) {
+        return declare_type(typeid(Message), name, interfaces, nullptr);
+    }
+
+    /// The same for a type that `codec` encodes and decodes, in place of `to_json` and `from_json`.
+    template <class Message, Codec<Message> ItsCodec>
+    Declaration declare(std::string_view name, ItsCodec codec, const std::vector<std::string>& interfaces = {}) {
+        return declare_type(typeid(Message), name, interfaces,
+                            detail::messaging::erased_codec<Message>(std::move(codec)));
     }
 
     /// Sends a message to each transport of its route, in turn, and returns once all have confirmed or committed it.
     /// On `sync://`, or with no route, it calls the handler on this thread, and what that throws passes through.
     ///
     /// It takes `DelayStamp`, `PriorityStamp`, `AmqpStamp`, `HeaderStamp`, `TransportNamesStamp` and a stop token.
-    /// Throws `InvalidArgument`, before anything is sent, for an undeclared type or a message that PHP could not read;
-    /// `NoHandler` if it has nowhere to go; and what `Transport::send` does, when earlier transports keep their copy.
+    /// Throws `InvalidArgument`, before anything is sent, for an undeclared type or a message that its readers could
+    /// not read; `NoHandler` if it has nowhere to go; and what `Transport::send` does, when earlier transports keep
+    /// their copy.
     template <class Message, detail::messaging::DispatchStamp... Stamps>
     void dispatch(const Message& message, Stamps... stamps) {
         detail::messaging::DispatchStamps all;
         (all.add(std::move(stamps)), ...);
-        dispatch_json(typeid(Message), detail::messaging::to_json_value(message), all);
+        dispatch_erased(detail::messaging::erased_message(message), std::move(all));
     }
+
+    /// Adds middleware around each later `dispatch`. The first one added is the outermost.
+    Bus& use(DispatchMiddleware middleware);
 
     /// Sets the handler of a declared type, as `Worker::on` does, for synchronous dispatches and for every worker that
     /// has none of its own. A synchronous dispatch that finds none here uses a worker's.
@@ -110,12 +125,11 @@ public:
     /// The message in an envelope. Throws `DecodeError` if it holds another type or cannot be read.
     template <class Message>
     [[nodiscard]] Message decode(const Envelope& envelope) const {
-        const auto handler = detail::messaging::typed_handler<Message>([](const Message&) {});
-        return *static_cast<const Message*>(decode_as(typeid(Message), handler, envelope).get());
+        return *static_cast<const Message*>(decode_as(detail::messaging::decoder_of<Message>(), envelope).get());
     }
 
     /// Sends an envelope as it is, with its stamps, and returns once it is confirmed or committed. Throws
-    /// `InvalidArgument` if Symfony could not decode it, and otherwise what `dispatch` does.
+    /// `InvalidArgument` if the transport's format refuses it, and otherwise what `dispatch` does.
     void send(std::string_view transport, const Envelope& envelope, const std::stop_token& stop = {});
 
     /// Sends `with_fresh_count(failed)` to the transport and the one queue that it came from, and returns that
@@ -128,7 +142,7 @@ public:
     /// Declares a transport's exchange, queues and bindings, or creates its table.
     void setup(std::string_view transport, const std::stop_token& stop = {});
     /// Also creates all that a worker of the transport would declare, so that one with `auto_setup=0` needs no right to
-    /// configure: the queues of every retry delay within `max_retries`, the `.suspect` and `.undecodable` queues, and
+    /// configure: the queues of every delay of its retry strategy, the `.suspect` and `.undecodable` queues, and
     /// the failure transport with its `.undecodable` queues.
     void setup_for_worker(std::string_view transport, const std::stop_token& stop = {});
     /// Sets up every transport and returns their names. One of a scheme that we lack is passed over, with a warning.
@@ -149,11 +163,11 @@ private:
     friend class Worker;
 
     Declaration declare_type(std::type_index type, std::string_view type_name,
-                             const std::vector<std::string>& interfaces);
-    void dispatch_json(std::type_index type, const nlohmann::json& message,
-                       const detail::messaging::DispatchStamps& stamps);
+                             const std::vector<std::string>& interfaces,
+                             std::shared_ptr<const detail::messaging::ErasedCodec> codec);
+    void dispatch_erased(const detail::messaging::ErasedMessage& message, detail::messaging::DispatchStamps stamps);
     void add_handler(std::type_index type, detail::messaging::Handler handler);
-    [[nodiscard]] std::shared_ptr<const void> decode_as(std::type_index type, const detail::messaging::Handler& handler,
+    [[nodiscard]] std::shared_ptr<const void> decode_as(detail::messaging::Handler decoder,
                                                         const Envelope& envelope) const;
 
     std::shared_ptr<detail::messaging::BusState> state_;

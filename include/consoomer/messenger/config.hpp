@@ -1,5 +1,6 @@
 #pragma once
 
+#include <consoomer/envelope.hpp>
 #include <consoomer/export.hpp>
 #include <consoomer/field.hpp>
 #include <consoomer/messenger/retry_strategy.hpp>
@@ -12,11 +13,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace consoomer::detail::messaging {
 
-/// What `Config::from_yaml` notes about a transport, so that it fails only when it is used.
+/// What a config's reader notes about a transport. With these reasons it fails only when it is used.
 struct TransportSource {
     /// The file, line and key, for error messages.
     std::string location{};
@@ -26,11 +28,28 @@ struct TransportSource {
     std::string foreign_format{};
     /// Why it cannot be worked, such as a retry strategy that is a PHP service.
     std::string unworkable{};
+    /// If not empty, the transport is not what its DSN names but the queue beside it: the first queue's name plus this.
+    std::string queue_suffix{};
 };
 
 } // namespace consoomer::detail::messaging
 
 namespace consoomer::messenger {
+
+/// How a transport's messages carry their type and their history of failures. docs/formats.md describes each.
+enum class Format {
+    /// Symfony Messenger's JSON serializer.
+    symfony_json,
+    /// The body is the message. Its type is the first that is present of: the `type` property, the `type` header, and
+    /// the routing key as first published.
+    plain,
+    /// CloudEvents 1.0. Both the binary and the structured mode are read, and the binary one is written.
+    cloud_events,
+};
+
+/// Gives a message's type, or an empty text to leave that to the format. It may be called several times for a message,
+/// and from many threads at once. If it throws, the message is undecodable.
+using TypeFrom = std::function<std::string(const Envelope& envelope)>;
 
 struct TransportConfig {
     std::string name{};
@@ -44,6 +63,9 @@ struct TransportConfig {
     std::string failure_transport{};
     /// Internal: leave it as it is.
     detail::messaging::TransportSource source{};
+    Format format = Format::symfony_json;
+    /// For producers that put the type somewhere else, such as Spring's `__TypeId__` header.
+    TypeFrom type_from{};
 };
 
 /// Gives a variable's value, or nothing if it is not set.
@@ -54,7 +76,7 @@ struct CONSOOMER_API Config {
     std::vector<TransportConfig> transports{};
     /// Used by every transport that names none of its own, except this one and the failure transports after it.
     std::string failure_transport{};
-    /// From a PHP class, an interface, a namespace as in `App\Message\*`, or `*`, to the names of transports.
+    /// From a type's name, an interface, a namespace as in `App\Message\*`, or `*`, to the names of transports.
     std::map<std::string, std::vector<std::string>> routing{};
     /// The Symfony bus that handles what we dispatch. If empty, its default bus.
     std::string bus_name{};
@@ -68,6 +90,17 @@ struct CONSOOMER_API Config {
     std::shared_ptr<spdlog::logger> logger{};
     /// Called around each dispatch and each handler.
     Tracer tracer{};
+    /// The `source` attribute of the CloudEvents that we dispatch: a URI reference that names this program.
+    std::string event_source = "/consoomer";
+
+    /// Two transports in the plain format: `default`, which is the DSN's and which every type is routed to, and its
+    /// failure transport `failed`, the queue `<first queue>.failed` on the same server. A producer's DSN, which names
+    /// no queue, gives only the first.
+    ///
+    /// It takes `amqp-consoomer://`, `amqps-consoomer://`, `in-memory://`, and the SQL schemes, for which the bus needs
+    /// `sql::transports()`. No I/O. Throws `InvalidArgument` for a wrong AMQP DSN; any other is checked when it is
+    /// used.
+    [[nodiscard]] static Config from_dsn(std::string_view dsn);
 
     /// Reads a Symfony `messenger.yaml` of at most 1 MiB, with its `when@` section for `APP_ENV` (default `prod`).
     /// `%env(...)%` and `DATABASE_URL` come from `environment` alone, or without one from the process's.

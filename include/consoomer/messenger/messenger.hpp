@@ -2,8 +2,11 @@
 
 // The whole messenger, and nlohmann-json for your message types.
 #include <consoomer/messenger/bus.hpp>
+#include <consoomer/messenger/cloud_event.hpp>
+#include <consoomer/messenger/codec.hpp>
 #include <consoomer/messenger/config.hpp>
 #include <consoomer/messenger/context.hpp>
+#include <consoomer/messenger/dispatch_context.hpp>
 #include <consoomer/messenger/errors.hpp>
 #include <consoomer/messenger/in_memory.hpp>
 #include <consoomer/messenger/metrics.hpp>

@@ -23,18 +23,18 @@ struct HeaderStamp {
     Field value{};
 };
 
-/// One failure, as Symfony's `ErrorDetailsStamp` records it.
+/// One failure.
 struct ErrorDetails {
-    /// The PHP class or the C++ type.
+    /// The C++ type, or the PHP class.
     std::string exception_class{};
     std::string message{};
     bool operator==(const ErrorDetails&) const = default;
 };
 
-/// What the headers of a received or stored message say about it, whether PHP or C++ wrote them. The texts come from
-/// the message, so escape them before showing them.
+/// What the headers of a received or stored message say about it, in whichever format. The texts come from the
+/// message, so escape them before showing them.
 struct History {
-    /// The PHP class name; empty if it has none.
+    /// Empty if it has none. One that comes from a routing key or `type_from` may show only once the message is parked.
     std::string type{};
     /// Retries on the transport that it is on now.
     std::size_t retry_count = 0;

@@ -37,7 +37,7 @@ struct Row {
 struct Selection {
     /// An empty list selects nothing.
     std::optional<std::vector<RowId>> ids{};
-    /// The whole `type` header.
+    /// The whole type, as `messenger::history_of` finds it without the body.
     std::optional<std::string> type{};
     /// No later row. `Counts::last_id` here confines a call to the rows that were counted.
     std::optional<RowId> last_id{};
@@ -60,7 +60,7 @@ struct Counts {
     [[nodiscard]] std::size_t total() const noexcept { return ready + delayed + claimed; }
 };
 
-/// Rows with the same type and the same last `ErrorDetailsStamp`. What a row lacks is empty.
+/// Rows with the same type and the same last error. What a row lacks is empty.
 struct Group {
     std::string type{};
     std::string error_class{};

@@ -154,6 +154,7 @@ public:
         transport_.stop_consuming(stop);
     }
 
+    [[nodiscard]] bool holds(const Envelope& envelope) override { return TransportAccess::holds(transport_, envelope); }
     bool ack(const Envelope& envelope) override { return transport_.ack(envelope); }
     bool reject(const Envelope& envelope) override { return transport_.reject(envelope); }
     bool requeue(const Envelope& envelope) override { return transport_.requeue(envelope); }
@@ -205,6 +206,24 @@ private:
 };
 
 } // namespace
+
+Options failure_queue_options(const Options& options, std::string_view suffix) {
+    Options failed = side_queue_options(options, suffix);
+    std::vector<QueueOptions>& queues = failed.topology.queues;
+    if (queues.empty()) {
+        throw InvalidArgument{"a failure queue needs a queue to take its name from; add queue= to the DSN"};
+    }
+    queues.resize(1);
+    if (options.topology.partitions) {
+        queues.front().name = options.topology.queue + std::string{suffix};
+    }
+    failed.topology.declare_queues_on_send = true;
+    failed.consume.max_unacked_messages = options.consume.max_unacked_messages;
+    failed.publish.default_publish_routing_key = queues.front().name;
+    failed.publish.mandatory = true;
+    failed.delay.exchange_name = delay_exchange_of(options);
+    return failed;
+}
 
 std::unique_ptr<Backend> open_amqp_backend(Options options, std::string_view suffix) {
     options.publish.publisher_confirms = true;

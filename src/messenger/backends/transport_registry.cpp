@@ -4,8 +4,10 @@
 #include "memory_broker.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "messenger/config/scheme.hpp"
 #include "messenger/config/validation.hpp"
 #include "messenger/formats/formats.hpp"
+#include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/detail/text.hpp>
 #include <consoomer/dsn.hpp>
 
@@ -27,32 +29,28 @@ auto blaming(const TransportConfig& transport, Action action) {
     }
 }
 
-/// In lower case. Empty unless it looks like a scheme, since what else a DSN starts with may be a password.
-std::string scheme_of(std::string_view dsn) {
-    dsn.remove_prefix(std::min(dsn.find_first_not_of(" \t\r\n"), dsn.size()));
-    const std::string scheme = detail::dsn::lower_case(dsn.substr(0, dsn.find("://")));
-    const bool plain = scheme.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+-.") == std::string::npos;
-    return plain && scheme.size() < dsn.size() ? scheme : std::string{};
-}
-
-std::string why_unsupported(const std::string& scheme) {
+std::string why_unsupported(const TransportConfig& transport) {
+    const std::string scheme = scheme_of(transport.dsn);
+    const bool symfony = transport.format == messenger::Format::symfony_json;
     if (scheme.empty()) {
-        return "the DSN must start with a scheme, such as amqp://, with no quotes around it";
+        return std::string{"the DSN must start with a scheme, such as "} + (symfony ? "amqp" : "amqp-consoomer") +
+               "://, with no quotes around it";
     }
     if (scheme == "doctrine" || scheme == "sqlite" || scheme == "pgsql" || scheme.starts_with("postgres")) {
         return scheme + ":// needs the SQL transport: link consoomer::sql and write Bus{config, sql::transports()}";
     }
-    return "the scheme " + in_quotes(scheme) +
-           " is not supported; use amqp://, amqps://, doctrine://, postgresql://, sqlite://, sync:// or in-memory://";
+    return "the scheme " + in_quotes(scheme) + " is not supported; use " +
+           (symfony ? "amqp://, amqps://, doctrine://" : "amqp-consoomer://, amqps-consoomer://") +
+           ", postgresql://, sqlite://, sync:// or in-memory://";
 }
 
-Options amqp_defaults(const messenger::Config& config, std::size_t threads) {
+Options amqp_defaults(const messenger::Config& config, std::size_t prefetch) {
     Options base = config.amqp;
     base.connection.persistent = true;
     base.topology.declare_queues_on_send = true;
     base.topology.redeclare_on_reconnect = true;
     if (base.consume.max_unacked_messages == ConsumeOptions{}.max_unacked_messages) {
-        base.consume.max_unacked_messages = prefetch_for(threads);
+        base.consume.max_unacked_messages = prefetch;
     }
     if (!base.logger) {
         base.logger = config.logger;
@@ -61,6 +59,24 @@ Options amqp_defaults(const messenger::Config& config, std::size_t threads) {
         base.tracer = nullptr;
     }
     return base;
+}
+
+/// A type as the routing key would reach no queue through the nameless exchange, nor through a direct one whose queue
+/// has no `binding_keys`.
+std::optional<std::string> fixed_key_of(const Options& options) {
+    const TopologyOptions& topology = options.topology;
+    if (!options.publish.default_publish_routing_key.empty()) {
+        return options.publish.default_publish_routing_key;
+    }
+    const std::vector<QueueOptions> queues = queues_of(topology);
+    if (uses_default_exchange(topology)) {
+        return queues.size() == 1 ? std::optional{queues.front().name} : std::nullopt;
+    }
+    const bool binds_keys =
+        !topology.binding_keys.empty() ||
+        std::ranges::any_of(topology.queues, [](const QueueOptions& queue) { return !queue.binding_keys.empty(); });
+    return topology.exchange_type == "direct" && !queues.empty() && !binds_keys ? std::optional{topology.routing_key}
+                                                                                : std::nullopt;
 }
 
 /// Whether the lists have a broker in common.
@@ -94,7 +110,9 @@ std::string canonical_host(std::string_view name) {
 
 TransportRegistry::TransportRegistry(messenger::Config config, messenger::TransportFactory sql)
     : config_{validated(std::move(config))}, sql_{std::move(sql.schemes_)}, memory_{make_memory_broker()} {
-    formats_.emplace("", make_format({}, config_));
+    formats_.emplace("", make_format({.format = is_all_symfony(config_) ? messenger::Format::symfony_json
+                                                                        : messenger::Format::plain},
+                                     config_));
     for (const TransportConfig& transport : config_.transports) {
         formats_.emplace(transport.name, make_format(transport, config_));
     }
@@ -103,6 +121,18 @@ TransportRegistry::TransportRegistry(messenger::Config config, messenger::Transp
 const MessageFormat& TransportRegistry::format(std::string_view name) const {
     const auto found = formats_.find(name);
     return found != formats_.end() ? *found->second : *formats_.at(find(name).name);
+}
+
+const MessageFormat& TransportRegistry::format_that_finds(std::string_view type, const Envelope& envelope) const {
+    for (const TransportConfig& transport : config_.transports) {
+        const MessageFormat& candidate = format(transport.name);
+        if (candidate.type_of(envelope) == type && candidate.why_undecodable(envelope).empty()) {
+            return candidate;
+        }
+    }
+    const MessageFormat& unrouted = format({});
+    return config_.transports.empty() || unrouted.type_of(envelope) == type ? unrouted
+                                                                            : format(config_.transports.front().name);
 }
 
 const TransportConfig& TransportRegistry::find(std::string_view name) const {
@@ -142,22 +172,26 @@ bool TransportRegistry::has_foreign_scheme(std::string_view name) const {
     return !scheme_of(transport.dsn).empty() && !kind_of(transport);
 }
 
-messenger::TransportInfo TransportRegistry::describe(std::string_view name, std::size_t threads) const {
+messenger::TransportInfo TransportRegistry::describe(std::string_view name, std::size_t prefetch) const {
     const TransportConfig& transport = find(name);
     if (!transport.source.unusable.empty()) {
         throw InvalidArgument{transport.source.unusable};
     }
     const auto kind = kind_of(transport);
     if (!kind) {
-        throw refusal(transport, why_unsupported(scheme_of(transport.dsn)));
+        throw refusal(transport, why_unsupported(transport));
     }
     messenger::TransportInfo info{.name = transport.name,
                                   .kind = *kind,
                                   .retry_strategy = transport.retry_strategy,
-                                  .failure_transport = transport.failure_transport};
+                                  .failure_transport = transport.failure_transport,
+                                  .format = transport.format};
     blaming(transport, [&] {
         if (kind == TransportKind::amqp) {
-            info.amqp = parse_symfony_dsn(transport.dsn, amqp_defaults(config_, threads), transport.options);
+            info.amqp = parse_symfony_dsn(transport.dsn, amqp_defaults(config_, prefetch), transport.options);
+            if (!transport.source.queue_suffix.empty()) {
+                info.amqp = failure_queue_options(*info.amqp, transport.source.queue_suffix);
+            }
         } else if (kind == TransportKind::sql) {
             info.sql_dsn = sql_.resolve(transport, config_);
         }
@@ -165,10 +199,13 @@ messenger::TransportInfo TransportRegistry::describe(std::string_view name, std:
     return info;
 }
 
-std::unique_ptr<Backend> TransportRegistry::open(std::string_view name, std::size_t threads,
+std::unique_ptr<Backend> TransportRegistry::open(std::string_view name, std::size_t prefetch,
                                                  std::string_view suffix) const {
-    messenger::TransportInfo info = describe(name, threads);
-    const TransportConfig& transport = find(name);
+    return open(describe(name, prefetch), suffix);
+}
+
+std::unique_ptr<Backend> TransportRegistry::open(messenger::TransportInfo info, std::string_view suffix) const {
+    const TransportConfig& transport = find(info.name);
     return blaming(transport, [&]() -> std::unique_ptr<Backend> {
         if (info.amqp) {
             return open_amqp_backend(std::move(*info.amqp), suffix);
@@ -180,15 +217,28 @@ std::unique_ptr<Backend> TransportRegistry::open(std::string_view name, std::siz
     });
 }
 
-Backend* TransportRegistry::sender(std::string_view name) {
+const TransportRegistry::Sender& TransportRegistry::opened_sender(std::string_view name) {
     std::unique_lock lock{mutex_};
     if (const auto found = senders_.find(name); found != senders_.end()) {
-        return found->second.get();
+        return found->second;
     }
     lock.unlock(); // reading the DSN may log
-    std::unique_ptr<Backend> opened = open(name, 1, {});
+    messenger::TransportInfo info = describe(name);
+    Sender opened{.fixed_key = info.amqp ? fixed_key_of(*info.amqp) : std::nullopt};
+    opened.backend = open(std::move(info), {});
     const std::lock_guard again{mutex_};
-    return senders_.try_emplace(std::string{name}, std::move(opened)).first->second.get();
+    return senders_.try_emplace(std::string{name}, std::move(opened)).first->second;
+}
+
+Backend* TransportRegistry::sender(std::string_view name) {
+    return opened_sender(name).backend.get();
+}
+
+std::optional<std::string> TransportRegistry::routing_key_for(std::string_view name, std::string_view type) {
+    if (find(name).format == messenger::Format::symfony_json) {
+        return std::nullopt;
+    }
+    return opened_sender(name).fixed_key.value_or(std::string{type});
 }
 
 Backend* TransportRegistry::message_sender(std::string_view name) {
@@ -226,9 +276,9 @@ void TransportRegistry::require_workable(std::string_view name) {
 std::map<std::string, Metrics> TransportRegistry::sender_metrics() const {
     const std::lock_guard lock{mutex_};
     std::map<std::string, Metrics> all;
-    for (const auto& [name, backend] : senders_) {
-        if (backend) {
-            all.emplace(name, backend->metrics());
+    for (const auto& [name, opened] : senders_) {
+        if (opened.backend) {
+            all.emplace(name, opened.backend->metrics());
         }
     }
     return all;

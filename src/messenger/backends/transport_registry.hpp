@@ -32,15 +32,20 @@ public:
     [[nodiscard]] const messenger::TransportConfig& find(std::string_view name) const;
     /// An empty name stands for a message with no route.
     [[nodiscard]] const MessageFormat& format(std::string_view name) const;
+    /// For an envelope that comes without its transport: a format that reads it as of that type, or else the first.
+    [[nodiscard]] const MessageFormat& format_that_finds(std::string_view type, const Envelope& envelope) const;
     [[nodiscard]] bool has_foreign_scheme(std::string_view name) const;
-    [[nodiscard]] messenger::TransportInfo describe(std::string_view name, std::size_t threads = 1) const;
+    [[nodiscard]] messenger::TransportInfo describe(std::string_view name,
+                                                    std::size_t prefetch = prefetch_for(1)) const;
 
     /// The backend that the whole bus sends through; null for `sync://`.
     Backend* sender(std::string_view name);
     /// The same, if we know the format that its other users expect.
     Backend* message_sender(std::string_view name);
+    /// The routing key of a dispatch that gives none. Nothing if the format leaves that to the transport.
+    std::optional<std::string> routing_key_for(std::string_view name, std::string_view type);
     /// A backend for one worker to consume from.
-    [[nodiscard]] std::unique_ptr<Backend> open(std::string_view name, std::size_t threads,
+    [[nodiscard]] std::unique_ptr<Backend> open(std::string_view name, std::size_t prefetch,
                                                 std::string_view suffix) const;
     /// Whether both names lead to one queue, as far as their settings show.
     bool share_a_queue(std::string_view one, std::string_view other);
@@ -50,6 +55,14 @@ public:
     [[nodiscard]] std::map<std::string, Metrics> sender_metrics() const;
 
 private:
+    struct Sender {
+        std::unique_ptr<Backend> backend{};
+        /// What messages are sent with in place of their type.
+        std::optional<std::string> fixed_key{};
+    };
+
+    const Sender& opened_sender(std::string_view name);
+    [[nodiscard]] std::unique_ptr<Backend> open(messenger::TransportInfo info, std::string_view suffix) const;
     [[nodiscard]] std::optional<messenger::TransportKind> kind_of(const messenger::TransportConfig& transport) const;
 
     messenger::Config config_;
@@ -57,7 +70,7 @@ private:
     std::shared_ptr<MemoryBroker> memory_;
     std::map<std::string, std::unique_ptr<const MessageFormat>, std::less<>> formats_;
     mutable std::mutex mutex_;
-    std::map<std::string, std::unique_ptr<Backend>, std::less<>> senders_;
+    std::map<std::string, Sender, std::less<>> senders_;
 };
 
 } // namespace consoomer::detail::messaging

@@ -1,9 +1,9 @@
 #include <consoomer/messenger/bus.hpp>
 
 #include "bus_state.hpp"
+#include "dispatching.hpp"
 #include "handling_scope.hpp"
 
-#include "common/trace_scope.hpp"
 #include "messenger/backends/amqp_backend.hpp"
 #include "messenger/formats/formats.hpp"
 #include "messenger/formats/resending.hpp"
@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 namespace consoomer::messenger {
 
@@ -19,76 +20,25 @@ using detail::in_quotes;
 
 namespace {
 
-/// The same limits on every kind of transport, so that a test in memory finds what a broker would refuse.
-void check_limits(const Envelope& envelope) {
-    if (const auto* delay = envelope.stamp<DelayStamp>();
-        delay != nullptr && delay->delay > RetryStrategy::longest_delay) {
-        throw InvalidArgument{"a DelayStamp may be ten years at most"};
-    }
-    if (const auto* priority = envelope.stamp<PriorityStamp>();
-        priority != nullptr && !std::in_range<std::uint8_t>(priority->priority)) {
-        throw InvalidArgument{"a PriorityStamp must be from 0 to 255"};
+void run_chain(std::span<const DispatchMiddleware> chain, DispatchContext& context, const std::function<void()>& last) {
+    if (chain.empty()) {
+        last();
+    } else {
+        chain.front()(context, [&] { run_chain(chain.subspan(1), context, last); });
     }
 }
 
-Envelope stamped(detail::Content content, const DispatchStamps& stamps, std::time_t now) {
-    content.properties.timestamp = Timestamp{static_cast<std::uint64_t>(now)};
-    Envelope envelope{std::move(content.body), std::move(content.headers), std::move(content.properties)};
-    if (stamps.delay) {
-        envelope = envelope.with(*stamps.delay);
-    }
-    if (stamps.priority) {
-        envelope = envelope.with(*stamps.priority);
-    }
-    return stamps.amqp ? envelope.with(*stamps.amqp) : envelope;
-}
-
-/// One copy of a message, and where it goes: to a backend, or else to a handler.
-struct Destination {
-    std::string_view transport{};
-    Envelope envelope{};
-    detail::Backend* backend = nullptr;
-    std::shared_ptr<const Handler> handler{};
-};
-
-/// An empty `transport` stands for a message with no route.
-Destination destination_for(BusState& bus, std::string_view transport, std::string_view type, Envelope envelope) {
-    check_limits(envelope);
-    Destination destination{transport, std::move(envelope),
-                            transport.empty() ? nullptr : bus.transports().message_sender(transport)};
-    if (destination.backend == nullptr) {
-        destination.handler = bus.synchronous_handler(type);
-        if (!destination.handler) {
-            throw NoHandler{in_quotes(type) + " has no handler in this program, and " +
-                            (transport.empty() ? "no route; add it to the routing, or call route_to()"
-                                               : in_quotes(transport) + " is synchronous; add one with bus.on()")};
-        }
-    }
-    return destination;
-}
-
-void deliver(BusState& bus, const Destination& to, const std::stop_token& stop) {
-    detail::traced_send(bus.tracer(), to.transport, to.envelope, [&](Envelope traced) {
-        if (to.backend != nullptr) {
-            to.backend->send(std::move(traced), stop);
-            return;
-        }
-        const MessageFormat& format = bus.transports().format(to.transport);
-        const std::string type = format.type_of(traced);
-        const Context context{.envelope = traced, .type = type, .transport = to.transport, .stopping = stop};
-        try {
-            detail::traced_handle(bus.tracer(), to.transport, traced,
-                                  [&] { to.handler->call(format.decode(traced, *to.handler).get(), context); });
-        } catch (...) {
-            HandlingScope::blame_another();
-            throw;
-        }
-    });
-}
-
-/// Every positive delay that the strategy gives within `max_retries`. On the ladder the longest stands for all.
+/// Every positive delay that the strategy gives within its retries. On the ladder the longest stands for all.
 std::vector<std::chrono::milliseconds> retry_delays_of(const TransportInfo& transport) {
     const RetryStrategy& strategy = transport.retry_strategy;
+    if (transport.amqp && !strategy.delays.empty()) {
+        std::set<std::chrono::milliseconds> listed;
+        for (std::size_t count = 0; count < strategy.delays.size(); ++count) {
+            listed.insert(strategy.delay_after(count, 0));
+        }
+        listed.erase(std::chrono::milliseconds{0});
+        return {listed.begin(), listed.end()};
+    }
     if (!transport.amqp || strategy.max_retries == 0 || strategy.delay.count() == 0) {
         return {};
     }
@@ -122,8 +72,8 @@ void Declaration::route(std::vector<std::string> transports) const {
 Bus::Bus(Config config, TransportFactory sql) : state_{std::make_shared<BusState>(std::move(config), std::move(sql))} {}
 
 Declaration Bus::declare_type(std::type_index type, std::string_view type_name,
-                              const std::vector<std::string>& interfaces) {
-    state_->declare(type, type_name, interfaces);
+                              const std::vector<std::string>& interfaces, std::shared_ptr<const ErasedCodec> codec) {
+    state_->declare(type, type_name, interfaces, std::move(codec));
     return {state_, type};
 }
 
@@ -131,39 +81,30 @@ void Bus::add_handler(std::type_index type, Handler handler) {
     state_->add_handler(nullptr, type, std::move(handler));
 }
 
-void Bus::dispatch_json(std::type_index type, const nlohmann::json& message, const DispatchStamps& stamps) {
-    const DeclaredType declared = state_->declared(type);
-    const std::time_t now = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+Bus& Bus::use(DispatchMiddleware middleware) {
+    state_->use(std::move(middleware));
+    return *this;
+}
 
-    // All copies are made first, so that a wrong one sends nothing.
-    std::vector<Destination> destinations;
-    const auto add = [&](std::string_view transport) {
-        detail::Content content = state_->transports().format(transport).encode({declared.name, &message, &stamps});
-        destinations.push_back(
-            destination_for(*state_, transport, declared.name, stamped(std::move(content), stamps, now)));
-    };
-    for (const std::string& name : stamps.transports ? stamps.transports->names : declared.transports) {
-        if (std::ranges::find(destinations, name, &Destination::transport) == destinations.end()) {
-            add(state_->transports().find(name).name);
-        }
-    }
-    if (destinations.empty()) {
-        add({});
-    }
-    for (const Destination& destination : destinations) {
-        deliver(*state_, destination, stamps.stop);
+void Bus::dispatch_erased(const ErasedMessage& message, DispatchStamps stamps) {
+    const DeclaredType declared = state_->declared(*message.type);
+    DispatchContext context{declared.name, message, std::move(stamps)};
+    const auto last = [&] { dispatch_message(*state_, declared, message, context.stamps_); };
+    if (const auto chain = state_->middleware()) {
+        run_chain(*chain, context, last);
+    } else {
+        last();
     }
 }
 
-std::shared_ptr<const void> Bus::decode_as(std::type_index type, const Handler& handler,
-                                           const Envelope& envelope) const {
-    const std::string wanted = state_->declared(type).name;
-    const MessageFormat& format = format_of(envelope);
+std::shared_ptr<const void> Bus::decode_as(Handler decoder, const Envelope& envelope) const {
+    const DeclaredType wanted = state_->declared(*decoder.type);
+    const MessageFormat& format = state_->transports().format_that_finds(wanted.name, envelope);
     try {
-        if (const std::string held = format.read(envelope).type; held != wanted) {
-            throw DecodeError{"the envelope holds a " + in_quotes(held) + ", not a " + in_quotes(wanted)};
+        if (const std::string held = format.read(envelope).type; held != wanted.name) {
+            throw DecodeError{"the envelope holds a " + in_quotes(held) + ", not a " + in_quotes(wanted.name)};
         }
-        return format.decode(envelope, handler);
+        return format.decode(envelope, with_codec(std::move(decoder), wanted));
     } catch (const DecodeError&) {
         if (!HandlingScope::is_handling(envelope)) {
             HandlingScope::blame_another();
@@ -173,10 +114,7 @@ std::shared_ptr<const void> Bus::decode_as(std::type_index type, const Handler& 
 }
 
 void Bus::send(std::string_view transport, const Envelope& envelope, const std::stop_token& stop) {
-    const std::string& name = state_->transports().find(transport).name;
-    const MessageFormat& format = state_->transports().format(name);
-    format.check_sendable(envelope, name);
-    deliver(*state_, destination_for(*state_, name, format.type_of(envelope), envelope), stop);
+    send_envelope(*state_, state_->transports().find(transport).name, envelope, stop);
 }
 
 std::string Bus::send_back(const Envelope& failed, const std::stop_token& stop) {

@@ -11,12 +11,24 @@
 
 namespace consoomer::detail::messaging {
 
+Handler with_codec(Handler handler, const DeclaredType& declared) {
+    handler.codec = declared.codec;
+    if (!handler.codec && !handler.decode) {
+        throw InvalidArgument{"cannot decode " + in_quotes(declared.name) +
+                              ": give its type a from_json and include nlohmann/json.hpp, or declare it with a codec"};
+    }
+    return handler;
+}
+
 BusState::BusState(messenger::Config config, messenger::TransportFactory sql)
     : transports_{std::move(config), std::move(sql)}, log_{transports_.config().logger} {}
 
-void BusState::declare(std::type_index type, std::string_view type_name, std::vector<std::string> interfaces) {
-    DeclaredType added{.name = checked_type_name(type_name)};
-    std::ranges::transform(interfaces, interfaces.begin(), checked_type_name);
+void BusState::declare(std::type_index type, std::string_view type_name, std::vector<std::string> interfaces,
+                       std::shared_ptr<const ErasedCodec> codec) {
+    DeclaredType added{.name = checked_type_name(transports_.config(), type_name), .codec = std::move(codec)};
+    for (std::string& name : interfaces) {
+        name = checked_type_name(transports_.config(), name);
+    }
     added.transports = routes_of(transports_.config(), added.name, interfaces);
     const std::lock_guard lock{mutex_};
     for (const auto& [other, declaration] : types_) {
@@ -46,8 +58,29 @@ DeclaredType BusState::declared(std::type_index type) const {
     return found->second;
 }
 
+void BusState::use(messenger::DispatchMiddleware middleware) {
+    if (!middleware) {
+        throw InvalidArgument{"cannot add middleware that is empty"};
+    }
+    // Shared, so that copying the chain runs none of the user's code and keeps the middleware's state in one place.
+    messenger::DispatchMiddleware link =
+        [shared = std::make_shared<messenger::DispatchMiddleware>(std::move(middleware))](
+            messenger::DispatchContext& dispatch, const std::function<void()>& next) { (*shared)(dispatch, next); };
+    const std::lock_guard lock{mutex_};
+    DispatchChain chain = middleware_ ? *middleware_ : DispatchChain{};
+    chain.push_back(std::move(link));
+    middleware_ = std::make_shared<const DispatchChain>(std::move(chain));
+}
+
+std::shared_ptr<const DispatchChain> BusState::middleware() const {
+    const std::shared_lock lock{mutex_};
+    return middleware_;
+}
+
 void BusState::add_handler(Owner owner, std::type_index type, Handler handler) {
-    const std::string type_name = declared(type).name;
+    const DeclaredType declaration = declared(type);
+    const std::string& type_name = declaration.name;
+    handler = with_codec(std::move(handler), declaration);
     const std::lock_guard lock{mutex_};
     if (!handlers_[owner].emplace(type_name, std::make_shared<const Handler>(std::move(handler))).second) {
         throw InvalidArgument{in_quotes(type_name) + " has a handler already"};

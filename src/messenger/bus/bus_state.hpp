@@ -4,6 +4,7 @@
 
 #include "common/log.hpp"
 #include <consoomer/messenger/detail/typed.hpp>
+#include <consoomer/messenger/dispatch_context.hpp>
 
 #include <map>
 #include <memory>
@@ -23,7 +24,14 @@ using Handlers = std::map<std::string, std::shared_ptr<const Handler>, std::less
 struct DeclaredType {
     std::string name{};
     std::vector<std::string> transports{};
+    /// Null for JSON.
+    std::shared_ptr<const ErasedCodec> codec{};
 };
+
+/// The handler with the type's codec. Throws `InvalidArgument` if it then has no way to decode.
+Handler with_codec(Handler handler, const DeclaredType& declared);
+
+using DispatchChain = std::vector<messenger::DispatchMiddleware>;
 
 /// What the copies of a bus and its workers share. Thread-safe.
 class BusState {
@@ -37,9 +45,14 @@ public:
     [[nodiscard]] const Log& log() const noexcept { return log_; }
     [[nodiscard]] const Tracer& tracer() const noexcept { return transports_.config().tracer; }
 
-    void declare(std::type_index type, std::string_view name, std::vector<std::string> interfaces);
+    void declare(std::type_index type, std::string_view name, std::vector<std::string> interfaces,
+                 std::shared_ptr<const ErasedCodec> codec);
     void route(std::type_index type, std::vector<std::string> transports);
     [[nodiscard]] DeclaredType declared(std::type_index type) const;
+
+    void use(messenger::DispatchMiddleware middleware);
+    /// Null if there is none.
+    [[nodiscard]] std::shared_ptr<const DispatchChain> middleware() const;
 
     void add_handler(Owner owner, std::type_index type, Handler handler);
     void remove_handlers(Owner owner);
@@ -53,6 +66,8 @@ private:
     Log log_;
     mutable std::shared_mutex mutex_;
     std::map<std::type_index, DeclaredType> types_;
+    /// Replaced as a whole, so that a dispatch holds no lock while it runs them.
+    std::shared_ptr<const DispatchChain> middleware_;
     /// Null sorts first.
     std::map<Owner, Handlers> handlers_;
 };

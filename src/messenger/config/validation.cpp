@@ -12,19 +12,6 @@ using messenger::TransportConfig;
 
 namespace {
 
-void check_retry_strategy(const TransportConfig& transport) {
-    const messenger::RetryStrategy& strategy = transport.retry_strategy;
-    if (strategy.delay.count() < 0 || strategy.max_delay.count() < 0) {
-        throw refusal(transport, "retry_strategy's delay and max_delay must not be negative");
-    }
-    if (!std::isfinite(strategy.multiplier) || strategy.multiplier < 1) {
-        throw refusal(transport, "retry_strategy.multiplier must be at least 1");
-    }
-    if (std::isnan(strategy.jitter) || strategy.jitter < 0 || strategy.jitter > 1) {
-        throw refusal(transport, "retry_strategy.jitter must be from 0 to 1");
-    }
-}
-
 void check_names(const messenger::Config& config) {
     std::set<std::string_view> names;
     for (const TransportConfig& transport : config.transports) {
@@ -96,10 +83,30 @@ InvalidArgument refusal(const TransportConfig& transport, const std::string& rea
     return InvalidArgument{(location.empty() ? "transport " + in_quotes(transport.name) : location) + ": " + reason};
 }
 
+std::string why_invalid(const messenger::RetryStrategy& strategy) {
+    if (strategy.delay.count() < 0 || strategy.max_delay.count() < 0) {
+        return "retry_strategy's delay and max_delay must not be negative";
+    }
+    if (std::ranges::any_of(strategy.delays, [](std::chrono::milliseconds delay) { return delay.count() < 0; })) {
+        return "retry_strategy.delays must not be negative";
+    }
+    if (!std::isfinite(strategy.multiplier) || strategy.multiplier < 1) {
+        return "retry_strategy.multiplier must be at least 1";
+    }
+    if (std::isnan(strategy.jitter) || strategy.jitter < 0 || strategy.jitter > 1) {
+        return "retry_strategy.jitter must be from 0 to 1";
+    }
+    return {};
+}
+
 messenger::Config validated(messenger::Config config) {
     check_names(config);
     resolve_failure_routes(config);
-    std::ranges::for_each(config.transports, check_retry_strategy);
+    for (const TransportConfig& transport : config.transports) {
+        if (const std::string reason = why_invalid(transport.retry_strategy); !reason.empty()) {
+            throw refusal(transport, reason);
+        }
+    }
     return config;
 }
 

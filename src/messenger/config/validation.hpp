@@ -10,6 +10,9 @@ namespace consoomer::detail::messaging {
 /// An error that says where the transport was configured.
 InvalidArgument refusal(const messenger::TransportConfig& transport, const std::string& reason);
 
+/// Empty if the strategy can work.
+std::string why_invalid(const messenger::RetryStrategy& strategy);
+
 /// Checks what concerns the config as a whole, and fills in each transport's failure transport.
 messenger::Config validated(messenger::Config config);
 

@@ -11,10 +11,13 @@ namespace consoomer::detail::messaging {
 std::unique_ptr<const MessageFormat> make_format(const messenger::TransportConfig& transport,
                                                  const messenger::Config& config);
 
-/// For an envelope that comes without its transport.
+/// The best guess for an envelope that comes without its transport.
 const MessageFormat& format_of(const Envelope& envelope);
 
-/// A declared name as messages carry it. Throws `InvalidArgument` if no format allows it.
-std::string checked_type_name(std::string_view name);
+/// Whether every message of the config is typed by a PHP class.
+bool is_all_symfony(const messenger::Config& config);
+
+/// A declared name as messages carry it. Throws `InvalidArgument` if none of the config's formats allows it.
+std::string checked_type_name(const messenger::Config& config, std::string_view name);
 
 } // namespace consoomer::detail::messaging

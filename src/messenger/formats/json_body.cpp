@@ -17,17 +17,17 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// What PHP would read as another type than we meant, or null.
-const char* unreadable_number(const Json& value) {
+/// What would be read as another type than we meant, or null.
+const char* unreadable_number(const Json& value, bool signed_only) {
     if (value.is_number_float() && !std::isfinite(value.get<double>())) {
         return "a number that is not finite";
     }
-    if (value.is_number_unsigned() && !std::in_range<std::int64_t>(value.get<std::uint64_t>())) {
+    if (signed_only && value.is_number_unsigned() && !std::in_range<std::int64_t>(value.get<std::uint64_t>())) {
         return "an integer above 2^63-1";
     }
     if (value.is_structured()) {
         for (const Json& child : value) {
-            if (const char* problem = unreadable_number(child)) {
+            if (const char* problem = unreadable_number(child, signed_only)) {
                 return problem;
             }
         }
@@ -66,10 +66,10 @@ bool wanted_object_instead_of(const Json::type_error& error, std::string_view ty
 }
 
 /// Puts a binary value, which no parsed text holds, in those places, to see whether the decoder wants an object there.
-bool wants_object(const Handler& handler, const Json& message, const std::vector<Json*>& places) {
+bool wants_object(const JsonDecoder& decoder, const Json& message, const std::vector<Json*>& places) {
     set_all(places, Json::binary({}));
     try {
-        handler.decode(message);
+        decoder(message);
     } catch (const Json::type_error& error) {
         return wanted_object_instead_of(error, "binary");
     } catch (const std::exception&) {
@@ -78,13 +78,13 @@ bool wants_object(const Handler& handler, const Json& message, const std::vector
 }
 
 /// PHP writes an empty map as `[]`. Only the user's `from_json` knows which empty lists are maps, so ask it.
-std::shared_ptr<const void> decode_with_empty_maps(const Handler& handler, Json& message, std::size_t body_size) {
+std::shared_ptr<const void> decode_with_empty_maps(const JsonDecoder& decoder, Json& message, std::size_t body_size) {
     constexpr std::size_t bytes_to_probe = std::size_t{64} << 20U;
     std::size_t probes_left = std::clamp<std::size_t>(bytes_to_probe / body_size, 16, 4096);
     EmptyLists lists;
     for (bool first = true;; first = false) {
         try {
-            return handler.decode(message);
+            return decoder(message);
         } catch (const Json::type_error& error) {
             if (!wanted_object_instead_of(error, "array")) {
                 throw;
@@ -98,7 +98,7 @@ std::shared_ptr<const void> decode_with_empty_maps(const Handler& handler, Json&
                     return false;
                 }
                 --probes_left;
-                const bool is_map = wants_object(handler, message, entry.second);
+                const bool is_map = wants_object(decoder, message, entry.second);
                 set_all(entry.second, is_map ? Json::object() : Json::array());
                 return is_map;
             });
@@ -109,50 +109,91 @@ std::shared_ptr<const void> decode_with_empty_maps(const Handler& handler, Json&
     }
 }
 
-} // namespace
-
-std::string encode_body(const Json& message, std::string_view type) {
-    const auto refusal = [type](const std::string& reason) {
-        return InvalidArgument{"cannot dispatch this " + in_quotes(type) + ", which PHP could not read: " + reason};
-    };
+std::string checked_dump(const Json& message, bool signed_only) {
     if (message.is_null()) { // what the `to_json` of a type with no fields leaves
         return "{}";
     }
-    if (!message.is_object()) {
-        throw refusal(std::string{"its to_json must give an object, not "} + message.type_name());
-    }
     if (!nests_within(message, php_json_depth - 1)) {
-        throw refusal("it nests deeper than 511 levels");
+        throw InvalidArgument{"it nests deeper than 511 levels"};
     }
-    if (const char* problem = unreadable_number(message)) {
-        throw refusal(std::string{"it holds "} + problem);
+    if (const char* problem = unreadable_number(message, signed_only)) {
+        throw InvalidArgument{std::string{"it holds "} + problem};
     }
     try {
         return message.dump();
     } catch (const Json::type_error&) {
-        throw refusal("it holds text that is not UTF-8; encode binary data, in base64 for instance");
+        throw InvalidArgument{"it holds text that is not UTF-8; encode binary data, in base64 for instance"};
     }
 }
 
-std::shared_ptr<const void> decode_body(const std::string& body, const Handler& handler) {
-    const auto not_json = [] { return DecodeError{"the body is not a JSON object"}; };
-    if (!handler.decode) {
-        if (!parses_like_php(body, "{[")) {
-            throw not_json();
-        }
-        return nullptr;
-    }
-    JsonDocument message = parse_like_php(body, "{[");
-    if (message.value.is_discarded()) {
-        throw not_json();
-    }
+/// Runs the user's code, whose every failure but a lack of memory is the message's fault.
+template <class Decode>
+std::shared_ptr<const void> blaming_the_body(Decode decode) {
     try {
-        return decode_with_empty_maps(handler, message.value, body.size());
+        return decode();
     } catch (const std::bad_alloc&) {
         throw;
     } catch (const std::exception& error) {
         throw DecodeError{std::string{"the body does not fit its C++ type: "} + error.what()};
+    } catch (...) {
+        throw DecodeError{"the body does not fit its C++ type, whose decoder threw no std::exception"};
     }
+}
+
+std::shared_ptr<const void> decode_parsed(std::string_view text, const JsonDecoder& decoder, std::string_view brackets,
+                                          const char* otherwise) {
+    JsonDocument message = parse_like_php(text, brackets);
+    if (message.value.is_discarded()) {
+        throw DecodeError{otherwise};
+    }
+    return blaming_the_body([&] { return decode_with_empty_maps(decoder, message.value, text.size()); });
+}
+
+} // namespace
+
+std::string encode_json(const Json& value) {
+    return checked_dump(value, false);
+}
+
+std::shared_ptr<const void> decode_json(std::string_view text, const JsonDecoder& decoder) {
+    return decode_parsed(text, decoder, {}, "the body is not JSON, or nests deeper than 511 levels");
+}
+
+std::shared_ptr<const void> decode_payload(std::string_view body, const Handler& handler) {
+    if (handler.codec) {
+        return blaming_the_body([&] { return handler.codec->decode(body); });
+    }
+    return handler.decode ? decode_json(body, handler.decode) : nullptr;
+}
+
+std::string encode_body(const Dispatch& dispatch) {
+    try {
+        const Json* message = dispatch.message;
+        if (message == nullptr) {
+            if (!parses_like_php(dispatch.encoded, "{")) {
+                throw InvalidArgument{"its codec must give a JSON object, unless the transport has another format"};
+            }
+            return std::string{dispatch.encoded};
+        }
+        if (!message->is_null() && !message->is_object()) {
+            throw InvalidArgument{std::string{"its to_json must give an object, not "} + message->type_name()};
+        }
+        return checked_dump(*message, true);
+    } catch (const InvalidArgument& error) {
+        throw InvalidArgument{"cannot dispatch this " + in_quotes(dispatch.type) +
+                              ", which PHP could not read: " + error.what()};
+    }
+}
+
+std::shared_ptr<const void> decode_body(std::string_view body, const Handler& handler) {
+    constexpr const char* not_json = "the body is not a JSON object";
+    if (handler.decode && !handler.codec) {
+        return decode_parsed(body, handler.decode, "{[", not_json);
+    }
+    if (!parses_like_php(body, "{[")) {
+        throw DecodeError{not_json};
+    }
+    return decode_payload(body, handler);
 }
 
 } // namespace consoomer::detail::messaging

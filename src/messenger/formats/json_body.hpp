@@ -4,10 +4,15 @@
 
 namespace consoomer::detail::messaging {
 
-/// Throws `InvalidArgument` for a value that PHP would not read back.
-std::string encode_body(const nlohmann::json& message, std::string_view type);
+/// The message for `handler`, by its codec or from any JSON value, or null if it takes raw envelopes. Throws
+/// `DecodeError`.
+std::shared_ptr<const void> decode_payload(std::string_view body, const Handler& handler);
 
-/// The message for `handler`, or null if it takes raw envelopes. Throws `DecodeError`.
-std::shared_ptr<const void> decode_body(const std::string& body, const Handler& handler);
+// Symfony's bodies are JSON objects, whatever the handler.
+
+/// Throws `InvalidArgument` for a value that PHP would not read back.
+std::string encode_body(const Dispatch& dispatch);
+/// As `decode_payload`.
+std::shared_ptr<const void> decode_body(std::string_view body, const Handler& handler);
 
 } // namespace consoomer::detail::messaging

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/envelope.hpp>
+#include <consoomer/messenger/cloud_event.hpp>
 #include <consoomer/messenger/detail/typed.hpp>
 #include <consoomer/messenger/stamps.hpp>
 
@@ -17,12 +18,17 @@ using WallTime = std::chrono::system_clock::time_point;
 struct MessageInfo {
     std::string type{};
     std::size_t retry_count = 0;
+    /// Null unless the message is one.
+    std::shared_ptr<const messenger::CloudEvent> cloud_event{};
 };
 
 struct Dispatch {
     std::string_view type;
+    /// The message as JSON, or else what its codec made of it.
     const nlohmann::json* message;
     const DispatchStamps* stamps;
+    std::string_view encoded{};
+    std::string_view content_type = "application/json";
 };
 
 /// What a retry or a parking adds to a message's history.
@@ -62,12 +68,17 @@ public:
     /// The bus adds the timestamp, and the stamps that the transport acts on.
     [[nodiscard]] virtual Content encode(const Dispatch& dispatch) const = 0;
     virtual void check_sendable(const Envelope& envelope, std::string_view transport) const = 0;
-    [[nodiscard]] virtual Content with_fresh_count(const Envelope& failed) const = 0;
+
+    /// The headers of a message that leaves this transport: `resendable_headers`, and what a reader needs who does not
+    /// know the transport's format and `type_from`.
+    [[nodiscard]] virtual Headers portable_headers(const Envelope& envelope) const = 0;
 
     // A received message as it is sent on. They are called on the format of the transport that it goes to, and `from`
     // is the one that it came in.
     [[nodiscard]] virtual Content for_retry(const Envelope& envelope, const FailedAttempt& attempt,
                                             std::chrono::milliseconds delay) const = 0;
+    /// Like a retry that counts for nothing.
+    [[nodiscard]] virtual Content for_deferral(const Envelope& envelope, std::chrono::milliseconds delay) const = 0;
     [[nodiscard]] virtual Content for_parking(const Envelope& envelope, const MessageFormat& from,
                                               const FailedAttempt& attempt) const = 0;
     [[nodiscard]] virtual Content for_forwarding(const Envelope& envelope, const MessageFormat& from) const = 0;

@@ -34,10 +34,12 @@ struct JsonDocument {
 };
 
 /// Whether the text begins with one of those brackets and nests no deeper than PHP reads, which is settled before a
-/// parser allocates anything. nlohmann would also skip a byte order mark, and stop at a NUL.
+/// parser allocates anything. nlohmann would also skip a byte order mark, and stop at a NUL. With no brackets given, it
+/// may begin with anything.
 inline bool within_php_limits(std::string_view text, std::string_view brackets) {
     const std::size_t start = text.find_first_not_of(" \t\r\n");
-    if (start == std::string_view::npos || brackets.find(text[start]) == std::string_view::npos) {
+    if (start == std::string_view::npos ||
+        (!brackets.empty() && brackets.find(text[start]) == std::string_view::npos)) {
         return false;
     }
     std::size_t depth = 0;

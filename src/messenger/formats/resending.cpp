@@ -2,6 +2,7 @@
 
 #include "php_json.hpp"
 
+#include <consoomer/detail/config/message_limits.hpp>
 #include <consoomer/detail/protocol/route_headers.hpp>
 #include <consoomer/detail/text.hpp>
 
@@ -96,6 +97,31 @@ std::string clipped_text(std::string_view text, std::size_t longest) {
         }
     }
     return result;
+}
+
+messenger::History origin_in(const Headers& headers) {
+    messenger::History history;
+    history.original_queue = headers.text(original_queue_header).value_or("");
+    history.original_transport = headers.text(original_transport_header).value_or("");
+    if (const auto reason = headers.text(undecodable_header)) {
+        history.error = {"consoomer::DecodeError", std::string{*reason}};
+    }
+    return history;
+}
+
+void refuse_packed(const Headers& headers) {
+    if (headers.contains(packed_header)) {
+        throw DecodeError{"its headers are packed into the first line of its body, since they could not be sent"};
+    }
+}
+
+bool fit_a_broker(const Headers& headers) {
+    try {
+        checked_size(headers);
+        return true;
+    } catch (const InvalidArgument&) {
+        return false;
+    }
 }
 
 std::optional<std::string> first_routing_key(const Envelope& envelope) {

@@ -26,6 +26,15 @@ inline bool gave_up_before(const Envelope& envelope, const MessageFormat& format
     return !format.history(envelope).original_transport.empty();
 }
 
+/// Where a message first gave up, and why it was set aside, as far as those headers say.
+messenger::History origin_in(const Headers& headers);
+
+/// Throws `DecodeError` for a message that has the `packed_header`.
+void refuse_packed(const Headers& headers);
+
+/// False too if a broker would refuse them for another reason than their size.
+bool fit_a_broker(const Headers& headers);
+
 /// The routing key that a received or stored message was first sent with, if it is known.
 std::optional<std::string> first_routing_key(const Envelope& envelope);
 

@@ -1,12 +1,14 @@
 #include "symfony_codec.hpp"
 
+#include "cloud_event_reader.hpp"
+#include "header_history.hpp"
 #include "json_body.hpp"
+#include "message_type.hpp"
 #include "php_json.hpp"
 #include "resending.hpp"
 
 #include "common/utc_time.hpp"
 #include "messenger/config/routing.hpp"
-#include <consoomer/detail/config/message_limits.hpp>
 #include <consoomer/detail/text.hpp>
 
 #include <array>
@@ -119,16 +121,6 @@ JsonDocument error_entry(std::string_view exception_class, std::string_view mess
     return entry;
 }
 
-/// False too if a broker would refuse them for another reason than their size.
-bool fit_a_broker(const Headers& headers) {
-    try {
-        checked_size(headers);
-        return true;
-    } catch (const InvalidArgument&) {
-        return false;
-    }
-}
-
 /// PHP's own serializer keeps the stamps in the body, which it writes in base64 if it is not UTF-8.
 bool holds_php_failure(const Envelope& envelope) {
     const std::string& body = envelope.body();
@@ -138,29 +130,18 @@ bool holds_php_failure(const Envelope& envelope) {
             (body.starts_with("O:") && (holds(failure_stamp) || holds(redelivery_stamp))));
 }
 
-bool is_class_name(std::string_view name) {
-    bool at_start = true;
-    for (const char c : name) {
-        const bool letter =
-            (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || static_cast<unsigned char>(c) >= 0x80;
-        if (!letter && (at_start || (c != '\\' && (c < '0' || c > '9')))) {
-            return false;
-        }
-        at_start = c == '\\';
-    }
-    return !at_start && is_utf8(name);
+std::string class_of(std::string given, const Envelope& envelope) {
+    return given.empty() ? std::string{envelope.headers().text("type").value_or("")} : std::move(given);
 }
 
-MessageInfo read_headers(const Headers& headers) {
-    MessageInfo info{.type = std::string{headers.text("type").value_or("")}};
+MessageInfo read_headers(const Headers& headers, std::string type) {
+    MessageInfo info{.type = std::move(type)};
     if (info.type.empty() || !is_utf8(info.type)) {
         throw DecodeError{"there is no 'type' header with a class name; a PHP sender needs "
                           "'serializer: messenger.transport.symfony_serializer'"};
     }
+    refuse_packed(headers);
     for (const TableEntry& header : headers) {
-        if (header.name == packed_header) {
-            throw DecodeError{"its headers are packed into the first line of its body, since they could not be sent"};
-        }
         if (!header.name.starts_with(stamp_prefix)) {
             continue;
         }
@@ -222,43 +203,32 @@ void fit_errors(Headers& headers) {
 
 class SymfonyCodec final : public MessageFormat {
 public:
-    explicit SymfonyCodec(std::string bus_name) : bus_name_{std::move(bus_name)} {}
+    SymfonyCodec(messenger::TypeFrom type_from, std::string bus_name)
+        : type_from_{std::move(type_from)}, bus_name_{std::move(bus_name)} {}
 
-    [[nodiscard]] MessageInfo read(const Envelope& envelope) const override { return read_headers(envelope.headers()); }
+    [[nodiscard]] MessageInfo read(const Envelope& envelope) const override {
+        MessageInfo info = read_headers(envelope.headers(), class_of(given_type(type_from_, envelope), envelope));
+        info.cloud_event = moved_event(envelope);
+        return info;
+    }
 
     [[nodiscard]] std::shared_ptr<const void> decode(const Envelope& envelope, const Handler& handler) const override {
-        return decode_body(envelope.body(), handler);
+        return is_moved_event(envelope) ? decode_event(envelope, handler) : decode_body(envelope.body(), handler);
     }
 
     [[nodiscard]] std::string type_of(const Envelope& envelope) const override {
-        return std::string{envelope.headers().text("type").value_or("")};
+        return class_of(given_type_if_any(type_from_, envelope), envelope);
     }
 
     [[nodiscard]] messenger::History history(const Envelope& envelope) const override {
-        const Headers& headers = envelope.headers();
-        messenger::History history;
-        history.type = headers.text("type").value_or("");
-        history.original_queue = headers.text(original_queue_header).value_or("");
-        history.original_transport = headers.text(original_transport_header).value_or("");
-        if (const JsonDocument failures = entries_of(headers, failure_stamp); !failures.value.empty()) {
-            history.original_transport = text_in(failures.value.front(), failure_stamp.field);
-        }
-        if (const JsonDocument redeliveries = entries_of(headers, redelivery_stamp); !redeliveries.value.empty()) {
-            history.retry_count = last_retry_count(redeliveries.value);
-            history.failed_at = text_in(redeliveries.value.back(), "redeliveredAt");
-        }
-        if (const auto reason = headers.text(undecodable_header)) {
-            history.error = {"consoomer::DecodeError", std::string{*reason}};
-        } else if (const JsonDocument errors = entries_of(headers, error_stamp); !errors.value.empty()) {
-            history.error = {text_in(errors.value.back(), "exceptionClass"),
-                             text_in(errors.value.back(), error_stamp.field)};
-        }
+        messenger::History history = stamped_history(envelope.headers());
+        history.type = type_of(envelope);
         return history;
     }
 
     [[nodiscard]] std::string why_undecodable(const Envelope& envelope) const override {
         try {
-            read_headers(envelope.headers());
+            static_cast<void>(read(envelope));
             decode_body(envelope.body(), {});
             return {};
         } catch (const DecodeError& error) {
@@ -266,10 +236,11 @@ public:
         }
     }
 
-    [[nodiscard]] bool type_is_header() const override { return true; }
+    [[nodiscard]] bool type_is_header() const override { return !type_from_; }
 
     [[nodiscard]] Content encode(const Dispatch& dispatch) const override {
-        std::string body = encode_body(*dispatch.message, dispatch.type);
+        checked_class_name(dispatch.type);
+        std::string body = encode_body(dispatch);
         const DispatchStamps& stamps = *dispatch.stamps;
         Headers headers = stamps.headers;
         if (headers.contains("type")) {
@@ -278,7 +249,7 @@ public:
         headers.set("type", std::string{dispatch.type});
         if (!stamps.headers.empty()) {
             try {
-                read_headers(headers);
+                read_headers(headers, std::string{dispatch.type});
             } catch (const DecodeError& error) {
                 throw InvalidArgument{std::string{"Symfony could not decode a HeaderStamp: "} + error.what()};
             }
@@ -298,43 +269,33 @@ public:
         }
     }
 
-    [[nodiscard]] Content with_fresh_count(const Envelope& failed) const override {
-        if (holds_php_failure(failed)) {
-            throw InvalidArgument{
-                "the message is in PHP's own format, with its failure recorded in its body, so PHP would "
-                "drop it at its next failure; retry it with messenger:failed:retry"};
-        }
-        Headers headers = resendable_headers(failed);
-        for (const StampClass& stamp : {delay_stamp, redelivery_stamp, failure_stamp, message_id_stamp}) {
-            headers.erase(stamp.header());
-        }
-        for (const std::string_view name : {original_queue_header, original_transport_header, undecodable_header}) {
-            headers.erase(name);
-        }
-        fit_errors(headers);
-        if (!fit_a_broker(headers)) { // a message that was sent at the limit has no room even for the short form
-            Headers without_errors = headers;
-            if (without_errors.erase(error_stamp.header()) && fit_a_broker(without_errors)) {
-                headers = std::move(without_errors);
-            }
-        }
-        return {failed.body(), std::move(headers), failed.properties()};
+    [[nodiscard]] Headers portable_headers(const Envelope& envelope) const override {
+        return headers_with_type(envelope, type_of(envelope));
     }
 
     [[nodiscard]] Content for_retry(const Envelope& envelope, const FailedAttempt& attempt,
                                     std::chrono::milliseconds delay) const override {
         Headers headers = resendable_headers(envelope);
+        erase_header_history(headers);
         stamp_error(headers, attempt.error);
         stamp_delay(headers, delay);
         stamp_redelivery(headers, attempt.retry_count + 1, attempt.time);
         return fitted(envelope, std::move(headers));
     }
 
+    [[nodiscard]] Content for_deferral(const Envelope& envelope, std::chrono::milliseconds delay) const override {
+        Headers headers = resendable_headers(envelope);
+        stamp_delay(headers, delay);
+        return fitted(envelope, std::move(headers));
+    }
+
     [[nodiscard]] Content for_parking(const Envelope& envelope, const MessageFormat& from,
                                       const FailedAttempt& attempt) const override {
-        Headers headers = resendable_headers(envelope);
-        if (!gave_up_before(envelope, from)) {
+        Headers headers = adopted_headers(envelope, from);
+        if (const std::string first = from.history(envelope).original_transport; first.empty()) {
             headers.set(std::string{original_queue_header}, std::string{attempt.queue});
+        } else if (entries_of(headers, failure_stamp).value.empty()) {
+            append(headers, failure_stamp, entry_with(failure_stamp, first));
         }
         stamp_error(headers, attempt.error);
         append(headers, failure_stamp, entry_with(failure_stamp, attempt.transport));
@@ -343,28 +304,92 @@ public:
         return fitted(envelope, std::move(headers));
     }
 
-    [[nodiscard]] Content for_forwarding(const Envelope& envelope, const MessageFormat& /*from*/) const override {
-        return fitted(envelope, resendable_headers(envelope));
+    [[nodiscard]] Content for_forwarding(const Envelope& envelope, const MessageFormat& from) const override {
+        return fitted(envelope, adopted_headers(envelope, from));
     }
 
 private:
+    /// A message of another format needs the `type` header, and from here on its history is in stamps.
+    static Headers adopted_headers(const Envelope& envelope, const MessageFormat& from) {
+        Headers headers = from.portable_headers(envelope);
+        erase_header_history(headers);
+        if (!headers.contains("type")) {
+            headers.set("type", from.type_of(envelope));
+        }
+        return headers;
+    }
+
     static Content fitted(const Envelope& envelope, Headers headers) {
         fit_errors(headers);
         return {envelope.body(), std::move(headers), envelope.properties()};
     }
 
+    messenger::TypeFrom type_from_;
     std::string bus_name_;
 };
 
 } // namespace
 
-std::unique_ptr<const MessageFormat> make_symfony_codec(std::string bus_name) {
-    return std::make_unique<SymfonyCodec>(std::move(bus_name));
+std::unique_ptr<const MessageFormat> make_symfony_codec(messenger::TypeFrom type_from, std::string bus_name) {
+    return std::make_unique<SymfonyCodec>(std::move(type_from), std::move(bus_name));
+}
+
+messenger::History stamped_history(const Headers& headers) {
+    messenger::History history = origin_in(headers);
+    if (const JsonDocument failures = entries_of(headers, failure_stamp); !failures.value.empty()) {
+        history.original_transport = text_in(failures.value.front(), failure_stamp.field);
+    }
+    if (const JsonDocument redeliveries = entries_of(headers, redelivery_stamp); !redeliveries.value.empty()) {
+        history.retry_count = last_retry_count(redeliveries.value);
+        history.failed_at = text_in(redeliveries.value.back(), "redeliveredAt");
+    }
+    if (const JsonDocument errors = entries_of(headers, error_stamp); !history.error && !errors.value.empty()) {
+        history.error = {text_in(errors.value.back(), "exceptionClass"),
+                         text_in(errors.value.back(), error_stamp.field)};
+    }
+    return history;
+}
+
+Headers without_failure_marks(const Envelope& failed) {
+    if (holds_php_failure(failed)) {
+        throw InvalidArgument{"the message is in PHP's own format, with its failure recorded in its body, so PHP would "
+                              "drop it at its next failure; retry it with messenger:failed:retry"};
+    }
+    Headers headers = resendable_headers(failed);
+    for (const StampClass& stamp : {delay_stamp, redelivery_stamp, failure_stamp, message_id_stamp}) {
+        headers.erase(stamp.header());
+    }
+    for (const std::string_view name : {original_queue_header, original_transport_header, undecodable_header}) {
+        headers.erase(name);
+    }
+    fit_errors(headers);
+    if (!fit_a_broker(headers)) { // a message that was sent at the limit has no room even for the short form
+        Headers without_errors = headers;
+        if (without_errors.erase(error_stamp.header()) && fit_a_broker(without_errors)) {
+            headers = std::move(without_errors);
+        }
+    }
+    return headers;
+}
+
+bool is_class_name(std::string_view given) {
+    const std::string_view name = unrooted(given);
+    bool at_start = true;
+    for (const char c : name) {
+        const bool letter =
+            (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || static_cast<unsigned char>(c) >= 0x80;
+        if (!letter && (at_start || (c != '\\' && (c < '0' || c > '9')))) {
+            return false;
+        }
+        at_start = c == '\\';
+    }
+    return !at_start && is_utf8(name);
 }
 
 std::string checked_class_name(std::string_view given) {
-    if (!is_class_name(unrooted(given))) {
-        throw InvalidArgument{in_quotes(given) + R"( is not a PHP class name; in C++ write "App\\Message\\Name")"};
+    if (!is_class_name(given)) {
+        throw InvalidArgument{in_quotes(given) + R"( is not a PHP class name; in C++ write "App\\Message\\Name")" +
+                              ", or give the transport another format"};
     }
     return std::string{unrooted(given)};
 }

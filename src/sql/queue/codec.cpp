@@ -189,4 +189,10 @@ StoredMessage decode(Columns columns) {
     return message;
 }
 
+Envelope envelope_of(Columns columns) {
+    StoredMessage message = decode(std::move(columns));
+    const Envelope envelope{std::move(message.body), std::move(message.headers), std::move(message.properties)};
+    return message.routing_key ? envelope.with(AmqpStamp{.routing_key = message.routing_key}) : envelope;
+}
+
 } // namespace consoomer::sql::detail

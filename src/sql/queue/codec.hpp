@@ -30,6 +30,8 @@ Columns encode(const Envelope& envelope, std::string_view spare_id = {});
 /// Takes any text: what it cannot read, it passes on as it is.
 StoredMessage decode(Columns columns);
 Headers decode_headers(std::string_view column);
+/// As `Row::envelope`.
+Envelope envelope_of(Columns columns);
 
 /// `YYYY-MM-DD HH:MM:SS` in UTC.
 inline std::string to_column(Seconds time) {

@@ -209,6 +209,11 @@ std::vector<Envelope> Consumer::get(Duration timeout, const std::stop_token& sto
     return batch;
 }
 
+bool Consumer::holds(const Envelope& envelope) const {
+    const auto* delivery = dynamic_cast<const RowDelivery*>(EnvelopeAccess::delivery(envelope));
+    return delivery != nullptr && delivery->state == state_ && holds(delivery->claim_id);
+}
+
 std::optional<bool> Consumer::settle(const Envelope& envelope, Settlement settlement,
                                      std::uint64_t Metrics::* counter) {
     const auto* delivery = dynamic_cast<const RowDelivery*>(EnvelopeAccess::delivery(envelope));

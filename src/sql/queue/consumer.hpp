@@ -25,6 +25,8 @@ public:
     std::optional<Envelope> poll();
     std::vector<Envelope> get(Duration timeout, const std::stop_token& stop);
 
+    /// False too if another consumer delivered the envelope.
+    [[nodiscard]] bool holds(const Envelope& envelope) const;
     /// Nothing if another consumer delivered the envelope.
     std::optional<bool> settle(const Envelope& envelope, Settlement settlement, std::uint64_t Metrics::* counter);
     void flush(const std::stop_token& stop);

@@ -161,7 +161,8 @@ void Queue::start_consuming(consoomer::detail::Subscription subscription) {
         const std::scoped_lock lock{mutex_};
         subscribed_ = &chosen;
     }
-    const std::size_t prefetch = subscription.suffix.empty() ? options_.prefetch.value_or(subscription.threads) : 1;
+    const std::size_t wanted = subscription.prefetch != 0 ? subscription.prefetch : subscription.threads;
+    const std::size_t prefetch = subscription.suffix.empty() ? options_.prefetch.value_or(wanted) : 1;
     chosen.start({std::move(subscription.types), prefetch}, std::move(subscription.ring));
 }
 
@@ -180,6 +181,10 @@ void Queue::stop_consuming(const std::stop_token& stop) {
     for (Consumer* each : consumers()) {
         each->stop(stop);
     }
+}
+
+bool Queue::holds(const Envelope& envelope) {
+    return std::ranges::any_of(consumers(), [&envelope](const Consumer* each) { return each->holds(envelope); });
 }
 
 bool Queue::settle(const Envelope& envelope, Settlement settlement, std::uint64_t Metrics::* counter) {

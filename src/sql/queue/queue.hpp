@@ -25,6 +25,7 @@ public:
     void start_consuming(consoomer::detail::Subscription subscription) override;
     std::optional<Envelope> poll() override;
     void stop_consuming(const std::stop_token& stop) override;
+    [[nodiscard]] bool holds(const Envelope& envelope) override;
     bool ack(const Envelope& envelope) override { return settle(envelope, Settlement::remove, &Metrics::acked); }
     bool reject(const Envelope& envelope) override { return settle(envelope, Settlement::remove, &Metrics::rejected); }
     bool requeue(const Envelope& envelope) override {

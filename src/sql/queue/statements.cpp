@@ -1,5 +1,7 @@
 #include "statements.hpp"
 
+#include <consoomer/messenger/stamps.hpp>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -52,7 +54,8 @@ void keep_type(std::vector<StoredRow>& rows, const std::string& type) {
     std::string lead = encode(Envelope{"", {{"type", type}}}).headers;
     lead.back() = ',';
     std::erase_if(rows, [&](const StoredRow& row) {
-        return !row.columns.headers.starts_with(lead) && decode_headers(row.columns.headers).text("type") != type;
+        const std::string& headers = row.columns.headers;
+        return !headers.starts_with(lead) && messenger::history_of(envelope_of({.headers = headers})).type != type;
     });
 }
 

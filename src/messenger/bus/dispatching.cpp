@@ -1,0 +1,154 @@
+#include "dispatching.hpp"
+
+#include "handling_scope.hpp"
+
+#include "common/trace_scope.hpp"
+#include "messenger/formats/formats.hpp"
+#include <consoomer/detail/text.hpp>
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace consoomer::detail::messaging {
+
+namespace {
+
+/// The same limits on every kind of transport, so that a test in memory finds what a broker would refuse.
+void check_limits(const Envelope& envelope) {
+    if (const auto* delay = envelope.stamp<DelayStamp>();
+        delay != nullptr && delay->delay > messenger::RetryStrategy::longest_delay) {
+        throw InvalidArgument{"a DelayStamp may be ten years at most"};
+    }
+    if (const auto* priority = envelope.stamp<PriorityStamp>();
+        priority != nullptr && !std::in_range<std::uint8_t>(priority->priority)) {
+        throw InvalidArgument{"a PriorityStamp must be from 0 to 255"};
+    }
+}
+
+Envelope stamped(Content content, const DispatchStamps& stamps, std::time_t now) {
+    content.properties.timestamp = Timestamp{static_cast<std::uint64_t>(now)};
+    Envelope envelope{std::move(content.body), std::move(content.headers), std::move(content.properties)};
+    if (stamps.delay) {
+        envelope = envelope.with(*stamps.delay);
+    }
+    if (stamps.priority) {
+        envelope = envelope.with(*stamps.priority);
+    }
+    return stamps.amqp ? envelope.with(*stamps.amqp) : envelope;
+}
+
+/// One copy of a message, and where it goes: to a backend, or else to a handler.
+struct Destination {
+    std::string_view transport{};
+    Envelope envelope{};
+    Backend* backend = nullptr;
+    std::shared_ptr<const Handler> handler{};
+    bool keyed_by_type = false;
+};
+
+/// An empty `transport` stands for a message with no route.
+Destination destination_for(BusState& bus, std::string_view transport, std::string_view type, Envelope envelope) {
+    check_limits(envelope);
+    Destination destination{transport, std::move(envelope),
+                            transport.empty() ? nullptr : bus.transports().message_sender(transport)};
+    if (destination.backend == nullptr) {
+        destination.handler = bus.synchronous_handler(type);
+        if (!destination.handler) {
+            throw messenger::NoHandler{in_quotes(type) + " has no handler in this program, and " +
+                                       (transport.empty()
+                                            ? "no route; add it to the routing, or call route_to()"
+                                            : in_quotes(transport) + " is synchronous; add one with bus.on()")};
+        }
+    }
+    return destination;
+}
+
+void deliver(BusState& bus, const Destination& to, const std::stop_token& stop) {
+    traced_send(bus.tracer(), to.transport, to.envelope, [&](Envelope traced) {
+        if (to.backend != nullptr) {
+            to.backend->send(std::move(traced), stop);
+            return;
+        }
+        const MessageFormat& format = bus.transports().format(to.transport);
+        try {
+            MessageInfo info = format.read(traced);
+            messenger::Context context{.envelope = traced,
+                                       .type = info.type,
+                                       .transport = to.transport,
+                                       .stopping = stop,
+                                       .cloud_event = std::move(info.cloud_event)};
+            traced_handle(bus.tracer(), to.transport, traced, [&] {
+                const std::shared_ptr<const void> message = format.decode(traced, *to.handler);
+                context.decoded = {message.get(), to.handler->type};
+                to.handler->call(message.get(), context);
+            });
+        } catch (...) {
+            HandlingScope::blame_another();
+            throw;
+        }
+    });
+}
+
+} // namespace
+
+void dispatch_message(BusState& bus, const DeclaredType& declared, const ErasedMessage& message,
+                      const DispatchStamps& stamps) {
+    Dispatch dispatch{.type = declared.name, .message = nullptr, .stamps = &stamps};
+    nlohmann::json json;
+    std::string encoded;
+    if (declared.codec) {
+        encoded = declared.codec->encode(message.value);
+        dispatch.encoded = encoded;
+        dispatch.content_type = declared.codec->content_type;
+    } else if (message.to_json != nullptr) {
+        message.to_json(message.value, json);
+        dispatch.message = &json;
+    } else {
+        throw InvalidArgument{"cannot encode " + in_quotes(declared.name) +
+                              ": give its type a to_json and include nlohmann/json.hpp, or declare it with a codec"};
+    }
+    const std::time_t now = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+
+    // All copies are made first, so that a wrong one sends nothing.
+    std::vector<Destination> destinations;
+    const auto add = [&](std::string_view transport) {
+        Envelope envelope = stamped(bus.transports().format(transport).encode(dispatch), stamps, now);
+        AmqpStamp address = stamps.amqp.value_or(AmqpStamp{});
+        const bool addressed = address.routing_key || address.queue || transport.empty();
+        address.routing_key = addressed ? std::nullopt : bus.transports().routing_key_for(transport, declared.name);
+        if (address.routing_key) {
+            envelope = envelope.with(address);
+        }
+        destinations.push_back(destination_for(bus, transport, declared.name, std::move(envelope)));
+        destinations.back().keyed_by_type = address.routing_key == declared.name;
+    };
+    for (const std::string& name : stamps.transports ? stamps.transports->names : declared.transports) {
+        if (std::ranges::find(destinations, name, &Destination::transport) == destinations.end()) {
+            add(bus.transports().find(name).name);
+        }
+    }
+    if (destinations.empty()) {
+        add({});
+    }
+    for (const Destination& destination : destinations) {
+        try {
+            deliver(bus, destination, stamps.stop);
+        } catch (const Unroutable& error) {
+            if (!destination.keyed_by_type || destination.backend == nullptr) {
+                throw;
+            }
+            throw Unroutable{std::string{error.what()} + ". Its routing key is its type, so add binding_keys[]=" +
+                                 printable(declared.name) + " to the worker's DSN and start the worker first",
+                             {.retryable = error.retryable(), .may_have_arrived = error.may_have_arrived()}};
+        }
+    }
+}
+
+void send_envelope(BusState& bus, const std::string& transport, const Envelope& envelope, const std::stop_token& stop) {
+    const MessageFormat& format = bus.transports().format(transport);
+    format.check_sendable(envelope, transport);
+    deliver(bus, destination_for(bus, transport, format.type_of(envelope), envelope), stop);
+}
+
+} // namespace consoomer::detail::messaging

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "bus_state.hpp"
+
+#include <stop_token>
+#include <string_view>
+
+namespace consoomer::detail::messaging {
+
+/// Encodes the message for each transport of its route, and then sends it there or calls its handler.
+void dispatch_message(BusState& bus, const DeclaredType& declared, const ErasedMessage& message,
+                      const DispatchStamps& stamps);
+
+/// `transport` is a name of the config's own.
+void send_envelope(BusState& bus, const std::string& transport, const Envelope& envelope, const std::stop_token& stop);
+
+} // namespace consoomer::detail::messaging
