@@ -124,6 +124,11 @@ void report(Samples samples, const messenger::WorkerMetrics& metrics) {
     samples.counter("rejected", metrics.rejected, "Messages given up with no failure transport to go to.");
     samples.counter("forwarded", metrics.forwarded, "Messages with no handler that were passed on.");
     samples.counter("given_back", metrics.given_back, "Messages taken, and returned to their queue as they were.");
+    samples.counter("deferred", metrics.deferred, "Messages that their handler put off.");
+    samples.counter("timed_out", metrics.timed_out, "Calls that passed their handler's timeout.");
+    samples.gauge("stuck_handlers", metrics.health.stuck_handlers, "Handlers that still run after their timeout.");
+    samples.gauge("waiting", metrics.waiting,
+                  "Messages waiting in the worker for their key, a limit, a batch or a retry.");
     samples.gauge("in_flight", metrics.in_flight, "Messages taken and not yet settled.");
     samples.gauge("held", metrics.held, "Messages waiting for a transport that does not take their next step.");
     samples.health(metrics.health);

@@ -29,6 +29,20 @@ private:
     std::optional<std::chrono::milliseconds> delay_;
 };
 
+/// Throw this from a handler to get the message again after `delay`. It is no failure, and uses up no retry.
+class CONSOOMER_API Defer : public Error {
+public:
+    /// Each distinct delay is a queue at an AMQP broker, as for `Recoverable`.
+    explicit Defer(std::chrono::milliseconds delay)
+        : Error{"the handler deferred the message by " + std::to_string(delay.count()) + " ms", {.retryable = true}},
+          delay_{delay} {}
+
+    [[nodiscard]] std::chrono::milliseconds delay() const noexcept { return delay_; }
+
+private:
+    std::chrono::milliseconds delay_;
+};
+
 /// There is no handler for a message's type. In a worker it is an ordinary failure, which uses up retries.
 class CONSOOMER_API NoHandler : public Error {
 public:

@@ -16,13 +16,16 @@ class MemoryBroker;
 
 namespace consoomer::messenger {
 
-/// The time of a bus's `in-memory://` transports, from `Bus::clock()`. It stands still until it is advanced. A cheap,
+/// The time of a bus's `in-memory://` transports, from `Bus::clock()`. It stands still until it is advanced. A worker
+/// that has only such transports takes its lingers, rates, timeouts and retries in place from it too. A cheap,
 /// thread-safe handle.
 class CONSOOMER_API TestClock {
 public:
-    /// Makes the delayed messages that fall due ready, and wakes the workers. Throws `InvalidArgument` if negative.
+    /// Makes the delayed messages that fall due ready, times handlers out, and wakes the workers. A handler may call
+    /// it. Throws `InvalidArgument` if negative.
     void advance(std::chrono::milliseconds time) const;
-    /// Advances to when the next delayed message is due. False if there is none.
+    /// Advances to when the next message is due, delayed or waiting in a worker. False if there is none. It does not
+    /// look for timeouts.
     bool advance_to_next() const;
     /// The sum of all advances.
     [[nodiscard]] std::chrono::milliseconds elapsed() const;

@@ -13,7 +13,7 @@ namespace consoomer::messenger {
 struct WorkerMetrics {
     /// Messages whose handler returned.
     std::uint64_t handled = 0;
-    /// Sent back to their queue for another attempt.
+    /// Sent back to their queue for another attempt, or kept for one under `order_by`.
     std::uint64_t retried = 0;
     /// Moved to a failure transport, or to an `.undecodable` queue.
     std::uint64_t parked = 0;
@@ -32,10 +32,17 @@ struct WorkerMetrics {
     /// By name: the transports that it works, and those that its bus has sent to. Sends are counted for the whole bus,
     /// and deliveries for this worker.
     std::map<std::string, Metrics> transports{};
-    /// `connected` while it runs and every transport that it works is; `blocked` if any transport is.
+    /// `connected` while it runs and every transport that it works is, paused ones aside; `blocked` if any transport
+    /// is.
     Health health{};
     /// Taken, and returned to their queue as they were, as when the worker stops.
     std::uint64_t given_back = 0;
+    /// Put off by `Defer`.
+    std::uint64_t deferred = 0;
+    /// Calls that passed their handler's `timeout`. Those that still run are in `health.stuck_handlers`.
+    std::uint64_t timed_out = 0;
+    /// Those of `in_flight` that wait in the worker: for their key, a limit, a batch or a retry in place.
+    std::size_t waiting = 0;
 };
 
 } // namespace consoomer::messenger

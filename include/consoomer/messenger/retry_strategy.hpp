@@ -6,10 +6,11 @@
 #include <chrono>
 #include <cmath>
 #include <cstddef>
+#include <vector>
 
 namespace consoomer::messenger {
 
-/// How often, and after what delays, a failed message goes back to its queue. The fields and defaults are Symfony's.
+/// How often, and after what delays, a failed message goes back to its queue.
 struct RetryStrategy {
     /// The longest that a broker holds a message back: ten years.
     static constexpr std::chrono::milliseconds longest_delay = detail::longest_ttl;
@@ -25,10 +26,18 @@ struct RetryStrategy {
     std::chrono::milliseconds max_delay{0};
     /// Shifts each delay by up to this fraction of it, either way, before the cap. From 0 to 1.
     double jitter = 0.1;
+    /// If not empty, there is one retry after each of these delays, exactly, and the fields above do not apply.
+    std::vector<std::chrono::milliseconds> delays{};
+
+    /// How many retries a message gets.
+    [[nodiscard]] std::size_t retries() const noexcept { return delays.empty() ? max_retries : delays.size(); }
 
     /// The delay for a message that has been retried `retry_count` times. `random` is uniform in [0, 1); the shift that
     /// it picks is rounded up to one of a few levels, since each delay is a queue at an AMQP broker.
     [[nodiscard]] std::chrono::milliseconds delay_after(std::size_t retry_count, double random) const {
+        if (!delays.empty()) { // a `Recoverable` goes on with the last
+            return std::min(delays[std::min(retry_count, delays.size() - 1)], longest_delay);
+        }
         if (delay.count() <= 0) {
             return {};
         }

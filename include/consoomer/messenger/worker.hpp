@@ -6,6 +6,7 @@
 #include <consoomer/messenger/bus.hpp>
 #include <consoomer/messenger/context.hpp>
 #include <consoomer/messenger/detail/typed.hpp>
+#include <consoomer/messenger/handler_options.hpp>
 #include <consoomer/messenger/metrics.hpp>
 
 #include <chrono>
@@ -13,8 +14,10 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <typeindex>
 #include <utility>
 #include <vector>
@@ -26,10 +29,11 @@ struct WorkerState;
 namespace consoomer::messenger {
 
 struct WorkerOptions {
-    /// In order of priority: a free thread takes from the first that has a message.
+    /// In order of priority: a free thread takes from the first that has a message. If empty, all of the bus's but
+    /// the failure transports, `forward_unhandled_to` and `sync://`.
     std::vector<std::string> transports{};
     /// Handlers that run at once, up to 1024. An AMQP transport's prefetch is twice this and at least 10, unless it
-    /// sets `max_unacked_messages`.
+    /// sets `max_unacked_messages`. Order, limits and batches raise it.
     std::size_t threads = 1;
     /// Stop after taking this many messages, whatever becomes of them. Zero is no limit, here and for the next two.
     std::size_t message_limit = 0;
@@ -44,6 +48,15 @@ struct WorkerOptions {
     /// The transport that gets messages with no handler, at no cost in retries. If empty, they fail. On SQL they are
     /// left alone either way.
     std::string forward_unhandled_to{};
+    /// Gives a message's key, or nothing if it needs no order. Messages of one key are handled one at a time, in queue
+    /// order, and a failure is retried in place: the message waits in the worker, and its key with it. Keep it quick.
+    /// If it throws, the message is undecodable. If empty, a transport with `partitions` is ordered by routing key.
+    std::function<std::optional<std::string>(const Envelope&)> order_by{};
+    /// A message with a key is parked if its next attempt would begin later than this after the worker took it. Keep
+    /// it well below the broker's consumer timeout, which is 30 minutes unless it was changed.
+    Duration retry_in_place_limit = std::chrono::minutes{20};
+    /// How many threads may be stuck in handlers past their `timeout` and have a replacement, up to 1024.
+    std::size_t spare_threads = 16;
 };
 
 /// What became of one message.
@@ -86,6 +99,7 @@ public:
 
     /// No I/O. Throws `InvalidArgument` if an option is wrong, or if a transport or its failure transport cannot work.
     Worker(const Bus& bus, WorkerOptions options);
+    explicit Worker(const Bus& bus) : Worker{bus, WorkerOptions{}} {}
     /// A worker that was moved from can only be assigned to or destroyed.
     Worker(Worker&& other) noexcept;
     Worker& operator=(Worker&& other) noexcept;
@@ -94,16 +108,26 @@ public:
     ~Worker();
 
     /// Sets the handler of a declared type: `void(const Message&)` or `void(const Message&, const Context&)`.
-    /// Throws `InvalidArgument` if the type is not declared or has a handler here already.
+    /// Throws `InvalidArgument` if the type is not declared or has a handler here already, or if an option is wrong.
     template <class Message, detail::messaging::HandlerOf<Message> Function>
-    Worker& on(Function handler) {
-        add_handler(typeid(Message), detail::messaging::typed_handler<Message>(std::move(handler)));
+    Worker& on(Function handler, const HandlerOptions& options = {}) {
+        add_handler(typeid(Message), detail::messaging::typed_handler<Message>(std::move(handler)), options,
+                    {.size = 1});
         return *this;
     }
 
-    /// Sets the handler of every type that has no other; it reads `context.envelope`. A message with no `type` header
-    /// or no JSON body is undecodable, and never reaches it.
-    Worker& on_any(std::function<void(const Context&)> handler);
+    /// The same for several messages at once: `void(std::span<const Message>)`, or with a `std::span<const Context>`
+    /// too. All are acked when it returns. If it fails they are tried singly, at no cost in retries, so it must
+    /// be safe to repeat. `Message` must be copyable.
+    template <class Message, detail::messaging::BatchHandlerOf<Message> Function>
+    Worker& on_batch(Function handler, const BatchOptions& batch = {}, const HandlerOptions& options = {}) {
+        add_handler(typeid(Message), detail::messaging::batch_handler<Message>(std::move(handler)), options, batch);
+        return *this;
+    }
+
+    /// Sets the handler of every type that has no other; it reads `context.envelope`. A message that its transport's
+    /// format cannot read never reaches it. The limits count all those types together.
+    Worker& on_any(std::function<void(const Context&)> handler, const HandlerOptions& options = {});
 
     /// The first one added is the outermost.
     Worker& use(Middleware middleware);
@@ -121,17 +145,22 @@ public:
     RunResult run(const std::stop_token& stop = {});
 
     /// For tests, on `in-memory://` transports only: works on this thread until no message is ready, and says how many
-    /// it took.
+    /// it took. What must wait for the test clock stays with the worker until the next call.
     std::size_t drain();
 
     /// These may be called from any thread, a handler included, and never block on a server.
     /// `stop` ends the current `run()`, or else the next.
     void stop();
+    /// Begins no more of the transport's messages, and gives back those fetched ahead; running handlers go on. It
+    /// lasts until `resume`, across runs. Both throw `InvalidArgument` for a transport that is not this worker's.
+    void pause(std::string_view transport);
+    void resume(std::string_view transport);
     [[nodiscard]] WorkerMetrics metrics() const;
     [[nodiscard]] Health health() const;
 
 private:
-    void add_handler(std::type_index type, detail::messaging::Handler handler);
+    void add_handler(std::type_index type, detail::messaging::Handler handler, const HandlerOptions& options,
+                     const BatchOptions& batch);
 
     std::unique_ptr<detail::messaging::WorkerState> state_;
 };

@@ -6,7 +6,9 @@
 #include <consoomer/messenger/in_memory.hpp>
 #include <consoomer/messenger/retry_strategy.hpp>
 
+#include <atomic>
 #include <deque>
+#include <list>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -15,7 +17,8 @@ namespace consoomer::detail::messaging {
 
 using std::chrono::milliseconds;
 
-/// Everything is guarded by `mutex`. No stored envelope holds a delivery, whose destructor would take the mutex.
+/// All but the listeners is guarded by `mutex`. No stored envelope holds a delivery, whose destructor would take the
+/// mutex.
 class MemoryBroker {
 public:
     /// The highest priority first, and then in order of arrival.
@@ -66,7 +69,7 @@ public:
         }
         Queue& queue = queues[address != nullptr ? address->queue.value_or(transport) : transport];
         if (delay != nullptr && delay->delay.count() > 0) {
-            queue.delayed.emplace(now + std::min(delay->delay, messenger::RetryStrategy::longest_delay),
+            queue.delayed.emplace(now.load() + std::min(delay->delay, messenger::RetryStrategy::longest_delay),
                                   Message{envelope});
         } else {
             make_ready(queue, Message{envelope});
@@ -75,14 +78,21 @@ public:
         return envelope;
     }
 
+    /// Call it with `clock_mutex` held, and not `mutex`.
     void advance_to(milliseconds time) {
-        now = time;
-        for (auto& [name, queue] : queues) {
-            while (!queue.delayed.empty() && queue.delayed.begin()->first <= now) {
-                make_ready(queue, std::move(queue.delayed.extract(queue.delayed.begin()).mapped()));
+        {
+            const std::lock_guard lock{mutex};
+            now = time;
+            for (auto& [name, queue] : queues) {
+                while (!queue.delayed.empty() && queue.delayed.begin()->first <= time) {
+                    make_ready(queue, std::move(queue.delayed.extract(queue.delayed.begin()).mapped()));
+                }
             }
+            notify();
         }
-        notify();
+        for (const TestClockListener* listener : listeners) {
+            listener->advanced();
+        }
     }
 
     void notify() const {
@@ -91,8 +101,11 @@ public:
         }
     }
 
+    /// Held for a whole advance, and taken before `mutex`. A handler's stop callback may advance the clock again.
+    std::recursive_mutex clock_mutex;
+    std::list<const TestClockListener*> listeners;
     std::mutex mutex;
-    milliseconds now{0};
+    std::atomic<milliseconds> now{milliseconds{0}};
     std::map<std::string, Queue, std::less<>> queues;
     std::map<std::string, Record, std::less<>> records;
     std::map<const Backend*, std::function<void()>> subscribers;
@@ -111,11 +124,17 @@ namespace {
 
 enum class Settlement { ack, reject, requeue };
 
+class MemoryDelivery;
+
 /// What a backend's deliveries share with it, since they may outlive it.
 struct Consumer {
     std::shared_ptr<MemoryBroker> broker{};
     std::string transport{};
     Metrics metrics{};
+    /// Zero is no limit.
+    std::size_t prefetch = 0;
+    /// The first of a list, which runs through the deliveries themselves so that keeping it never allocates.
+    MemoryDelivery* unsettled = nullptr;
 };
 
 class MemoryDelivery final : public Delivery {
@@ -124,16 +143,28 @@ public:
     MemoryDelivery(std::shared_ptr<Consumer> consumer, MemoryBroker::Queue& queue, ReceivedStamp received)
         : consumer_{std::move(consumer)}, queue_{queue}, node_{queue.ready.extract(queue.ready.begin())} {
         stamp = std::move(received);
+        next_ = std::exchange(consumer_->unsettled, this);
+        if (next_ != nullptr) {
+            next_->previous_ = this;
+        }
     }
     MemoryDelivery(const MemoryDelivery&) = delete;
     MemoryDelivery& operator=(const MemoryDelivery&) = delete;
     ~MemoryDelivery() override { settle(Settlement::requeue); }
 
     bool settle(Settlement how) {
+        const std::lock_guard lock{consumer_->broker->mutex};
+        return settle_locked(how);
+    }
+
+    bool settle_locked(Settlement how) {
         MemoryBroker& broker = *consumer_->broker;
-        const std::lock_guard lock{broker.mutex};
         if (std::exchange(settled_, true)) {
             return false;
+        }
+        (previous_ != nullptr ? previous_->next_ : consumer_->unsettled) = next_;
+        if (next_ != nullptr) {
+            next_->previous_ = previous_;
         }
         Metrics& metrics = consumer_->metrics;
         --metrics.unacked;
@@ -146,7 +177,7 @@ public:
             ++(how == Settlement::ack ? metrics.acked : metrics.rejected);
             MemoryBroker::remember(how == Settlement::ack ? record.acked : record.rejected, node_.mapped().envelope);
         }
-        if (how == Settlement::requeue || stamp.queue != consumer_->transport) {
+        if (how == Settlement::requeue || consumer_->prefetch > 0) {
             broker.notify();
         }
         return true;
@@ -157,6 +188,8 @@ private:
     MemoryBroker::Queue& queue_;
     decltype(MemoryBroker::Queue::ready)::node_type node_;
     bool settled_ = false;
+    MemoryDelivery* previous_ = nullptr;
+    MemoryDelivery* next_ = nullptr;
 };
 
 class MemoryBackend final : public Backend {
@@ -170,7 +203,14 @@ public:
     [[nodiscard]] std::vector<std::string> queues() const override { return {consumer_->transport}; }
 
     void setup(const std::stop_token& /*stop*/) override {}
-    void close(const std::stop_token& stop) override { stop_consuming(stop); }
+
+    void close(const std::stop_token& stop) override {
+        stop_consuming(stop);
+        const std::lock_guard lock{broker_.mutex};
+        while (consumer_->unsettled != nullptr) {
+            consumer_->unsettled->settle_locked(Settlement::requeue);
+        }
+    }
 
     void send(Envelope envelope, const std::stop_token& /*stop*/) override {
         const std::lock_guard lock{broker_.mutex};
@@ -189,14 +229,14 @@ public:
     void start_consuming(Subscription subscription) override {
         const std::lock_guard lock{broker_.mutex};
         queue_ = consumer_->transport + subscription.suffix;
-        one_at_a_time_ = !subscription.suffix.empty();
+        consumer_->prefetch = subscription.suffix.empty() ? subscription.prefetch : 1;
         broker_.subscribers[this] = std::move(subscription.ring);
     }
 
     std::optional<Envelope> poll() override {
         const std::lock_guard lock{broker_.mutex};
         Metrics& metrics = consumer_->metrics;
-        if (queue_.empty() || (one_at_a_time_ && metrics.unacked > 0)) {
+        if (queue_.empty() || (consumer_->prefetch > 0 && metrics.unacked >= consumer_->prefetch)) {
             return std::nullopt;
         }
         MemoryBroker::Queue& queue = broker_.queues[queue_];
@@ -242,7 +282,6 @@ private:
     std::shared_ptr<Consumer> consumer_;
     /// Empty while not consuming.
     std::string queue_;
-    bool one_at_a_time_ = false;
 };
 
 std::vector<Envelope> recorded(MemoryBroker& broker, const std::string& transport,
@@ -262,6 +301,22 @@ std::unique_ptr<Backend> open_memory_backend(std::shared_ptr<MemoryBroker> broke
     return std::make_unique<MemoryBackend>(std::move(broker), std::move(transport));
 }
 
+Clock::time_point test_time(const MemoryBroker& broker) {
+    return deadline_after(broker.now.load(), Clock::time_point{});
+}
+
+TestClockListener::TestClockListener(std::shared_ptr<MemoryBroker> broker, std::function<void()> advanced,
+                                     NextDue next_due)
+    : broker_{std::move(broker)}, advanced_{std::move(advanced)}, next_due_{std::move(next_due)} {
+    const std::lock_guard lock{broker_->clock_mutex};
+    broker_->listeners.push_back(this);
+}
+
+TestClockListener::~TestClockListener() {
+    const std::lock_guard lock{broker_->clock_mutex};
+    broker_->listeners.remove(this);
+}
+
 } // namespace consoomer::detail::messaging
 
 namespace consoomer::messenger {
@@ -273,17 +328,26 @@ void TestClock::advance(std::chrono::milliseconds time) const {
     if (time.count() < 0) {
         throw InvalidArgument{"the test clock cannot go back"};
     }
-    const std::lock_guard lock{broker_->mutex};
+    const std::lock_guard lock{broker_->clock_mutex};
     // No delay is longer, so more would change nothing, and might overflow.
-    broker_->advance_to(broker_->now + std::min(time, RetryStrategy::longest_delay));
+    broker_->advance_to(broker_->now.load() + std::min(time, RetryStrategy::longest_delay));
 }
 
 bool TestClock::advance_to_next() const {
-    const std::lock_guard lock{broker_->mutex};
+    const std::lock_guard advancing{broker_->clock_mutex};
     std::optional<std::chrono::milliseconds> next;
-    for (const auto& [name, queue] : broker_->queues) {
-        if (!queue.delayed.empty() && (!next || queue.delayed.begin()->first < *next)) {
-            next = queue.delayed.begin()->first;
+    const auto consider = [&next](std::chrono::milliseconds time) { next = std::min(time, next.value_or(time)); };
+    for (const auto* listener : broker_->listeners) {
+        if (const auto due = listener->next_due()) {
+            consider(std::chrono::ceil<std::chrono::milliseconds>(due->time_since_epoch()));
+        }
+    }
+    {
+        const std::lock_guard lock{broker_->mutex};
+        for (const auto& [name, queue] : broker_->queues) {
+            if (!queue.delayed.empty()) {
+                consider(queue.delayed.begin()->first);
+            }
         }
     }
     if (next) {
@@ -293,8 +357,7 @@ bool TestClock::advance_to_next() const {
 }
 
 std::chrono::milliseconds TestClock::elapsed() const {
-    const std::lock_guard lock{broker_->mutex};
-    return broker_->now;
+    return broker_->now.load();
 }
 
 std::vector<Envelope> InMemoryTransport::waiting(std::string_view suffix) const {

@@ -38,11 +38,9 @@ std::optional<Envelope> CrashQuarantine::take_alone(MessageSource& source, const
     return envelope;
 }
 
-void CrashQuarantine::release(bool resume) {
+void CrashQuarantine::release() {
     for (MessageSource* source : std::exchange(suspended_, {})) {
-        if (resume) {
-            source->start();
-        }
+        source->start();
     }
     suspect_out_ = false;
     events_.notify_one();

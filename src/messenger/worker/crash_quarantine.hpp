@@ -28,7 +28,7 @@ public:
     /// A suspect, unless one is out. A death counts against every suspect that the process holds, so the other sources
     /// of suspects are suspended until `release`.
     std::optional<Envelope> take_alone(MessageSource& source, const Poll& take);
-    void release(bool resume);
+    void release();
     /// Stops a source that holds suspects, and returns them by a send, since a requeue would look like a death. False
     /// if it held none.
     bool suspend(MessageSource& source);

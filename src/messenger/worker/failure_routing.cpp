@@ -36,7 +36,8 @@ FailedAttempt attempt_of(const FailurePolicy& from, const FailedMessage& message
 /// Parks a message with its history as it is, in a queue that no worker reads.
 Step set_aside(const FailurePolicy& from, const FailedMessage& message, const std::string& reason, Step step) {
     const Envelope& original = message.envelope;
-    Headers headers = step.packed ? Headers{{std::string{packed_header}, true}} : resendable_headers(original);
+    Headers headers =
+        step.packed ? Headers{{std::string{packed_header}, true}} : from.format->portable_headers(original);
     headers.set(std::string{undecodable_header}, clipped_text(reason, longest_error_text));
     if (step.packed || !gave_up_before(original, *from.format)) {
         headers.set(std::string{original_transport_header}, from.name);
@@ -61,6 +62,9 @@ HandlerFailure classify_failure(const std::exception_ptr& exception) {
         if (const auto* recoverable = dynamic_cast<const messenger::Recoverable*>(&error)) {
             failure.kind = HandlerFailure::Kind::recoverable;
             failure.delay = recoverable->delay();
+        } else if (const auto* defer = dynamic_cast<const messenger::Defer*>(&error)) {
+            failure.kind = HandlerFailure::Kind::deferred;
+            failure.delay = defer->delay();
         } else if (dynamic_cast<const messenger::Unrecoverable*>(&error) != nullptr ||
                    dynamic_cast<const Reject*>(&error) != nullptr) {
             failure.kind = HandlerFailure::Kind::unrecoverable;
@@ -76,23 +80,33 @@ HandlerFailure classify_failure(const std::exception_ptr& exception) {
     return failure;
 }
 
-Step after_failure(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure, WallTime now,
-                   double random) {
-    const bool may_retry =
-        failure.kind == HandlerFailure::Kind::recoverable || message.retry_count < from.retry_strategy.max_retries;
-    if (!may_retry || failure.kind == HandlerFailure::Kind::unrecoverable ||
-        failure.kind == HandlerFailure::Kind::undecodable) {
+std::optional<milliseconds> retry_delay(const messenger::RetryStrategy& strategy, std::size_t retry_count,
+                                        const HandlerFailure& failure, double random) {
+    using Kind = HandlerFailure::Kind;
+    const bool unlimited = failure.kind == Kind::recoverable || failure.kind == Kind::deferred;
+    if (failure.kind == Kind::unrecoverable || failure.kind == Kind::undecodable ||
+        (!unlimited && retry_count >= strategy.retries())) {
+        return std::nullopt;
+    }
+    return std::clamp(failure.delay.value_or(strategy.delay_after(retry_count, random)), milliseconds{0},
+                      messenger::RetryStrategy::longest_delay);
+}
+
+Step after_failure(const FailurePolicy& from, const messenger::RetryStrategy& strategy, const FailedMessage& message,
+                   const HandlerFailure& failure, WallTime now, double random) {
+    const auto delay = retry_delay(strategy, message.retry_count, failure, random);
+    if (!delay) {
         return give_up(from, message, failure, now);
     }
-    const milliseconds delay =
-        std::clamp(failure.delay.value_or(from.retry_strategy.delay_after(message.retry_count, random)),
-                   milliseconds{0}, messenger::RetryStrategy::longest_delay);
-    Content retry = from.format->for_retry(message.envelope, attempt_of(from, message, failure, now), delay);
-    return {.kind = Step::Kind::retry,
+    const bool deferred = failure.kind == HandlerFailure::Kind::deferred;
+    Content again = deferred
+                        ? from.format->for_deferral(message.envelope, *delay)
+                        : from.format->for_retry(message.envelope, attempt_of(from, message, failure, now), *delay);
+    return {.kind = deferred ? Step::Kind::defer : Step::Kind::retry,
             .transport = from.name,
             .envelope =
-                passed_on(message, std::move(retry)).with(DelayStamp{delay}).with(AmqpStamp{.queue = message.queue}),
-            .delay = delay};
+                passed_on(message, std::move(again)).with(DelayStamp{*delay}).with(AmqpStamp{.queue = message.queue}),
+            .delay = *delay};
 }
 
 Step give_up(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure, WallTime now) {

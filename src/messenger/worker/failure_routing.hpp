@@ -30,7 +30,7 @@ struct FailurePolicy {
 };
 
 struct HandlerFailure {
-    enum class Kind { ordinary, unrecoverable, recoverable, undecodable, cancelled };
+    enum class Kind { ordinary, unrecoverable, recoverable, undecodable, cancelled, deferred };
 
     Kind kind = Kind::ordinary;
     messenger::ErrorDetails details{};
@@ -54,7 +54,7 @@ struct FailedMessage {
 };
 
 struct Step {
-    enum class Kind { retry, park, reject, forward, suspect };
+    enum class Kind { retry, park, reject, forward, suspect, defer };
 
     Kind kind = Kind::reject;
     /// What to send there before the original is acked. Both are empty for `reject`. A body that waits in a file is
@@ -69,9 +69,17 @@ struct Step {
     bool packed = false;
 };
 
-/// A retry while the strategy allows one, and otherwise `give_up`. `random` is uniform in [0, 1).
-Step after_failure(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure, WallTime now,
-                   double random);
+/// How long until the next attempt; nothing if there is to be none. `random` is uniform in [0, 1).
+std::optional<std::chrono::milliseconds> retry_delay(const messenger::RetryStrategy& strategy, std::size_t retry_count,
+                                                     const HandlerFailure& failure, double random);
+/// A deferral, a retry while the strategy allows one, and otherwise `give_up`.
+Step after_failure(const FailurePolicy& from, const messenger::RetryStrategy& strategy, const FailedMessage& message,
+                   const HandlerFailure& failure, WallTime now, double random);
+/// With the transport's own strategy.
+inline Step after_failure(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure,
+                          WallTime now, double random) {
+    return after_failure(from, from.retry_strategy, message, failure, now, random);
+}
 Step give_up(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure, WallTime now);
 /// Where a message goes whose step was refused for good. It is never a reject, and nothing if no place is left.
 /// `for_its_content` is whether the refusal was about the message rather than the place.

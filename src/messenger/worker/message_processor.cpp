@@ -1,122 +1,188 @@
+// How the processor calls handlers.
 #include "message_processor.hpp"
 
 #include "common/trace_scope.hpp"
+#include "common/waiting.hpp"
 #include "messenger/bus/handling_scope.hpp"
 #include <consoomer/detail/text.hpp>
-#include <consoomer/retry_policy.hpp>
 
 namespace consoomer::detail::messaging {
 
-void MessageProcessor::process(HandlerSlot& slot, const Taken& taken) {
-    const Envelope& envelope = taken.envelope;
-    const MessageFormat& format = taken.source->format();
-    MessageInfo info;
-    std::exception_ptr exception;
-    std::optional<Clock::time_point> started;
-    bool about_another = false;
-    slot.exchange(taken);
-    try {
-        if (const Unreadable* unreadable = unreadable_of(envelope)) {
-            throw DecodeError{unreadable->reason};
-        }
-        info = format.read(envelope);
-        const Handler* handler = handler_for(info.type);
-        // What cannot be decoded is parked, whether or not there is a handler.
-        const std::shared_ptr<const void> message =
-            handler != nullptr ? format.decode(envelope, *handler) : format.decode(envelope, {});
-        if (handler == nullptr) {
-            throw messenger::NoHandler{"this worker has no handler for " + in_quotes(info.type)};
-        }
-        const messenger::Context context{.envelope = envelope,
-                                         .type = info.type,
-                                         .transport = taken.source->policy().name,
-                                         .retry_count = info.retry_count,
-                                         .stopping = stopping_,
-                                         .abandoned = abandoned_};
-        started = Clock::now();
-        HandlingScope scope{envelope}; // NOLINT(misc-const-correctness): the bus changes it
-        try {
-            traced_handle(worker_.bus->tracer(), context.transport, envelope,
-                          [&] { call(*handler, message.get(), context, 0); });
-        } catch (...) {
-            about_another = scope.is_about_another(std::current_exception());
-            throw;
-        }
-    } catch (...) {
-        exception = std::current_exception();
+using messenger::Context;
+
+Timeout timeout_error(Duration timeout) {
+    return Timeout{"a handler did not return within its timeout of " +
+                   std::to_string(std::chrono::ceil<std::chrono::milliseconds>(timeout).count()) + " ms"};
+}
+
+/// What it has read stays in `decoded` if it throws.
+void MessageProcessor::decode(const Job& job, Decoded& decoded) const {
+    const MessageFormat& format = job.source->format();
+    if (const Unreadable* unreadable = unreadable_of(job.envelope)) {
+        throw DecodeError{unreadable->reason};
     }
-    const bool given_back = !slot.exchange(std::nullopt);
-    if (started) {
-        const auto elapsed = Clock::now() - *started;
+    decoded.info = format.read(job.envelope);
+    if (job.key_error) {
+        throw DecodeError{"order_by threw: " + classify_failure(job.key_error).details.message};
+    }
+    decoded.entry = &handlers_.find(decoded.info.type);
+    const Handler* handler = decoded.entry->handler;
+    // What cannot be decoded is parked, whether or not there is a handler.
+    decoded.message = handler != nullptr ? format.decode(job.envelope, *handler) : format.decode(job.envelope, {});
+    if (handler == nullptr) {
+        throw messenger::NoHandler{"this worker has no handler for " + in_quotes(decoded.info.type)};
+    }
+}
+
+Context MessageProcessor::context_for(const Job& job, const Decoded& decoded) const {
+    return {.envelope = job.envelope,
+            .type = decoded.info.type,
+            .transport = job.source->policy().name,
+            .retry_count = decoded.info.retry_count + job.retries,
+            .stopping = stopping_,
+            .abandoned = abandoned_,
+            .cloud_event = decoded.info.cloud_event,
+            .decoded = {decoded.message.get(), decoded.entry->handler->type}};
+}
+
+template <class Call>
+void MessageProcessor::call_through_middleware(const Context& context, std::size_t depth, const Call& call) const {
+    if (depth == worker_.middleware.size()) {
+        call();
+    } else {
+        worker_.middleware[depth](context, [&] { call_through_middleware(context, depth + 1, call); });
+    }
+}
+
+template <class Call>
+void MessageProcessor::attempt_call(HandlerSlot& slot, const HandlerPolicy& policy, std::span<Context> contexts,
+                                    Attempt& attempt, const Call& call) {
+    std::optional<EitherStop> abandoned;
+    if (policy.options.timeout > Duration::zero()) {
+        abandoned.emplace(abandoned_,
+                          slot.arm(worker_.clock, policy.options.timeout, worker_.options.retry_in_place_limit));
+        for (Context& context : contexts) {
+            context.abandoned = abandoned->token();
+        }
+    }
+    const Context& first = contexts.front();
+    attempt.started = Clock::now();
+    HandlingScope scope{first.envelope}; // NOLINT(misc-const-correctness): the bus changes it
+    try {
+        traced_handle(worker_.bus->tracer(), first.transport, first.envelope, [&] {
+            call_through_middleware(first, 0, [&] {
+                attempt.reached_handler = true;
+                call();
+            });
+        });
+    } catch (...) {
+        attempt.about_another = scope.is_about_another(std::current_exception());
+        throw;
+    }
+}
+
+std::size_t MessageProcessor::process(HandlerSlot& slot) {
+    return slot.jobs.size() == 1 ? process_one(slot) : process_batch(slot);
+}
+
+std::size_t MessageProcessor::process_one(HandlerSlot& slot) {
+    const Job& job = slot.jobs.front();
+    Decoded decoded;
+    Attempt attempt;
+    slot.begin();
+    try {
+        decode(job, decoded);
+        Context context = context_for(job, decoded);
+        attempt_call(slot, *decoded.entry->policy, {&context, 1}, attempt,
+                     [&] { decoded.entry->handler->call(decoded.message.get(), context); });
+    } catch (...) {
+        attempt.exception = std::current_exception();
+    }
+    return conclude(slot, {&decoded, 1}, attempt);
+}
+
+std::size_t MessageProcessor::process_batch(HandlerSlot& slot) {
+    const std::size_t group = slot.jobs.front().group;
+    std::vector<Decoded> decoded;
+    decoded.reserve(slot.jobs.size());
+    const std::size_t undecodable = std::erase_if(slot.jobs, [&](const Job& job) {
+        Decoded one;
+        try {
+            decode(job, one);
+            if (one.entry->group != group) {
+                throw DecodeError{"its type was read differently the second time; type_from must not vary"};
+            }
+        } catch (...) {
+            settle_failed(job, one.info, classify_failure(std::current_exception()), Settler::own_thread);
+            return true;
+        }
+        decoded.push_back(std::move(one));
+        return false;
+    });
+    if (decoded.empty()) {
+        scheduler_.end_call(group);
+        return undecodable;
+    }
+    std::vector<Context> contexts;
+    std::vector<const void*> messages;
+    contexts.reserve(decoded.size());
+    for (std::size_t index = 0; index < decoded.size(); ++index) {
+        contexts.push_back(context_for(slot.jobs[index], decoded[index]));
+        contexts.back().batch = &contexts;
+        messages.push_back(decoded[index].message.get());
+    }
+    const HandlerTable::Entry& entry = *decoded.front().entry;
+    Attempt attempt;
+    slot.begin();
+    try {
+        attempt_call(slot, *entry.policy, contexts, attempt, [&] { entry.handler->call_batch(messages, contexts); });
+    } catch (...) {
+        attempt.exception = std::current_exception();
+    }
+    return undecodable + conclude(slot, decoded, attempt);
+}
+
+std::size_t MessageProcessor::conclude(HandlerSlot& slot, std::span<const Decoded> decoded, const Attempt& attempt) {
+    const auto [timed_out, settler] = slot.end();
+    const std::vector<Job>& jobs = slot.jobs;
+    scheduler_.end_call(jobs.front().group);
+    if (attempt.started) {
+        const auto elapsed = Clock::now() - *attempt.started;
         const std::lock_guard lock{worker_.counters_mutex};
         worker_.counters.handler_time.record(elapsed);
     }
-    if (exception) {
-        HandlerFailure failure = classify_failure(exception);
-        if (about_another && (failure.kind == HandlerFailure::Kind::undecodable ||
-                              failure.kind == HandlerFailure::Kind::unrecoverable)) {
-            failure.kind = HandlerFailure::Kind::ordinary;
+    const bool is_batch = jobs.size() > 1;
+    if (settler == Settler::watchdog) {
+        return is_batch ? 0 : 1;
+    }
+    // Middleware that keeps one message from its handler has said nothing about the others.
+    if (!timed_out && !attempt.exception && (attempt.reached_handler || !is_batch)) {
+        for (std::size_t index = 0; index < jobs.size(); ++index) {
+            settle_handled(jobs[index], decoded[index].info);
         }
-        settle_failed(taken, info, std::move(failure), given_back);
-    } else {
-        settle_handled(taken, info);
+        return jobs.size();
     }
-}
-
-const Handler* MessageProcessor::handler_for(std::string_view type) const {
-    const auto found = handlers_.find(type);
-    return found != handlers_.end() ? found->second.get() : worker_.catch_all.get();
-}
-
-void MessageProcessor::call(const Handler& handler, const void* message, const messenger::Context& context,
-                            std::size_t depth) const {
-    if (depth == worker_.middleware.size()) {
-        handler.call(message, context);
-    } else {
-        worker_.middleware[depth](context, [&] { call(handler, message, context, depth + 1); });
+    HandlerFailure failure;
+    if (timed_out || attempt.exception) {
+        failure = classify_failure(timed_out ? std::make_exception_ptr(timeout_error(*timed_out)) : attempt.exception);
     }
-}
-
-void MessageProcessor::settle_handled(const Taken& taken, const MessageInfo& info) {
-    const std::string& transport = taken.source->policy().name;
-    if (!taken.source->ack(taken.envelope)) {
-        worker_.bus->log().warn(in_quotes(info.type) + " from " + in_quotes(transport) +
-                                " was handled, but was no longer ours to ack, and may be delivered again");
+    if (is_batch && settler == Settler::own_thread) {
+        if (failure.exception) {
+            worker_.bus->log().warn("a batch of " + std::to_string(jobs.size()) + " " +
+                                    in_quotes(decoded[0].info.type) +
+                                    " failed, so they are tried singly: " + clipped_text(failure.details.message, 500));
+        }
+        try_singly(jobs);
+        return 0;
     }
-    {
-        const std::lock_guard lock{worker_.counters_mutex};
-        ++worker_.counters.handled;
-        --worker_.counters.in_flight;
+    if (attempt.about_another &&
+        (failure.kind == HandlerFailure::Kind::undecodable || failure.kind == HandlerFailure::Kind::unrecoverable)) {
+        failure.kind = HandlerFailure::Kind::ordinary;
     }
-    if (!worker_.on_handled.empty()) {
-        worker_.announce(
-            worker_.on_handled,
-            {.envelope = taken.envelope, .type = info.type, .transport = transport, .retry_count = info.retry_count});
+    for (std::size_t index = 0; index < jobs.size(); ++index) {
+        settle_failed(jobs[index], decoded[index].info, failure, settler);
     }
-}
-
-void MessageProcessor::settle_failed(const Taken& taken, const MessageInfo& info, HandlerFailure failure,
-                                     bool given_back) {
-    MessageSource& source = *taken.source;
-    PendingRedelivery pending{&source, source.failed_message(taken.envelope, info.retry_count), std::move(failure)};
-    const bool cancelled = pending.failure.kind == HandlerFailure::Kind::cancelled && stopping_.stop_requested();
-    if (cancelled && source.has_suspects() && !abandoned_.stop_requested()) { // a requeue would look like a death
-        pending.step = to_suspect_queue(source.policy(), pending.message, crashes_of(taken.envelope));
-    } else if (cancelled || abandoned_.stop_requested()) {
-        source.requeue(taken.envelope);
-        const std::lock_guard lock{worker_.counters_mutex};
-        worker_.counters.given_back += given_back ? 0 : 1;
-        --worker_.counters.in_flight;
-        return;
-    } else if (const std::string& other = worker_.options.forward_unhandled_to;
-               !other.empty() && pending.failure.kind != HandlerFailure::Kind::undecodable &&
-               handler_for(info.type) == nullptr) {
-        pending.step = forward_to(source.policy(), other, worker_.bus->transports().format(other), pending.message);
-    } else {
-        pending.step = after_failure(source.policy(), pending.message, pending.failure,
-                                     std::chrono::system_clock::now(), random_fraction());
-    }
-    redeliverer_.take(std::move(pending));
+    return jobs.size();
 }
 
 } // namespace consoomer::detail::messaging

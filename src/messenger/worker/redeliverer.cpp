@@ -69,6 +69,9 @@ void log_arrival(const Log& log, const PendingRedelivery& pending) {
     case Step::Kind::forward:
         log.debug(named(pending) + " has no handler here, and went to " + in_quotes(step.transport));
         break;
+    case Step::Kind::defer:
+        log.debug(named(pending) + " is deferred by " + std::to_string(step.delay.count()) + " ms");
+        break;
     case Step::Kind::suspect:
         log.info(named(pending) + " was delivered before, and went to the suspect queue");
         break;
@@ -80,6 +83,7 @@ void count(messenger::WorkerMetrics& counters, const Step& step) {
     counters.parked += step.kind == Step::Kind::park ? 1 : 0;
     counters.rejected += step.kind == Step::Kind::reject ? 1 : 0;
     counters.forwarded += step.kind == Step::Kind::forward ? 1 : 0;
+    counters.deferred += step.kind == Step::Kind::defer ? 1 : 0;
     counters.undecodable += step.undecodable ? 1 : 0;
 }
 
@@ -101,6 +105,26 @@ void Redeliverer::take(PendingRedelivery pending) {
     } else {
         held_.push_back(std::move(pending));
         added_.notify_one();
+    }
+}
+
+void Redeliverer::hand_over(PendingRedelivery pending) {
+    const std::lock_guard lock{mutex_};
+    ++handed_over_.emplace_back(std::move(pending)).source->held;
+    added_.notify_one();
+}
+
+void Redeliverer::take_handed_over() {
+    std::list<PendingRedelivery> round;
+    {
+        const std::lock_guard lock{mutex_};
+        round.swap(handed_over_);
+    }
+    for (PendingRedelivery& pending : round) {
+        MessageSource& source = *pending.source;
+        take(std::move(pending));
+        --source.held;
+        released_.notify_one();
     }
 }
 
@@ -186,7 +210,7 @@ void Redeliverer::arrived(const PendingRedelivery& pending) {
         worker_.counters.held -= pending.failed_attempts > 0 ? 1 : 0;
     }
     pending.source->held -= pending.failed_attempts > 0 ? 1 : 0;
-    if (step.kind == Step::Kind::forward || step.kind == Step::Kind::suspect) {
+    if (step.kind == Step::Kind::forward || step.kind == Step::Kind::suspect || step.kind == Step::Kind::defer) {
         return;
     }
     const bool retried = step.kind == Step::Kind::retry;
@@ -249,7 +273,15 @@ void Redeliverer::keep_trying(const std::stop_token& stop) {
     const RetryPolicy backoff{{.max_delay = std::chrono::seconds{5}, .backoff = true}};
     std::size_t failed_rounds = 0;
     std::unique_lock lock{mutex_};
-    while (wait_for(lock, added_, never, stop, [this] { return !held_.empty(); })) {
+    while (wait_for(lock, added_, never, stop, [this] { return !held_.empty() || !handed_over_.empty(); })) {
+        if (!handed_over_.empty()) {
+            lock.unlock();
+            take_handed_over();
+            lock.lock();
+        }
+        if (held_.empty()) {
+            continue;
+        }
         lock.unlock();
         if (!sleep_unless_stopped(backoff.delay_after(++failed_rounds), stop) || stop.stop_requested()) {
             return;
@@ -262,6 +294,7 @@ void Redeliverer::keep_trying(const std::stop_token& stop) {
 }
 
 void Redeliverer::finish() {
+    take_handed_over();
     try_held();
     std::list<PendingRedelivery> left;
     {

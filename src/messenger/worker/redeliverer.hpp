@@ -41,6 +41,13 @@ public:
     /// One attempt on the calling thread.
     void take(PendingRedelivery pending);
 
+    /// For a thread that must not wait: the attempt is left to `keep_trying`, `finish` or `take_handed_over`.
+    void hand_over(PendingRedelivery pending);
+    void take_handed_over();
+
+    /// Tries the held messages once. Whether none is left.
+    bool try_held();
+
     /// Tries the held messages again and again, with backoff, until `stop`.
     void keep_trying(const std::stop_token& stop);
 
@@ -56,8 +63,6 @@ private:
     void arrived(const PendingRedelivery& pending);
     void give_back(const PendingRedelivery& pending, const std::string& reason);
     void give_back_at_stop(const PendingRedelivery& pending);
-    /// Whether none is left.
-    bool try_held();
 
     WorkerState& worker_;
     EventCount& released_;
@@ -68,6 +73,7 @@ private:
     std::mutex large_body_mutex_;
     std::mutex mutex_;
     std::list<PendingRedelivery> held_;
+    std::list<PendingRedelivery> handed_over_;
     std::map<std::string, Clock::time_point> refusing_since_;
     bool finished_ = false;
 };

@@ -1,140 +1,272 @@
 #include "scheduler.hpp"
 
-#include "messenger/backends/amqp_backend.hpp"
+#include "deadlines.hpp"
 
-#include <consoomer/detail/text.hpp>
-
-#include <string>
 #include <utility>
 
 namespace consoomer::detail::messaging {
 
-Scheduler::Scheduler(WorkerState& worker, const Handlers& handlers, const std::shared_ptr<EventCount>& events,
-                     Redeliverer& redeliverer, std::stop_token abandon)
-    : worker_{worker}, events_{*events}, abandon_{std::move(abandon)},
-      quarantine_{worker,      sources_, events_,
-                  redeliverer, abandon_, [this](MessageSource& source) { return poll(source); }} {
-    for (const FailurePolicy& policy : worker.policies) {
-        Subscription subscription{.ring = [events] { events->notify_one(); }, .threads = worker.options.threads};
-        if (!worker.catch_all && policy.format->type_is_header()) {
-            subscription.types.emplace();
-            for (const auto& [type, handler] : handlers) {
-                subscription.types->push_back(type);
-            }
-        }
-        for (const std::string_view suffix : {suspect_suffix, std::string_view{}}) {
-            if (suffix.empty() || worker.options.crash_limit > 0) {
-                subscription.suffix = suffix;
-                sources_.emplace_back(policy, worker.bus->transports().open(policy.name, subscription.threads, suffix),
-                                      subscription);
-            }
-        }
-    }
-    for (MessageSource& source : sources_) {
-        source.start();
+namespace {
+
+std::uint64_t generation_of(const Job& job) {
+    return job.envelope.stamp<ReceivedStamp>()->generation;
+}
+
+} // namespace
+
+Scheduler::Scheduler(WorkerState& worker, const HandlerTable& handlers, SourceSet& sources, EventCount& events)
+    : worker_{worker}, handlers_{handlers}, sources_{sources}, events_{events} {
+    if (sources.feed_a_backlog()) {
+        backlog_.emplace(handlers.groups());
     }
 }
 
-std::optional<Taken> Scheduler::next(bool wait) {
+bool Scheduler::next(std::vector<Job>& call, bool wait) {
+    call.clear();
     for (bool slept = false;; slept = true) {
         const std::uint64_t seen = events_.count();
         if (ended()) {
-            return std::nullopt;
+            return false;
         }
-        const auto quiet_before = quarantine_.quiet_until();
-        if (auto taken = within_limit()) {
-            if (slept) { // one event may stand for many messages
+        const auto quiet_before = sources_.quiet_until();
+        std::optional<Clock::time_point> due;
+        if (backlog_ ? through_backlog(call, due) : from_sources(call)) {
+            if (slept || due) { // one event may stand for many messages, and someone must watch the time
                 events_.notify_one();
             }
-            return taken;
+            return true;
         }
-        const auto quiet = quiet_before ? quiet_before : quarantine_.quiet_until();
+        const auto quiet = quiet_before ? quiet_before : sources_.quiet_until();
         if (!wait && !quiet) {
-            return std::nullopt;
+            return false;
         }
-        events_.wait(seen, quiet);
+        events_.wait(seen, worker_.clock.is_real() ? earlier_of(quiet, due) : quiet);
     }
 }
 
-std::optional<Taken> Scheduler::within_limit() {
+bool Scheduler::from_sources(std::vector<Job>& call) {
     if (worker_.options.message_limit == 0) {
-        return by_priority();
+        return sources_.take(call);
     }
     // A thread that is turned away need not be woken: the one that has the reservation sees the same events.
     std::size_t reserved = reserved_.load();
     do {
         if (reserved == worker_.options.message_limit) {
-            return std::nullopt;
+            return false;
         }
     } while (!reserved_.compare_exchange_weak(reserved, reserved + 1));
-    auto taken = by_priority();
-    if (!taken) {
+    const bool found = sources_.take(call);
+    if (!found) {
         --reserved_;
     } else if (++taken_ == worker_.options.message_limit) {
         limit_reached_ = true;
         end();
     }
-    return taken;
+    return found;
 }
 
-std::optional<Taken> Scheduler::by_priority() {
-    for (MessageSource& source : sources_) {
-        const auto take = [this](MessageSource& suspects) { return from(suspects); };
-        if (auto envelope = source.has_suspects() ? quarantine_.take_alone(source, take) : from(source)) {
-            return Taken{&source, std::move(*envelope)};
+bool Scheduler::through_backlog(std::vector<Job>& call, std::optional<Clock::time_point>& due) {
+    std::unique_lock intake{intake_mutex_, std::try_to_lock};
+    if (!intake.owns_lock()) {
+        if (from_backlog(call, due)) {
+            return true;
         }
+        intake.lock(); // its holder may have looked before the message came that we were woken for
     }
-    return std::nullopt;
+    fill_backlog();
+    intake.unlock();
+    return from_backlog(call, due);
 }
 
-std::optional<Envelope> Scheduler::from(MessageSource& source) {
-    while (!ended() && source.held.load() < prefetch_for(worker_.options.threads)) {
-        auto envelope = poll(source);
-        if (!envelope || !quarantine_.must_screen(*envelope)) {
-            return envelope;
-        }
-        quarantine_.screen(source, std::move(*envelope));
-    }
-    return std::nullopt;
-}
-
-void Scheduler::done(const Taken& taken) {
-    if (taken.source->has_suspects()) {
-        quarantine_.release(!ended());
-    }
-}
-
-std::optional<Envelope> Scheduler::poll(MessageSource& source) {
+/// It takes all that is at hand, so that a batch with no linger is as full as it can be.
+void Scheduler::fill_backlog() {
+    const std::size_t limit = worker_.options.message_limit;
     try {
-        auto envelope = source.poll();
-        if (envelope) {
-            const std::lock_guard lock{worker_.counters_mutex};
-            ++worker_.counters.in_flight;
+        while ((limit == 0 || taken_.load() + arrivals_.size() < limit) && sources_.take(arrivals_)) {
+            classify(arrivals_.back());
         }
-        return envelope;
-    } catch (const Error& error) {
-        const std::string problem = "cannot receive from " + in_quotes(source.policy().name);
-        if (!error.retryable() && !ended()) {
-            worker_.bus->log().error(problem + ", so the worker stops: " + error.what());
-            throw;
+    } catch (...) {
+        add_to_backlog(arrivals_); // from where the stop gives them back
+        throw;
+    }
+    add_to_backlog(arrivals_);
+}
+
+void Scheduler::classify(Job& job) const {
+    const MessageSource& source = *job.source;
+    job.rank = source.settings().rank;
+    job.alone = source.has_suspects();
+    if (unreadable_of(job.envelope) != nullptr) {
+        return;
+    }
+    try {
+        if (worker_.options.order_by) {
+            job.key = worker_.options.order_by(job.envelope);
+        } else if (source.settings().partitioned) {
+            job.key = job.envelope.stamp<ReceivedStamp>()->routing_key;
         }
-        worker_.bus->log().warn(problem + " for now: " + error.what());
-        events_.notify_one(); // the next poll starts the next attempt
-        return std::nullopt;
+    } catch (...) {
+        job.key_error = std::current_exception();
+        return;
+    }
+    if (handlers_.make_messages_wait()) {
+        job.group = handlers_.find(source.format().type_of(job.envelope)).group;
+    }
+}
+
+void Scheduler::add_to_backlog(std::vector<Job>& arrivals) {
+    if (arrivals.empty()) {
+        return;
+    }
+    const Clock::time_point now = worker_.clock.now();
+    std::vector<Job> stale;
+    {
+        const std::lock_guard lock{backlog_mutex_};
+        bool channel_changed = false;
+        for (Job& job : std::exchange(arrivals, {})) {
+            channel_changed = channel_changed || job.source->generation != generation_of(job);
+            job.source->generation = generation_of(job);
+            job.arrived = now;
+            ++job.source->scheduled;
+            ++taken_;
+            backlog_->add(std::move(job));
+        }
+        if (channel_changed) { // the broker has taken back what came on the old one, and sends it again
+            stale = backlog_->remove_if([](const Job& job) { return generation_of(job) != job.source->generation; });
+        }
+    }
+    for (const Job& job : stale) {
+        give_back(job);
+        forget(job);
+    }
+}
+
+bool Scheduler::from_backlog(std::vector<Job>& call, std::optional<Clock::time_point>& due) {
+    const std::size_t limit = worker_.options.message_limit;
+    while (call.empty() && !ended()) {
+        {
+            const std::lock_guard lock{backlog_mutex_};
+            backlog_->expect_more(limit == 0 || taken_.load() < limit);
+            const bool found = backlog_->take(worker_.clock.now(), call);
+            due = backlog_->next_due();
+            if (!found) {
+                return false;
+            }
+        }
+        const std::size_t group = call.front().group;
+        std::erase_if(call, [this](const Job& job) {
+            if (!job.source->withdrawn() && job.source->holds(job.envelope)) {
+                return false;
+            }
+            give_back(job);
+            finish(job);
+            return true;
+        });
+        if (call.empty()) {
+            end_call(group);
+        }
+    }
+    return !call.empty();
+}
+
+void Scheduler::end_call(std::size_t group) {
+    if (handlers_.groups()[group]->options.max_concurrency == 0) {
+        return;
+    }
+    {
+        const std::lock_guard lock{backlog_mutex_};
+        backlog_->end_call(group);
+    }
+    events_.notify_one();
+}
+
+void Scheduler::finish(const Job& job) {
+    if (!backlog_) {
+        sources_.done(job);
+        return;
+    }
+    {
+        const std::lock_guard lock{backlog_mutex_};
+        backlog_->finish(job);
+    }
+    forget(job);
+}
+
+void Scheduler::put_back(Job job) {
+    if (job.source->holds(job.envelope)) {
+        const std::lock_guard lock{backlog_mutex_};
+        if (!job.source->withdrawn()) { // under the lock, or it could slip in after its source's jobs were removed
+            backlog_->put_back(std::move(job));
+            events_.notify_one();
+            return;
+        }
+    }
+    give_back(job);
+    finish(job);
+}
+
+/// It no longer counts towards the message limit, since it may come again.
+void Scheduler::give_back(const Job& job) {
+    --taken_;
+    sources_.give_back(job);
+}
+
+/// For a job that has left the backlog.
+void Scheduler::forget(const Job& job) {
+    sources_.done(job);
+    --job.source->scheduled;
+    if (const std::size_t limit = worker_.options.message_limit; limit > 0) {
+        const std::lock_guard lock{backlog_mutex_};
+        if (taken_.load() == limit && backlog_->idle()) {
+            limit_reached_ = true;
+            end();
+        }
     }
 }
 
 void Scheduler::end() {
     ended_ = true;
+    for (MessageSource& source : sources_.all()) {
+        source.end();
+    }
     events_.notify_all();
 }
 
-void Scheduler::give_back_prefetched() {
-    for (MessageSource& source : sources_) {
-        if (!source.has_suspects() || !quarantine_.suspend(source)) {
-            source.stop(abandon_);
+bool Scheduler::tend_sources() {
+    bool settled = true;
+    for (MessageSource& source : sources_.all()) {
+        if (!source.withdrawn()) {
+            continue;
+        }
+        if (source.phase == MessageSource::Phase::consuming) {
+            sources_.stop(source);
+            std::vector<Job> waiting;
+            if (backlog_) {
+                const std::lock_guard intake{intake_mutex_};
+                const std::lock_guard lock{backlog_mutex_};
+                waiting = backlog_->remove_if([&source](const Job& job) { return job.source == &source; });
+            }
+            for (const Job& job : waiting) {
+                give_back(job);
+                forget(job);
+            }
+            events_.notify_one(); // another source's job may have waited behind them
+        }
+        if (!ended() && !sources_.restore(source)) {
+            settled = false;
         }
     }
+    return settled;
+}
+
+std::size_t Scheduler::waiting() const {
+    const std::lock_guard lock{backlog_mutex_};
+    return backlog_ ? backlog_->waiting() : 0;
+}
+
+std::optional<Clock::time_point> Scheduler::next_due_after(Clock::time_point now) const {
+    const std::lock_guard lock{backlog_mutex_};
+    return backlog_ ? backlog_->next_due_after(now) : std::nullopt;
 }
 
 } // namespace consoomer::detail::messaging

@@ -1,58 +1,66 @@
 #pragma once
 
-#include "crash_quarantine.hpp"
+#include "backlog.hpp"
+#include "source_set.hpp"
 
 #include <atomic>
-#include <deque>
+#include <mutex>
 #include <optional>
+#include <vector>
 
 namespace consoomer::detail::messaging {
 
-struct Taken {
-    MessageSource* source = nullptr;
-    Envelope envelope{};
-};
-
-/// Hands the threads of one run their messages: by priority, within the message limit, and with redelivered ones sent
-/// through the suspect queues first. Each thread pulls for itself. Thread-safe.
+/// Hands the threads of one run their messages, within the message limit. Each thread pulls for itself: straight from
+/// the sources, or through a backlog if the worker has an order, a limit or a batch to keep. Thread-safe.
 class Scheduler {
 public:
-    /// Opens the sources and starts them. They share `events`, since a backend may notify after it was stopped.
-    /// `abandon` cuts waits short.
-    Scheduler(WorkerState& worker, const Handlers& handlers, const std::shared_ptr<EventCount>& events,
-              Redeliverer& redeliverer, std::stop_token abandon);
+    Scheduler(WorkerState& worker, const HandlerTable& handlers, SourceSet& sources, EventCount& events);
 
-    /// The next message, counted as in flight; with `wait`, it blocks for one. Nothing once the scheduler has ended.
-    /// Throws a transport's permanent error. Call `done` after settling the message.
-    std::optional<Taken> next(bool wait);
-    void done(const Taken& taken);
+    /// Replaces `call` with the messages for one call of a handler; with `wait`, it blocks for them. False once the
+    /// scheduler has ended. Throws a transport's permanent error.
+    bool next(std::vector<Job>& call, bool wait);
+    /// When the handler has returned, which for one past its timeout may be after its messages were settled.
+    void end_call(std::size_t group);
+    /// One of these two for each message: when it is settled or with the redeliverer, or to have it handed out again.
+    void finish(const Job& job);
+    void put_back(Job job);
 
     /// Hands out nothing more. Never blocks.
     void end();
     [[nodiscard]] bool ended() const noexcept { return ended_.load(); }
     [[nodiscard]] bool limit_reached() const noexcept { return limit_reached_.load(); }
 
-    /// After `end`: gives back what the transports had fetched ahead.
-    void give_back_prefetched();
+    /// Gives back what withdrawn sources have fetched ahead or have waiting here, and restarts those that were resumed.
+    /// False if it must be called again soon. Only for the thread that called `run` or `drain`.
+    bool tend_sources();
 
-    [[nodiscard]] std::deque<MessageSource>& sources() noexcept { return sources_; }
+    [[nodiscard]] std::size_t waiting() const;
+    [[nodiscard]] std::optional<Clock::time_point> next_due_after(Clock::time_point now) const;
 
 private:
-    std::optional<Taken> within_limit();
-    std::optional<Taken> by_priority();
-    std::optional<Envelope> from(MessageSource& source);
-    std::optional<Envelope> poll(MessageSource& source);
+    bool from_sources(std::vector<Job>& call);
+    bool through_backlog(std::vector<Job>& call, std::optional<Clock::time_point>& due);
+    void fill_backlog();
+    void classify(Job& job) const;
+    void add_to_backlog(std::vector<Job>& arrivals);
+    bool from_backlog(std::vector<Job>& call, std::optional<Clock::time_point>& due);
+    void give_back(const Job& job);
+    void forget(const Job& job);
 
     WorkerState& worker_;
+    const HandlerTable& handlers_;
+    SourceSet& sources_;
     EventCount& events_;
-    std::stop_token abandon_;
-    std::deque<MessageSource> sources_;
     std::atomic<bool> ended_{false};
     std::atomic<bool> limit_reached_{false};
     /// Towards the message limit: those taken, and those plus the ones that threads are looking for.
     std::atomic<std::size_t> taken_{0};
     std::atomic<std::size_t> reserved_{0};
-    CrashQuarantine quarantine_;
+    /// Held from polling a message until it is in the backlog, which so gets them in queue order.
+    std::mutex intake_mutex_;
+    std::vector<Job> arrivals_;
+    mutable std::mutex backlog_mutex_;
+    std::optional<Backlog> backlog_;
 };
 
 } // namespace consoomer::detail::messaging

@@ -10,24 +10,6 @@ namespace consoomer::detail::messaging {
 
 namespace {
 
-void add_health(Health& sum, const Health& part) {
-    if (part.blocked) {
-        sum.blocked = true;
-        sum.blocked_reason = part.blocked_reason;
-    }
-    sum.last_activity = std::max(sum.last_activity, part.last_activity);
-}
-
-/// Adds a consuming backend's figures to its transport's.
-void add_deliveries(Metrics& sum, const Metrics& part) {
-    for (const auto counter : {&Metrics::received, &Metrics::acked, &Metrics::rejected, &Metrics::requeued,
-                               &Metrics::poisoned, &Metrics::retries, &Metrics::reconnects}) {
-        sum.*counter += part.*counter;
-    }
-    sum.breaker = sum.breaker == CircuitState::closed ? part.breaker : sum.breaker;
-    add_health(sum.health, part.health);
-}
-
 /// Holds the worker's mutex for a change that its threads must not see happen.
 std::unique_lock<std::mutex> lock_idle(WorkerState& worker, const char* action) {
     std::unique_lock lock{worker.mutex};
@@ -46,7 +28,47 @@ void add(WorkerState& worker, std::vector<Function>& list, Function function, co
     list.push_back(std::move(function));
 }
 
-/// Makes a run the worker's current one for as long as it lives.
+/// With the worker's mutex held.
+void keep_figures(WorkerState& worker, WorkerRun& ended) noexcept {
+    try {
+        for (const MessageSource& source : ended.sources()) {
+            Metrics last = source.metrics();
+            last.health.blocked = false;
+            last.breaker = CircuitState::closed;
+            add_deliveries(worker.earlier_deliveries[source.policy().name], last);
+        }
+    } catch (const std::bad_alloc&) { // NOLINT(bugprone-empty-catch): it costs only these figures
+    }
+}
+
+/// Gives back what the last `drain` left waiting, if anything.
+void end_open_drain(WorkerState& worker) {
+    std::unique_lock lock{worker.mutex};
+    if (const std::shared_ptr<WorkerRun> open = std::exchange(worker.open_drain, nullptr)) {
+        lock.unlock();
+        open->end_drain();
+        const std::lock_guard again{worker.mutex};
+        keep_figures(worker, *open);
+    }
+}
+
+void set_paused(WorkerState& worker, std::string_view transport, bool paused) {
+    if (std::ranges::find(worker.options.transports, transport) == worker.options.transports.end()) {
+        throw InvalidArgument{"this worker takes no messages from " +
+                              in_quotes(worker.bus->transports().find(transport).name)};
+    }
+    const std::lock_guard lock{worker.mutex};
+    if (paused) {
+        worker.paused.emplace(transport);
+    } else {
+        worker.paused.erase(std::string{transport});
+    }
+    if (worker.running && worker.run) {
+        worker.run->follow_pauses();
+    }
+}
+
+/// Makes a run the worker's current one for as long as it lives: the one that a `drain` left open, or a new one.
 class RunScope {
 public:
     explicit RunScope(WorkerState& worker) : worker_{worker} {
@@ -54,10 +76,13 @@ public:
         {
             const auto lock = lock_idle(worker, "start a run");
             earlier.swap(worker.run);
+            run_.swap(worker.open_drain);
             worker.running = true;
         }
         try {
-            run_ = std::make_shared<WorkerRun>(worker); // it may log
+            if (!run_) {
+                run_ = std::make_shared<WorkerRun>(worker); // it may log
+            }
         } catch (...) {
             const std::lock_guard lock{worker.mutex};
             worker.running = false;
@@ -65,6 +90,7 @@ public:
         }
         const std::lock_guard lock{worker.mutex};
         worker.run = run_;
+        run_->follow_pauses();
         if (worker.stop_requested) {
             run_->begin_to_stop(messenger::StopReason::requested);
         }
@@ -74,14 +100,10 @@ public:
 
     ~RunScope() {
         const std::lock_guard lock{worker_.mutex};
-        try {
-            for (const MessageSource& source : run_->sources()) {
-                Metrics last = source.metrics();
-                last.health.blocked = false;
-                last.breaker = CircuitState::closed;
-                add_deliveries(worker_.earlier_deliveries[source.policy().name], last);
-            }
-        } catch (const std::bad_alloc&) { // NOLINT(bugprone-empty-catch): it costs only these figures
+        if (run_->stays_open()) {
+            worker_.open_drain = run_;
+        } else {
+            keep_figures(worker_, *run_);
         }
         worker_.running = false;
         worker_.stop_requested = false;
@@ -112,18 +134,25 @@ Worker::Worker(Worker&& other) noexcept = default;
 Worker& Worker::operator=(Worker&& other) noexcept = default;
 Worker::~Worker() = default;
 
-void Worker::add_handler(std::type_index type, Handler handler) {
+void Worker::add_handler(std::type_index type, Handler handler, const HandlerOptions& options,
+                         const BatchOptions& batch) {
+    HandlerPolicy policy = checked_policy(options, batch);
+    end_open_drain(*state_);
     const auto lock = lock_idle(*state_, "add a handler");
     state_->bus->add_handler(state_.get(), type, std::move(handler));
+    state_->handler_policies.insert_or_assign(state_->bus->declared(type).name, std::move(policy));
 }
 
-Worker& Worker::on_any(std::function<void(const Context&)> handler) {
+Worker& Worker::on_any(std::function<void(const Context&)> handler, const HandlerOptions& options) {
+    HandlerPolicy policy = checked_policy(options, {.size = 1});
+    end_open_drain(*state_);
     const auto lock = lock_idle(*state_, "add a handler");
     if (!handler || state_->catch_all) {
         throw InvalidArgument{"on_any takes one handler, which is not empty"};
     }
     state_->catch_all = std::make_shared<const Handler>(
         Handler{.call = [function = std::move(handler)](const void*, const Context& context) { function(context); }});
+    state_->catch_all_policy = std::move(policy);
     return *this;
 }
 
@@ -148,6 +177,7 @@ Worker& Worker::on_failed(Callback callback) {
 }
 
 RunResult Worker::run(const std::stop_token& stop) {
+    end_open_drain(*state_);
     const RunScope scope{*state_};
     return scope->run(stop);
 }
@@ -172,6 +202,14 @@ void Worker::stop() {
     }
 }
 
+void Worker::pause(std::string_view transport) {
+    set_paused(*state_, transport, true);
+}
+
+void Worker::resume(std::string_view transport) {
+    set_paused(*state_, transport, false);
+}
+
 WorkerMetrics Worker::metrics() const {
     WorkerMetrics all = [this] {
         const std::lock_guard lock{state_->counters_mutex};
@@ -183,15 +221,18 @@ WorkerMetrics Worker::metrics() const {
         add_deliveries(all.transports[name], earlier);
     }
     all.health.connected = state_->running && state_->run;
-    if (all.health.connected) {
-        for (const MessageSource& source : state_->run->sources()) {
+    all.health.stuck_handlers = state_->run ? state_->run->stuck_handlers() : 0;
+    if (WorkerRun* const open = all.health.connected ? state_->run.get() : state_->open_drain.get()) {
+        all.waiting = open->waiting();
+        for (const MessageSource& source : open->sources()) {
             const Metrics part = source.metrics();
             Metrics& sum = all.transports[source.policy().name];
             add_deliveries(sum, part);
             sum.unacked += part.unacked;
             if (!source.has_suspects()) {
                 sum.health.connected = part.health.connected;
-                all.health.connected = all.health.connected && part.health.connected;
+                all.health.connected =
+                    all.health.connected && (part.health.connected || state_->paused.contains(source.policy().name));
             }
         }
     }

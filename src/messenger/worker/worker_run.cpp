@@ -1,12 +1,13 @@
 #include "worker_run.hpp"
 
-#include "stoppable_thread.hpp"
+#include "deadlines.hpp"
+#include "stop_timer.hpp"
 
 #include "platform/resident_memory.hpp"
-#include "platform/signal_mask.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 namespace consoomer::detail::messaging {
@@ -18,9 +19,9 @@ namespace {
 
 /// For handlers to end once they are abandoned.
 constexpr Duration abandon_grace = 1s;
-/// For the last acks and requeues to reach their servers. Whatever does not is delivered again.
-constexpr Duration closing_time = 3s;
 constexpr Duration memory_check_interval = 100ms;
+/// While a paused source waits for its last messages to be settled.
+constexpr Duration pause_check_interval = 20ms;
 
 std::size_t memory_in_use() {
     if (const auto bytes = platform::resident_bytes()) {
@@ -29,42 +30,32 @@ std::size_t memory_in_use() {
     throw InvalidArgument{"memory_limit needs the process's resident memory, which cannot be read here"};
 }
 
-/// Requests a stop on `target` when `wait` has passed since `armed` was requested, unless it is destroyed first. A run
-/// ends only if this works, so its thread allocates nothing.
-StoppableThread stop_timer(const Log& log, std::stop_source target, std::stop_token armed, Duration wait) {
-    return {"consoomer-timer", log,
-            [target = std::move(target), armed = std::move(armed), wait](const std::stop_token& cancelled) {
-                EventCount events;
-                const std::stop_callback on_armed{armed, [&events] { events.notify_all(); }};
-                const std::stop_callback on_cancelled{cancelled, [&events] { events.notify_all(); }};
-                std::optional<Clock::time_point> due;
-                for (std::uint64_t seen = events.count(); !cancelled.stop_requested(); seen = events.count()) {
-                    if (!due && armed.stop_requested()) {
-                        due = deadline_after(wait);
-                    }
-                    if (due && Clock::now() >= *due) {
-                        std::stop_source{target}.request_stop();
-                        return;
-                    }
-                    events.wait(seen, due);
-                }
-            }};
-}
-
 } // namespace
 
 WorkerRun::WorkerRun(WorkerState& worker)
-    : worker_{worker}, handlers_{worker.bus->handlers_for(&worker)},
+    : worker_{worker}, handlers_{worker},
       redeliverer_{worker, *work_events_, abandoned_.get_token(),
                    [this](std::exception_ptr error) { fail_with(std::move(error)); }},
-      scheduler_{worker, handlers_, work_events_, redeliverer_, abandoned_.get_token()},
-      processor_{worker, handlers_, redeliverer_, stopping_.get_token(), abandoned_.get_token()},
-      slots_(worker.options.threads) {}
-
-WorkerRun::~WorkerRun() {
-    for (std::thread& thread : threads_) {
-        thread.join();
+      sources_{worker, handlers_, work_events_, redeliverer_, abandoned_.get_token()},
+      scheduler_{worker, handlers_, sources_, *work_events_},
+      processor_{worker, handlers_, scheduler_, redeliverer_, stopping_.get_token(), abandoned_.get_token()},
+      pool_{worker, supervisor_events_, [this](HandlerSlot& slot) { work(slot, true); }},
+      watchdog_{worker, pool_, processor_, [this] {
+                    work_events_->notify_one();
+                    supervisor_events_.notify_all();
+                }} {
+    if (!worker.clock.is_real() && (sources_.feed_a_backlog() || handlers_.shortest_timeout())) {
+        follow_test_clock();
     }
+}
+
+void WorkerRun::follow_test_clock() {
+    const auto advanced = [this] {
+        or_fail([this] { watchdog_.check(); });
+        work_events_->notify_all();
+    };
+    test_clock_.emplace(worker_.bus->transports().memory(), advanced,
+                        [this] { return scheduler_.next_due_after(worker_.clock.now()); });
 }
 
 messenger::RunResult WorkerRun::run(const std::stop_token& stop) {
@@ -76,6 +67,7 @@ messenger::RunResult WorkerRun::run(const std::stop_token& stop) {
         const std::stop_callback on_abandoned{abandoned_.get_token(), [this] { supervisor_events_.notify_all(); }};
         std::optional<StoppableThread> redeliverer;
         std::optional<StoppableThread> rights;
+        std::optional<StoppableThread> watchdog;
         try {
             redeliverer.emplace("consoomer-held", log, [this](const std::stop_token& done) {
                 or_fail([&] { redeliverer_.keep_trying(done); });
@@ -84,21 +76,27 @@ messenger::RunResult WorkerRun::run(const std::stop_token& stop) {
                 rights.emplace("consoomer-check", log,
                                [this](const std::stop_token& done) { or_fail([&] { check_rights(done); }); });
             }
-            start_threads();
+            if (handlers_.shortest_timeout() && worker_.clock.is_real()) {
+                watchdog.emplace("consoomer-watch", log, [this](const std::stop_token& done) {
+                    or_fail([&] { watchdog_.watch(*handlers_.shortest_timeout(), done); });
+                });
+            }
+            pool_.start();
             supervise();
         } catch (...) {
             fail_with(std::current_exception());
-            or_fail([this] { scheduler_.give_back_prefetched(); });
+            or_fail([this] { scheduler_.tend_sources(); });
         }
         rights.reset();
-        wait_for_threads(std::nullopt);
-        wait_for_threads(deadline_after(abandon_grace));
+        wait_for_threads();
+        watchdog.reset();
+        test_clock_.reset();
         redeliverer.reset();
         or_fail([this] { redeliverer_.finish(); });
     }
     finish();
     const std::lock_guard lock{mutex_};
-    return {.reason = reason_.value_or(StopReason::requested), .still_running = at_work_.load()};
+    return {.reason = reason_.value_or(StopReason::requested), .still_running = pool_.at_work()};
 }
 
 void WorkerRun::check_rights(const std::stop_token& stop) {
@@ -107,43 +105,36 @@ void WorkerRun::check_rights(const std::stop_token& stop) {
     }
 }
 
-void WorkerRun::start_threads() {
-    // Handlers are the program's code, and the processes that they start inherit their thread's mask.
-    const std::function<void()> adopt_signal_mask = platform::capture_signal_mask();
-    threads_.reserve(slots_.size());
-    for (HandlerSlot& slot : slots_) {
-        ++at_work_;
-        try {
-            threads_.push_back(start_thread("consoomer-work", worker_.bus->log(), [this, &slot, adopt_signal_mask] {
-                adopt_signal_mask();
-                work(slot, true);
-                --at_work_;
-                supervisor_events_.notify_all();
-            }));
-        } catch (...) {
-            --at_work_;
-            throw;
-        }
-    }
-}
-
 std::size_t WorkerRun::drain() {
-    const std::size_t taken = work(slots_.front(), false);
-    scheduler_.end();
-    scheduler_.give_back_prefetched();
-    redeliverer_.finish();
-    finish();
+    stays_open_ = false;
+    or_fail([this] { scheduler_.tend_sources(); });
+    const std::size_t taken = work(pool_.callers_slot(), false);
+    if (!scheduler_.ended() && scheduler_.waiting() > 0) {
+        redeliverer_.try_held();
+        stays_open_ = true;
+    } else {
+        end_drain();
+    }
     return taken;
 }
 
-/// Watches the limits until it is time to stop. The last messages within a message limit get all the time they need.
+void WorkerRun::end_drain() {
+    stays_open_ = false;
+    test_clock_.reset();
+    scheduler_.end();
+    scheduler_.tend_sources();
+    redeliverer_.finish();
+    finish();
+}
+
+/// Watches the limits, pauses and stuck threads until it is time to stop. The last messages within a message limit get
+/// all the time they need.
 void WorkerRun::supervise() {
     const messenger::WorkerOptions& options = worker_.options;
     const auto time_up = deadline_after(options.time_limit > Duration::zero() ? options.time_limit : longest_wait);
-    bool gave_back = false;
     for (;;) {
         const std::uint64_t seen = supervisor_events_.count();
-        if (scheduler_.limit_reached() && at_work_.load() == 0) {
+        if (scheduler_.limit_reached() && pool_.is_done()) {
             begin_to_stop(StopReason::message_limit);
         } else if (Clock::now() >= time_up) {
             begin_to_stop(StopReason::time_limit);
@@ -151,14 +142,15 @@ void WorkerRun::supervise() {
             begin_to_stop(StopReason::memory_limit);
         }
         const bool stopping = stopping_.stop_requested();
-        if (scheduler_.ended() && !std::exchange(gave_back, true)) {
-            scheduler_.give_back_prefetched();
-        }
+        const bool tended = scheduler_.tend_sources();
         if (stopping) {
             return;
         }
-        supervisor_events_.wait(
-            seen, options.memory_limit > 0 ? std::min(time_up, deadline_after(memory_check_interval)) : time_up);
+        auto until = earlier_of(time_up, scheduler_.ended() ? std::nullopt : pool_.replace_stuck());
+        if (!tended || options.memory_limit > 0) {
+            until = earlier_of(until, deadline_after(tended ? memory_check_interval : pause_check_interval));
+        }
+        supervisor_events_.wait(seen, until);
     }
 }
 
@@ -172,6 +164,11 @@ void WorkerRun::begin_to_stop(StopReason reason) {
     supervisor_events_.notify_all();
 }
 
+void WorkerRun::follow_pauses() {
+    sources_.follow_pauses();
+    supervisor_events_.notify_all();
+}
+
 void WorkerRun::fail_with(std::exception_ptr error) {
     {
         const std::lock_guard lock{mutex_};
@@ -182,11 +179,19 @@ void WorkerRun::fail_with(std::exception_ptr error) {
     begin_to_stop(StopReason::requested);
 }
 
-/// With no deadline, it waits until the handlers are abandoned.
-void WorkerRun::wait_for_threads(std::optional<Clock::time_point> deadline) {
+/// Until every handler has ended or is abandoned, by its own timeout or the run's, and then for a last moment.
+void WorkerRun::wait_for_threads() {
+    std::optional<Clock::time_point> deadline;
     for (;;) {
         const std::uint64_t seen = supervisor_events_.count();
-        if (at_work_.load() == 0 || (deadline ? Clock::now() >= *deadline : abandoned_.stop_requested())) {
+        if (pool_.at_work() == 0) {
+            return;
+        }
+        if (!abandoned_.stop_requested() && !pool_.is_done()) {
+            deadline.reset(); // a stuck handler has ended after all, and its message is being settled
+        } else if (!deadline) {
+            deadline = deadline_after(abandon_grace);
+        } else if (Clock::now() >= *deadline) {
             return;
         }
         supervisor_events_.wait(seen, deadline);
@@ -194,35 +199,22 @@ void WorkerRun::wait_for_threads(std::optional<Clock::time_point> deadline) {
 }
 
 void WorkerRun::give_back_unfinished() {
-    for (HandlerSlot& slot : slots_) {
-        if (const std::optional<Taken> taken = slot.exchange(std::nullopt)) {
-            worker_.bus->log().warn("a handler on " + in_quotes(taken->source->policy().name) +
-                                    " outlasted the shutdown_timeout, so its message is given back");
-            taken->source->requeue(taken->envelope);
-            const std::lock_guard counting{worker_.counters_mutex};
-            ++worker_.counters.given_back;
-        }
-    }
-}
-
-void WorkerRun::close_sources() {
-    std::stop_source begun;
-    begun.request_stop();
-    const std::stop_source overdue;
-    const StoppableThread deadline = stop_timer(worker_.bus->log(), overdue, begun.get_token(), closing_time);
-    for (MessageSource& source : scheduler_.sources()) {
-        try {
-            source.close(overdue.get_token());
-        } catch (const Error& error) {
-            worker_.bus->log().warn("while closing " + in_quotes(source.policy().name) + ": " + error.what());
-        }
+    std::vector<Job> unfinished;
+    pool_.for_each_slot(
+        [&unfinished](HandlerSlot& slot) { std::ranges::move(slot.take_at_stop(), std::back_inserter(unfinished)); });
+    for (const Job& job : unfinished) {
+        worker_.bus->log().warn("a handler on " + in_quotes(job.source->policy().name) +
+                                " outlasted the shutdown_timeout or its own, so its message is given back");
+        job.source->requeue(job.envelope);
+        const std::lock_guard counting{worker_.counters_mutex};
+        ++worker_.counters.given_back;
     }
 }
 
 void WorkerRun::finish() {
     or_fail([this] { give_back_unfinished(); });
-    or_fail([this] { close_sources(); });
-    if (at_work_.load() == 0) { // what an exception dropped has gone back with its envelope
+    or_fail([this] { sources_.close_all(); });
+    if (pool_.at_work() == 0) { // what an exception dropped has gone back with its envelope
         const std::lock_guard lock{worker_.counters_mutex};
         worker_.counters.given_back += std::exchange(worker_.counters.in_flight, 0);
         worker_.counters.held = 0;
@@ -232,20 +224,25 @@ void WorkerRun::finish() {
     }
 }
 
+/// Without `wait` it is the run's only thread, and does the others' work too.
 std::size_t WorkerRun::work(HandlerSlot& slot, bool wait) {
     std::size_t count = 0;
     try {
-        while (const auto taken = scheduler_.next(wait)) {
-            ++count;
+        while (!slot.retired() && scheduler_.next(slot.jobs, wait)) {
             if (scheduler_.limit_reached()) {
                 supervisor_events_.notify_all();
             }
-            processor_.process(slot, *taken);
-            scheduler_.done(*taken);
+            count += processor_.process(slot);
+            if (!wait) {
+                redeliverer_.take_handed_over();
+                scheduler_.tend_sources();
+            }
         }
     } catch (...) {
         fail_with(std::current_exception());
     }
+    slot.jobs.clear();
+    work_events_->notify_one(); // a retired thread may have freed its key
     return count;
 }
 

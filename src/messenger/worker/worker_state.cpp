@@ -1,6 +1,7 @@
 #include "worker_state.hpp"
 
 #include "messenger/backends/amqp_backend.hpp"
+#include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
@@ -41,7 +42,7 @@ void add_queue_senders(std::set<std::string>& names, const TransportRegistry& tr
         const messenger::RetryStrategy& strategy = policy.retry_strategy;
         const bool declares_retry_queues = amqp->topology.auto_setup && amqp->delay.strategy != DelayStrategy::ladder;
         if (options.crash_limit > 0 ||
-            (strategy.max_retries > 0 && (strategy.delay.count() == 0 || declares_retry_queues))) {
+            (strategy.retries() > 0 && (strategy.delay_after(0, 1.0 / 2).count() == 0 || declares_retry_queues))) {
             names.insert(policy.name);
         }
     }
@@ -80,6 +81,36 @@ FailurePolicy policy_for(TransportRegistry& transports, const std::string& name)
     return policy;
 }
 
+QueueLayout layout_of(TransportRegistry& transports, const std::string& name) {
+    QueueLayout layout{.queues = transports.sender(name)->queues().size()};
+    if (const auto amqp = transports.describe(name).amqp) {
+        layout.partitioned = amqp->topology.partitions.has_value();
+        layout.single_active_consumer =
+            layout.partitioned || std::ranges::any_of(queues_of(amqp->topology), has_single_active_consumer);
+    }
+    return layout;
+}
+
+messenger::WorkerOptions with_default_transports(messenger::WorkerOptions options,
+                                                 const TransportRegistry& transports) {
+    if (!options.transports.empty()) {
+        return options;
+    }
+    const messenger::Config& config = transports.config();
+    for (const messenger::TransportConfig& transport : config.transports) {
+        const std::string& name = transport.name;
+        const bool keeps_failures =
+            name == config.failure_transport ||
+            std::ranges::find(config.transports, name, &messenger::TransportConfig::failure_transport) !=
+                config.transports.end();
+        if (!keeps_failures && name != options.forward_unhandled_to &&
+            transports.describe(name).kind != TransportKind::sync) {
+            options.transports.push_back(name);
+        }
+    }
+    return options;
+}
+
 void check(const messenger::WorkerOptions& options, TransportRegistry& transports) {
     constexpr std::size_t most_threads = 1024;
     const std::set<std::string> names{options.transports.begin(), options.transports.end()};
@@ -89,8 +120,11 @@ void check(const messenger::WorkerOptions& options, TransportRegistry& transport
     if (options.threads == 0 || options.threads > most_threads) {
         throw InvalidArgument{"a worker's threads must be from 1 to 1024"};
     }
-    if (options.time_limit < Duration::zero() || options.shutdown_timeout < Duration::zero()) {
-        throw InvalidArgument{"a worker's time_limit and shutdown_timeout must not be negative"};
+    if (options.spare_threads > most_threads) {
+        throw InvalidArgument{"a worker's spare_threads must be at most 1024"};
+    }
+    if (std::min({options.time_limit, options.shutdown_timeout, options.retry_in_place_limit}) < Duration::zero()) {
+        throw InvalidArgument{"a worker's time_limit, shutdown_timeout and retry_in_place_limit must not be negative"};
     }
     if (const std::string& other = options.forward_unhandled_to; !other.empty()) {
         queue_behind(transports, other, "forward_unhandled_to");
@@ -107,11 +141,17 @@ void check(const messenger::WorkerOptions& options, TransportRegistry& transport
 } // namespace
 
 WorkerState::WorkerState(std::shared_ptr<BusState> its_bus, messenger::WorkerOptions its_options)
-    : bus{std::move(its_bus)}, options{std::move(its_options)} {
+    : bus{std::move(its_bus)}, options{with_default_transports(std::move(its_options), bus->transports())} {
     check(options, bus->transports());
     for (const std::string& name : options.transports) {
         policies.push_back(policy_for(bus->transports(), name));
         add_queue_senders(sends_to_queues_of, bus->transports(), policies.back(), options);
+        layouts.push_back(layout_of(bus->transports(), name));
+    }
+    if (std::ranges::all_of(options.transports, [this](const std::string& name) {
+            return bus->transports().describe(name).kind == TransportKind::in_memory;
+        })) {
+        clock = WorkerClock{bus->transports().memory()};
     }
 }
 
@@ -123,6 +163,7 @@ WorkerState::~WorkerState() {
         last.swap(run);
     }
     last.reset();
+    open_drain.reset();
     bus->remove_handlers(this);
 }
 

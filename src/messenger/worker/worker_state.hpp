@@ -1,6 +1,9 @@
 #pragma once
 
 #include "failure_routing.hpp"
+#include "handler_policy.hpp"
+#include "worker_clock.hpp"
+
 #include "messenger/bus/bus_state.hpp"
 
 #include <consoomer/messenger/worker.hpp>
@@ -15,6 +18,13 @@ namespace consoomer::detail::messaging {
 
 class WorkerRun;
 
+/// What a transport's settings say of its queues.
+struct QueueLayout {
+    std::size_t queues = 1;
+    bool partitioned = false;
+    bool single_active_consumer = false;
+};
+
 struct WorkerState {
     WorkerState(std::shared_ptr<BusState> its_bus, messenger::WorkerOptions its_options);
     WorkerState(const WorkerState&) = delete;
@@ -26,13 +36,18 @@ struct WorkerState {
 
     const std::shared_ptr<BusState> bus;
     const messenger::WorkerOptions options;
-    /// One for each of `options.transports`.
+    /// One of each for each of `options.transports`.
     std::vector<FailurePolicy> policies;
+    std::vector<QueueLayout> layouts;
+    WorkerClock clock;
     /// The AMQP transports on which it needs the right to send to one queue.
     std::set<std::string> sends_to_queues_of;
 
     // These change only while no run has a thread, so the threads read them without a lock.
     std::shared_ptr<const Handler> catch_all;
+    HandlerPolicy catch_all_policy;
+    /// By type name.
+    std::map<std::string, HandlerPolicy, std::less<>> handler_policies;
     std::vector<messenger::Middleware> middleware;
     std::vector<messenger::Worker::Callback> on_handled;
     std::vector<messenger::Worker::Callback> on_retried;
@@ -47,6 +62,9 @@ struct WorkerState {
     bool stop_requested = false;
     /// The current run once it is open, or the last one if a handler outlasted it.
     std::shared_ptr<WorkerRun> run;
+    /// A run that stays open between calls of `drain`.
+    std::shared_ptr<WorkerRun> open_drain;
+    std::set<std::string, std::less<>> paused;
     /// The deliveries of earlier runs, by transport.
     std::map<std::string, Metrics> earlier_deliveries;
 };

@@ -9,4 +9,6 @@ endif()
 if(TARGET consoomer::sql)
     consoomer_add_test(messenger_sql_tests SOURCES worker/hostile_test.cpp backends/sql_test.cpp
         LINK consoomer::sql LABELS broker postgres threads SPLIT hostile)
+    consoomer_add_test(scheduling_server_tests SOURCES worker/scheduling_test.cpp
+        LINK consoomer::sql LABELS broker postgres threads SPLIT restart)
 endif()

@@ -1,2 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB scheduling CONFIGURE_DEPENDS scheduling/*.cpp)
+list(REMOVE_ITEM sources ${scheduling})
+consoomer_add_test(scheduling_tests SOURCES ${scheduling} LINK consoomer_messenger_internals LABELS unit threads)
 consoomer_add_test(messenger_tests SOURCES ${sources} LINK consoomer_messenger_internals LABELS unit threads)

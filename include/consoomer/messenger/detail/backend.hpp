@@ -27,6 +27,9 @@ struct Subscription {
     std::size_t threads = 1;
     /// If not empty, consume each queue's name plus this instead, and hold one unsettled message of each at most.
     std::string suffix{};
+    /// If not zero, the worker keeps messages waiting, and wants this many unsettled at most, in place of a number that
+    /// follows from `threads`. The transport's own setting comes first.
+    std::size_t prefetch = 0;
 };
 
 /// What the bus and the worker need of the AMQP, SQL and in-memory transports alike. Every method is thread-safe, ends
@@ -70,12 +73,16 @@ public:
     /// Gives back what `poll` has not handed out, and stops notifying. The rest can still be settled.
     virtual void stop_consuming(const std::stop_token& stop) = 0;
 
+    /// Whether a message from `poll` is still ours, and cannot have gone to another consumer. Never waits.
+    [[nodiscard]] virtual bool holds(const Envelope& /*envelope*/) { return true; }
+
     /// As on `Transport`: false if the message is no longer ours to settle. They do not throw for an outage.
     virtual bool ack(const Envelope& envelope) = 0;
     virtual bool reject(const Envelope& envelope) = 0;
     virtual bool requeue(const Envelope& envelope) = 0;
 
-    /// Completes what was settled and disconnects; `stop` cuts the wait short. Afterwards only `metrics` is called.
+    /// Completes what was settled, gives back the rest in its order, and disconnects; `stop` cuts the wait short.
+    /// Afterwards only `metrics` is called.
     virtual void close(const std::stop_token& stop) = 0;
 
     /// Never waits on the network.

@@ -160,7 +160,6 @@ TEST_CASE("a worker that cannot work is refused when it is made") {
     const auto refused = [&](const WorkerOptions& options, const char* reason) {
         CHECK_THROWS_WITH(Worker(rig.bus, options), ContainsSubstring(reason));
     };
-    refused({}, "at least one transport");
     refused({.transports = {"async", "async"}}, "each once");
     refused({.transports = {"asynk"}}, "no transport named 'asynk'");
     refused({.transports = {"sync"}}, "no queue for a worker");
