@@ -34,11 +34,15 @@ FailedAttempt attempt_of(const FailurePolicy& from, const FailedMessage& message
 }
 
 /// Parks a message with its history as it is, in a queue that no worker reads.
-Step set_aside(const FailurePolicy& from, const FailedMessage& message, const std::string& reason, Step step) {
+Step set_aside(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure,
+               const std::string& reason, Step step) {
     const Envelope& original = message.envelope;
     Headers headers =
         step.packed ? Headers{{std::string{packed_header}, true}} : from.format->portable_headers(original);
     headers.set(std::string{undecodable_header}, clipped_text(reason, longest_error_text));
+    if (failure.kind != HandlerFailure::Kind::undecodable) {
+        headers.set(std::string{undecodable_class_header}, clipped_text(failure.details.exception_class, longest_name));
+    }
     if (step.packed || !gave_up_before(original, *from.format)) {
         headers.set(std::string{original_transport_header}, from.name);
         headers.set(std::string{original_queue_header}, message.queue);
@@ -127,9 +131,10 @@ Step give_up(const FailurePolicy& from, const FailedMessage& message, const Hand
         if (reason.empty()) {
             return {.kind = Step::Kind::park, .transport = from.failure_transport, .envelope = std::move(parked)};
         }
+        reason = clipped_text(failure.details.message, longest_error_text / 2) + "; " + reason;
     }
     Step step{.transport = from.undecodable_transport, .undecodable = true, .side_queue = from.undecodable_queue};
-    return step.transport.empty() ? step : set_aside(from, message, reason, step);
+    return step.transport.empty() ? step : set_aside(from, message, failure, reason, step);
 }
 
 std::optional<Step> after_refusal(const FailurePolicy& from, const FailedMessage& message,
@@ -153,8 +158,8 @@ std::optional<Step> after_refusal(const FailurePolicy& from, const FailedMessage
     } else if (refused.transport == from.name) {
         return std::nullopt;
     }
-    return set_aside(from, message, clipped_text(failure.details.message, longest_error_text / 2) + "; " + refusal,
-                     std::move(next));
+    return set_aside(from, message, failure,
+                     clipped_text(failure.details.message, longest_error_text / 2) + "; " + refusal, std::move(next));
 }
 
 Step forward_to(const FailurePolicy& from, const std::string& transport, const MessageFormat& format,

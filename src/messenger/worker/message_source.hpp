@@ -31,6 +31,7 @@ public:
         /// Its place in the order of priority.
         std::size_t rank = 0;
         bool partitioned = false;
+        bool is_amqp = false;
         /// Once it is withdrawn, its messages go back all together when it closes. Requeued one by one, they would come
         /// to us again behind later ones, and a quorum queue would keep them in that order.
         bool returns_by_closing = false;

@@ -45,6 +45,12 @@ bool is_permanent(const std::exception& error) {
     return ours != nullptr && !ours->retryable() && dynamic_cast<const Cancelled*>(ours) == nullptr;
 }
 
+/// A full queue gets room only if this worker goes on, which it cannot while it holds what that queue refuses.
+bool own_queue_is_full(const Step& step, const std::exception& error) {
+    const bool comes_back = step.kind == Step::Kind::retry || step.kind == Step::Kind::defer;
+    return comes_back && step.delay.count() == 0 && dynamic_cast<const Nacked*>(&error) != nullptr;
+}
+
 std::string named(const PendingRedelivery& pending) {
     const std::string type = pending.source->format().type_of(pending.message.envelope);
     return (type.empty() ? "a message" : in_quotes(type)) + " from " + in_quotes(pending.source->policy().name);
@@ -149,6 +155,10 @@ bool Redeliverer::keeps_refusing(const Step& step) {
 
 bool Redeliverer::attempt(PendingRedelivery& pending) {
     const Log& log = worker_.bus->log();
+    if (!pending.source->holds(pending.message.envelope)) { // its redelivery would take the step a second time
+        give_back(pending, "it is no longer ours to settle");
+        return true;
+    }
     while (pending.step.kind != Step::Kind::reject) {
         try {
             send(pending);
@@ -163,7 +173,8 @@ bool Redeliverer::attempt(PendingRedelivery& pending) {
         } catch (const std::exception& error) {
             const std::string refusal = "cannot go to " + in_quotes(pending.step.transport);
             const bool for_its_content = dynamic_cast<const InvalidArgument*>(&error) != nullptr;
-            if (!for_its_content && !(is_permanent(error) && (keeps_refusing(pending.step) || pending.refused))) {
+            const bool lasts = is_permanent(error) || own_queue_is_full(pending.step, error);
+            if (!for_its_content && !(lasts && (keeps_refusing(pending.step) || pending.refused))) {
                 if (std::has_single_bit(++pending.failed_attempts)) {
                     log.error(named(pending) + " " + refusal + ", and is held until it can: " + error.what());
                 }

@@ -232,6 +232,29 @@ void Scheduler::end() {
     events_.notify_all();
 }
 
+// A broker would send requeued messages straight back to a consumer that has not stopped. A stopped SQL backend
+// would commit each requeue by itself.
+void Scheduler::withdraw(MessageSource& source) {
+    const bool stops_first = source.settings().is_amqp || source.has_suspects();
+    if (stops_first) {
+        sources_.stop(source);
+    }
+    std::vector<Job> waiting;
+    if (backlog_) {
+        const std::lock_guard intake{intake_mutex_};
+        const std::lock_guard lock{backlog_mutex_};
+        waiting = backlog_->remove_if([&source](const Job& job) { return job.source == &source; });
+    }
+    for (const Job& job : waiting) {
+        give_back(job);
+        forget(job);
+    }
+    if (!stops_first) {
+        sources_.stop(source);
+    }
+    events_.notify_one(); // another source's job may have waited behind them
+}
+
 bool Scheduler::tend_sources() {
     bool settled = true;
     for (MessageSource& source : sources_.all()) {
@@ -239,18 +262,7 @@ bool Scheduler::tend_sources() {
             continue;
         }
         if (source.phase == MessageSource::Phase::consuming) {
-            sources_.stop(source);
-            std::vector<Job> waiting;
-            if (backlog_) {
-                const std::lock_guard intake{intake_mutex_};
-                const std::lock_guard lock{backlog_mutex_};
-                waiting = backlog_->remove_if([&source](const Job& job) { return job.source == &source; });
-            }
-            for (const Job& job : waiting) {
-                give_back(job);
-                forget(job);
-            }
-            events_.notify_one(); // another source's job may have waited behind them
+            withdraw(source);
         }
         if (!ended() && !sources_.restore(source)) {
             settled = false;

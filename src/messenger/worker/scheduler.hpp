@@ -44,6 +44,7 @@ private:
     void classify(Job& job) const;
     void add_to_backlog(std::vector<Job>& arrivals);
     bool from_backlog(std::vector<Job>& call, std::optional<Clock::time_point>& due);
+    void withdraw(MessageSource& source);
     void give_back(const Job& job);
     void forget(const Job& job);
 

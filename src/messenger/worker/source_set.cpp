@@ -31,6 +31,11 @@ SourceSet::SourceSet(WorkerState& worker, const HandlerTable& handlers, const st
     for (std::size_t index = 0; index < worker.policies.size(); ++index) {
         const FailurePolicy& policy = worker.policies[index];
         const QueueLayout& layout = worker.layouts[index];
+        if (layout.can_drop_retries) {
+            worker.bus->log().warn(in_quotes(policy.name) +
+                                   " has classic delay queues and x-overflow=reject-publish, so the broker drops a "
+                                   "retry that falls due while the queue is full; set delay.queue_type=quorum");
+        }
         Subscription subscription{.ring = [events] { events->notify_one(); },
                                   .threads = threads,
                                   .prefetch = feed_a_backlog_ ? handlers.prefetch(threads, layout.queues) : 0};
@@ -52,6 +57,7 @@ SourceSet::SourceSet(WorkerState& worker, const HandlerTable& handlers, const st
                                                                       .open = open,
                                                                       .rank = sources_.size(),
                                                                       .partitioned = layout.partitioned,
+                                                                      .is_amqp = layout.is_amqp,
                                                                       .returns_by_closing = ordered && suffix.empty()});
             }
         }

@@ -84,9 +84,14 @@ FailurePolicy policy_for(TransportRegistry& transports, const std::string& name)
 QueueLayout layout_of(TransportRegistry& transports, const std::string& name) {
     QueueLayout layout{.queues = transports.sender(name)->queues().size()};
     if (const auto amqp = transports.describe(name).amqp) {
+        const std::vector<QueueOptions> queues = queues_of(amqp->topology);
+        layout.is_amqp = true;
+        layout.can_drop_retries = delay_queue_type_of(*amqp) == QueueType::classic &&
+                                  std::ranges::any_of(queues, [](const QueueOptions& queue) {
+                                      return queue.arguments.text("x-overflow") == "reject-publish";
+                                  });
         layout.partitioned = amqp->topology.partitions.has_value();
-        layout.single_active_consumer =
-            layout.partitioned || std::ranges::any_of(queues_of(amqp->topology), has_single_active_consumer);
+        layout.single_active_consumer = layout.partitioned || std::ranges::any_of(queues, has_single_active_consumer);
     }
     return layout;
 }

@@ -23,6 +23,9 @@ struct QueueLayout {
     std::size_t queues = 1;
     bool partitioned = false;
     bool single_active_consumer = false;
+    bool is_amqp = false;
+    /// A delayed message that falls due while its queue is full is dropped by the broker.
+    bool can_drop_retries = false;
 };
 
 struct WorkerState {

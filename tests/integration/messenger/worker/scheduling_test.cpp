@@ -315,3 +315,49 @@ TEST_CASE("a deferred message comes back with its retries unused") {
     CHECK(worker.metrics().deferred == 1);
     CHECK(worker.metrics().handled == 1);
 }
+
+TEST_CASE("a retry that its own full queue refuses is parked, and the worker goes on") {
+    const FreshQueue queue{
+        "classic",
+        "&max_unacked_messages=1&queue_arguments[x-max-length]=1&queue_arguments[x-overflow]=reject-publish"};
+    OnServer rig{queue.dsn, retries(1, 0ms)};
+    rig.send_pings(1);
+    Worker worker{rig.bus};
+    worker.on<Ping>([&](const Ping& ping) {
+        if (ping.id == 0) {
+            rig.bus.dispatch(Ping{1});
+            always_fail(ping);
+        }
+    });
+    const Running running{worker};
+    CHECK(wait_until([&] { return worker.metrics().parked == 1 && worker.metrics().handled == 1; }));
+    CHECK(rig.log.count("classic delay queues") == 0);
+}
+
+TEST_CASE("a held message whose channel is lost is parked once, by its redelivery") {
+    const FreshQueue queue{"classic"};
+    Relay relay{shared_broker().port()};
+    OnServer rig{relay.dsn(queue.name, queue.query)};
+    rig.send_pings(1);
+    rig.bus.in_memory("failed").set_down(true);
+    Worker worker{rig.bus};
+    worker.on<Ping>(always_fail);
+    Running running{worker};
+    REQUIRE(wait_until([&] { return worker.metrics().held == 1; }));
+    relay.cut();
+    REQUIRE(wait_until([&] { return worker.metrics().handler_time.count == 2; }));
+    rig.bus.in_memory("failed").set_down(false);
+    CHECK(wait_until([&] { return worker.metrics().in_flight == 0; }));
+    running.stop();
+    CHECK(rig.waiting("failed").size() == 1);
+    CHECK(worker.metrics().given_back == 1);
+}
+
+TEST_CASE("a worker warns as it starts if the broker could drop its retries") {
+    const FreshQueue queue{"classic", "&delay.queue_type=classic&queue_arguments[x-overflow]=reject-publish"};
+    const OnServer rig{queue.dsn};
+    Worker worker{rig.bus};
+    worker.stop();
+    worker.run();
+    CHECK(rig.log.count("set delay.queue_type=quorum") == 1);
+}
