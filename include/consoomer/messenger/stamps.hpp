@@ -54,7 +54,8 @@ struct History {
 /// A copy of a failed message that starts afresh: with no retry count and no mark of a failure transport. Its body,
 /// other headers and errors stay, the errors cut if a broker would refuse their size, and its routing key as an
 /// `AmqpStamp`. It is not a delivery, so settle the original. `Bus::send_back` sends such a copy.
-/// Throws `InvalidArgument` for a message in PHP's own format that has these marks in its body.
+/// Throws `InvalidArgument` for a message whose headers were packed into its body when it was parked, and for one in
+/// PHP's own format that has these marks in its body.
 [[nodiscard]] CONSOOMER_API Envelope with_fresh_count(const Envelope& failed);
 
 } // namespace consoomer::messenger

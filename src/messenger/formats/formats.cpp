@@ -83,6 +83,10 @@ History history_of(const Envelope& envelope) {
 }
 
 Envelope with_fresh_count(const Envelope& failed) {
+    if (failed.headers().contains(detail::messaging::packed_header)) {
+        throw InvalidArgument{"the message's headers are packed into the first line of its body, so no handler could "
+                              "read it; take that line off, and send the rest as a new message"};
+    }
     Headers headers = detail::messaging::without_failure_marks(failed);
     detail::messaging::reset_header_history(headers);
     Properties properties = failed.properties();

@@ -22,6 +22,13 @@ constexpr const char* failed_at_header = "X-Consoomer-Failed-At";
 constexpr const char* error_header = "X-Consoomer-Error";
 constexpr const char* error_class_header = "X-Consoomer-Error-Class";
 
+constexpr std::int32_t highest_count = std::numeric_limits<std::int32_t>::max();
+
+/// Of AMQP's integers, this is the one on which all clients agree.
+std::int32_t count_field(std::size_t count) {
+    return static_cast<std::int32_t>(std::min<std::size_t>(count, highest_count));
+}
+
 void shorten_error_to_fit(Headers& headers) {
     constexpr std::size_t short_form = 200;
     if (const auto error = headers.text(error_header); error && !fit_a_broker(headers)) {
@@ -42,7 +49,7 @@ void erase_counts(Headers& headers) {
 
 void record_failure(Headers& headers, const FailedAttempt& attempt, std::size_t retry_count) {
     constexpr std::size_t longest_class = 255;
-    headers.set(retry_count_header, static_cast<std::int64_t>(retry_count));
+    headers.set(retry_count_header, count_field(retry_count));
     headers.set(failed_at_header, format_utc(std::chrono::floor<std::chrono::seconds>(attempt.time)) + 'Z');
     headers.set(error_class_header, clipped_text(attempt.error.exception_class, longest_class));
     headers.set(error_header, clipped_text(attempt.error.message, longest_error_text));
@@ -58,8 +65,7 @@ std::size_t retry_count_in(const Headers& headers) {
     }
     // Some clients turn every header into text when they send a message on.
     const auto count = field->text() ? dsn::to_number<std::int64_t>(*field->text()) : field->integer();
-    return static_cast<std::size_t>(
-        std::clamp<std::int64_t>(count.value_or(0), 0, std::numeric_limits<std::int32_t>::max()));
+    return static_cast<std::size_t>(std::clamp<std::int64_t>(count.value_or(0), 0, highest_count));
 }
 
 bool has_header_history(const Headers& headers) {
@@ -132,7 +138,7 @@ Content HeaderHistoryFormat::for_parking(const Envelope& envelope, const Message
         headers.set(std::string{original_transport_header}, attempt.transport);
         headers.set(std::string{original_queue_header}, attempt.queue);
     }
-    headers.set(attempts_header, static_cast<std::int64_t>(attempt.retry_count) + 1);
+    headers.set(attempts_header, count_field(attempt.retry_count + 1));
     record_failure(headers, attempt, 0);
     return content;
 }

@@ -104,7 +104,8 @@ messenger::History origin_in(const Headers& headers) {
     history.original_queue = headers.text(original_queue_header).value_or("");
     history.original_transport = headers.text(original_transport_header).value_or("");
     if (const auto reason = headers.text(undecodable_header)) {
-        history.error = {"consoomer::DecodeError", std::string{*reason}};
+        history.error = {std::string{headers.text(undecodable_class_header).value_or("consoomer::DecodeError")},
+                         std::string{*reason}};
     }
     return history;
 }

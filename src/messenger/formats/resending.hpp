@@ -13,6 +13,8 @@ inline constexpr std::string_view crashes_header = "X-Consoomer-Crashes";
 // These describe an undecodable message, whose stamps may be the very thing that is wrong and so stay as they are.
 inline constexpr std::string_view original_transport_header = "X-Consoomer-Original-Transport";
 inline constexpr std::string_view undecodable_header = "X-Consoomer-Undecodable";
+// Beside it, if the message could be read and its handler failed: the type of what that threw.
+inline constexpr std::string_view undecodable_class_header = "X-Consoomer-Undecodable-Class";
 // Marks a parked message whose headers and properties no transport would take, and which are in its body instead.
 inline constexpr std::string_view packed_header = "X-Consoomer-Packed";
 

@@ -359,7 +359,8 @@ Headers without_failure_marks(const Envelope& failed) {
     for (const StampClass& stamp : {delay_stamp, redelivery_stamp, failure_stamp, message_id_stamp}) {
         headers.erase(stamp.header());
     }
-    for (const std::string_view name : {original_queue_header, original_transport_header, undecodable_header}) {
+    for (const std::string_view name :
+         {original_queue_header, original_transport_header, undecodable_header, undecodable_class_header}) {
         headers.erase(name);
     }
     fit_errors(headers);

@@ -152,6 +152,36 @@ TEST_CASE("a message stays readable through failure transports of any formats, a
     CHECK(history_of(bus.in_memory("failed").waiting().at(0)).error == ErrorDetails{"std::runtime_error", "work1=9"});
 }
 
+TEST_CASE("a message whose headers are packed into its body is never sent back") {
+    const RecordingLog log;
+    Config config = quick_config("in-memory://", log);
+    config.transports[0].format = GENERATE(Format::symfony_json, Format::plain, Format::cloud_events);
+    Bus bus{config};
+    const Envelope packed{"{\"headers\":[]}\n{}",
+                          {{"X-Consoomer-Packed", true}, {"X-Consoomer-Original-Transport", "default"}}};
+    CHECK_THAT(error_of<InvalidArgument>([&] { static_cast<void>(with_fresh_count(packed)); }),
+               ContainsSubstring("packed"));
+    CHECK_THROWS_AS(bus.send_back(packed), InvalidArgument);
+    CHECK(bus.in_memory("default").sent().empty());
+}
+
+TEST_CASE("a handler's error outlasts a failure transport whose format cannot hold the message") {
+    const RecordingLog log;
+    Config config = quick_config("in-memory://", log);
+    config.transports[1].format = Format::symfony_json;
+    Bus bus{config};
+    bus.declare<Reading>("reading", ReadingCodec{" C"});
+    bus.dispatch(Reading{21});
+    Worker{bus, {}}.on<Reading>([](const Reading&) { throw std::range_error{"too warm"}; }).drain();
+
+    const Envelope parked = bus.in_memory("failed").waiting(".undecodable").at(0);
+    const ErrorDetails error = history_of(parked).error.value_or(ErrorDetails{});
+    CHECK(error.exception_class == "std::range_error");
+    CHECK_THAT(error.message, ContainsSubstring("too warm") && ContainsSubstring("not a JSON object"));
+    CHECK(bus.decode<Reading>(parked).degrees == 21);
+    CHECK_FALSE(with_fresh_count(parked).headers().contains("X-Consoomer-Undecodable-Class"));
+}
+
 TEST_CASE("a deferral costs no retry in any format") {
     const RecordingLog log;
     Config config = quick_config("in-memory://", log);

@@ -138,9 +138,26 @@ TEST_CASE("the failure queue is bound to nothing, and has none of its queue's li
     }
 }
 
+TEST_CASE("a handler's error keeps its type when the failure queue refuses the message") {
+    Shop shop;
+    Bus bus{quick_config(shop.dsn(), shop.log)};
+    bus.declare<Order>("order.created");
+    shop.peer.declare_queue(shop.name + ".failed", {.arguments = {{"x-max-priority", 5}}});
+    bus.dispatch(Order{1});
+    Worker worker{bus, {}};
+    worker.on<Order>([](const Order&) { throw std::range_error{"no such account"}; });
+    work_until_settled(worker, 1);
+
+    const PeerMessage parked = shop.peer.get(shop.name + ".undecodable");
+    const History history = history_of(Envelope{parked.body, parked.headers, parked.properties});
+    CHECK(history.error.value_or(ErrorDetails{}).exception_class == "std::range_error");
+    CHECK_THAT(history.error.value_or(ErrorDetails{}).message, ContainsSubstring("no such account"));
+    CHECK(history.retry_count == 1);
+}
+
 TEST_CASE("a dispatch finds its queue, or says what to bind") {
     Shop shop;
-    const auto dispatch_through = [&](const std::string& dsn, auto... stamps) {
+    const auto dispatch_through = [&](const std::string& dsn, const auto&... stamps) {
         Bus bus{quick_config(dsn, shop.log)};
         bus.declare<Order>("order.created");
         bus.dispatch(Order{1}, stamps...);

@@ -130,14 +130,16 @@ struct ErasedMessage {
     const void* value = nullptr;
     const std::type_info* type = nullptr;
     /// Null if the type has no `to_json`.
-    void (*to_json)(const void* value, nlohmann::json& json) = nullptr;
+    void (*to_json)(const void* value, nlohmann::json& document) = nullptr;
 };
 
 template <class Message, class Json = nlohmann::json>
 ErasedMessage erased_message(const Message& message) {
     ErasedMessage erased{&message, &typeid(Message)};
     if constexpr (requires { Json(message); }) {
-        erased.to_json = [](const void* value, Json& json) { json = Json(*static_cast<const Message*>(value)); };
+        erased.to_json = [](const void* value, Json& document) {
+            document = Json(*static_cast<const Message*>(value));
+        };
     }
     return erased;
 }
