@@ -244,8 +244,8 @@ void detail::TransportAccess::keep_unreadable(Transport& transport) {
     transport.state().receiver->keep_unreadable();
 }
 
-void detail::TransportAccess::watch(Transport& transport, std::function<void()> ring) {
-    transport.state().receiver->buffer().watch(std::move(ring));
+void detail::TransportAccess::watch(Transport& transport, std::function<void()> notify) {
+    transport.state().receiver->buffer().watch(std::move(notify));
 }
 
 } // namespace consoomer

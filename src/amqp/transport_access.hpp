@@ -14,9 +14,9 @@ struct CONSOOMER_API TransportAccess {
     /// background, with backoff after failures. Throws, once, the failure of such an attempt.
     static std::optional<Envelope> poll(Transport& transport);
 
-    /// `ring` is called whenever `poll` may have something new to do or say. It runs on any thread, under no lock. An
+    /// `notify` is called whenever `poll` may have something new to do or say. It runs on any thread, under no lock. An
     /// empty function removes it, but a call may still be on its way then, so it must own what it touches.
-    static void watch(Transport& transport, std::function<void()> ring);
+    static void watch(Transport& transport, std::function<void()> notify);
 
     /// Whether a delivery of this transport can still be settled, as it cannot once its channel is lost.
     static bool holds(Transport& transport, const Envelope& envelope);

@@ -124,6 +124,7 @@ inline Options with_defaults(Options options) {
     options.delay.queue_type = delay_queue_type_of(options);
     options.consume.stream_offset = options.consume.stream_offset.value_or(StreamPosition::next);
     TopologyOptions& topology = options.topology;
+    topology.exchange_type = exchange_type_of(topology);
     if (!topology.queues.empty()) {
         topology.queues = queues_of(topology);
     } else if (!topology.queue.empty()) {

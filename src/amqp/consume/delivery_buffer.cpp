@@ -80,15 +80,15 @@ std::optional<Envelope> DeliveryBuffer::poll(bool& wake, std::optional<ErrorValu
     return std::nullopt;
 }
 
-void DeliveryBuffer::watch(Completion ring) {
+void DeliveryBuffer::watch(Completion notify) {
     const std::lock_guard lock{mutex_};
     // A watcher waits where the loop cannot see it.
-    if (ring && !ring_) {
+    if (notify && !notify_) {
         loop_->reserve_for_io_thread();
-    } else if (!ring && ring_) {
+    } else if (!notify && notify_) {
         loop_->unreserve();
     }
-    ring_ = std::move(ring);
+    notify_ = std::move(notify);
 }
 
 std::optional<Flush> DeliveryBuffer::settle(const Envelope& envelope, Verdict verdict) {
@@ -147,8 +147,8 @@ bool DeliveryBuffer::start_is_wanted() const {
 
 void DeliveryBuffer::announce() {
     completions_.complete_due();
-    if (ring_) {
-        loop_->complete(Completion{ring_});
+    if (notify_) {
+        loop_->complete(Completion{notify_});
     }
 }
 

@@ -40,7 +40,7 @@ public:
     /// Never waits. Sets `wake` if the consumers are to be started, and `failure` if an attempt has newly failed.
     std::optional<Envelope> poll(bool& wake, std::optional<ErrorValue>& failure);
     /// See `TransportAccess::watch`.
-    void watch(Completion ring);
+    void watch(Completion notify);
 
     /// Nothing if the delivery can no longer be settled.
     std::optional<Flush> settle(const Envelope& envelope, Verdict verdict);
@@ -92,7 +92,7 @@ private:
     EventLoop* loop_;
     mutable std::mutex mutex_;
     Completions completions_;
-    Completion ring_;
+    Completion notify_;
     UnsettledDeliveries deliveries_;
     SpareMessages spares_;
     Histogram handler_time_;

@@ -75,8 +75,9 @@ std::optional<std::string> fixed_key_of(const Options& options) {
     const bool binds_keys =
         !topology.binding_keys.empty() ||
         std::ranges::any_of(topology.queues, [](const QueueOptions& queue) { return !queue.binding_keys.empty(); });
-    return topology.exchange_type == "direct" && !queues.empty() && !binds_keys ? std::optional{topology.routing_key}
-                                                                                : std::nullopt;
+    return exchange_type_of(topology) == "direct" && !queues.empty() && !binds_keys
+               ? std::optional{topology.routing_key}
+               : std::nullopt;
 }
 
 /// Whether the lists have a broker in common.

@@ -56,6 +56,12 @@ constexpr std::string_view name_of(QueueType type) {
 
 inline constexpr std::size_t most_partitions = 256;
 
+/// Partitions that name no binding key take every key, which a direct exchange cannot give them.
+inline std::string exchange_type_of(const TopologyOptions& topology) {
+    const bool takes_all = topology.partitions && topology.binding_keys.empty() && topology.routing_key.empty();
+    return takes_all && topology.exchange_type == "direct" ? "fanout" : topology.exchange_type;
+}
+
 /// The consistent-hash exchange between the transport's exchange and its partitions.
 inline std::string partition_exchange_of(const TopologyOptions& topology) {
     return topology.queue + ".partitions";
@@ -67,6 +73,10 @@ inline std::vector<QueueOptions> partitions_of(QueueOptions whole, std::size_t c
     if (!whole.arguments.contains("x-queue-type") && !whole.arguments.contains("x-max-priority") &&
         whole.flags == QueueFlags{.durable = true}) {
         whole.arguments.set("x-queue-type", "quorum");
+    }
+    // Each handover counts against RabbitMQ 4's limit of 20, for every prefetched message.
+    if (whole.arguments.text("x-queue-type") == "quorum" && !whole.arguments.contains("x-delivery-limit")) {
+        whole.arguments.set("x-delivery-limit", std::int32_t{1'000'000'000});
     }
     std::vector<QueueOptions> queues(std::min(count, most_partitions), whole);
     for (std::size_t i = 0; i < queues.size(); ++i) {

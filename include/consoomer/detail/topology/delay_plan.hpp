@@ -45,7 +45,8 @@ public:
         : exchange_{options.topology.exchange}, entry_{delay_exchange_of(options)}, exit_{entry_ + ".out"},
           pattern_{options.delay.queue_name_pattern}, ladder_{options.delay.strategy == DelayStrategy::ladder},
           quorum_{delay_queue_type_of(options) == QueueType::quorum}, durable_{quorum_ || options.topology.durable},
-          routes_by_key_{options.topology.exchange_type != "fanout" && options.topology.exchange_type != "headers"} {}
+          routes_by_key_{options.topology.partitions ||
+                         (options.topology.exchange_type != "fanout" && options.topology.exchange_type != "headers")} {}
 
     /// The lowest priority that RabbitMQ 4's quorum queues serve first. They expire only the message that they would
     /// serve next, so a later one of that priority would hold back those that are due.
@@ -61,7 +62,7 @@ public:
                                   " ms is above the broker's limit of " + std::to_string(longest_ttl.count()) +
                                   " ms (ten years)"};
         }
-        check_length("with delay.exchange_name, the exchange name", hop_name());
+        check_length("with delay.exchange_name, the exchange name", relay_name());
         DelayRoute route{.delay = delay,
                          .exchange = entry_,
                          .target_queue = std::move(target_queue),
@@ -115,8 +116,8 @@ public:
     /// declared again; an alternate exchange is only a name, and survives.
     void add_way_to_exchange(Declarations& steps) const {
         steps.push_back(exchange_lookup(exchange_));
-        steps.push_back(exchange(hop_name(), "fanout", {{"alternate-exchange", exchange_}}));
-        steps.push_back(binding(Declaration::Kind::exchange_binding, hop_name(), exit_,
+        steps.push_back(exchange(relay_name(), "fanout", {{"alternate-exchange", exchange_}}));
+        steps.push_back(binding(Declaration::Kind::exchange_binding, relay_name(), exit_,
                                 {{std::string{route_header::to_exchange}, exchange_}}));
     }
 
@@ -153,7 +154,7 @@ public:
     [[nodiscard]] Declarations checks_of_existing(const DelayRoute& route, const std::string& name) const {
         Declarations steps{queue_lookup(ladder_ ? level_queue(route.top_level, route.high_priority) : name)};
         if (route.target_queue.empty()) {
-            steps.push_back(exchange_lookup(route.key_queue.empty() ? hop_name() : keys_name()));
+            steps.push_back(exchange_lookup(route.key_queue.empty() ? relay_name() : keys_name()));
         } else if (ladder_) {
             add_way_to_queue(steps, route.target_queue);
         }
@@ -185,7 +186,7 @@ private:
     /// change. So the message then passes a queue that sets the key again, unless that takes more queues than there are
     /// keys in the names of the waiting queues already.
     void choose_key_queue(DelayRoute& route, std::string_view key) const {
-        std::string name = hop_name().append("~key.").append(key);
+        std::string name = relay_name().append("~key.").append(key);
         if (routes_by_key_ && pattern_.find("{queue}") != std::string::npos && name.size() < longest_name) {
             route.key_queue = std::move(name);
             route.routing_key = key;
@@ -195,16 +196,16 @@ private:
     /// If the key's queue is deleted, its messages go on to the exchange without it.
     void add_key_queue(Declarations& steps, const DelayRoute& route) const {
         using Kind = Declaration::Kind;
-        const std::string keyed = hop_name() + "~keyed";
+        const std::string keyed = relay_name() + "~keyed";
         steps.push_back(exchange(keyed, "fanout", {}));
-        steps.push_back(binding(Kind::exchange_binding, hop_name(), keyed, {}));
+        steps.push_back(binding(Kind::exchange_binding, relay_name(), keyed, {}));
         if (quorum_) {
             steps.push_back(binding(Kind::queue_binding, discard_name(), keyed, {}));
         }
         Table arguments = expiry(0, keyed);
         arguments.set("x-dead-letter-routing-key", route.routing_key);
         steps.push_back(queue(route.key_queue, std::move(arguments)));
-        steps.push_back(exchange(keys_name(), "headers", {{"alternate-exchange", hop_name()}}));
+        steps.push_back(exchange(keys_name(), "headers", {{"alternate-exchange", relay_name()}}));
         steps.push_back(binding(Kind::queue_binding, route.key_queue, keys_name(),
                                 {{std::string{route_header::key_queue}, route.key_queue}}));
         steps.push_back(
@@ -253,9 +254,9 @@ private:
         return name;
     }
 
-    [[nodiscard]] std::string hop_name() const { return entry_ + ".to." + exchange_; }
+    [[nodiscard]] std::string relay_name() const { return entry_ + ".to." + exchange_; }
 
-    [[nodiscard]] std::string keys_name() const { return hop_name() + "~keys"; }
+    [[nodiscard]] std::string keys_name() const { return relay_name() + "~keys"; }
     [[nodiscard]] std::string discard_name() const { return entry_ + ".discard"; }
 
     [[nodiscard]] std::string level_queue(unsigned level, bool high) const {

@@ -56,7 +56,7 @@ inline Declaration exchange_declaration(const TopologyOptions& topology) {
     const ExchangeFlags& flags = topology.exchange_flags;
     return {.kind = Declaration::Kind::exchange,
             .name = topology.exchange,
-            .exchange_type = topology.exchange_type,
+            .exchange_type = exchange_type_of(topology),
             .arguments = topology.exchange_arguments,
             // The broker's own exchanges exist already, and may not be declared.
             .passive = flags.passive || topology.exchange.starts_with("amq."),

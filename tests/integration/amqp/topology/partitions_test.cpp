@@ -33,7 +33,7 @@ TEST_CASE_METHOD(Fixture, "partitions keep each key in one queue and in order", 
 }
 
 TEST_CASE_METHOD(Fixture, "partitions spread over the consumers where the broker honours priorities", "[queue_types]") {
-    const std::string query = "partitions=24&exchange_type=fanout";
+    const std::string query = "partitions=24";
     Transport first = ready(query);
     Transport second{usual(query)};
     REQUIRE(first.get(1ms).empty());
@@ -52,6 +52,18 @@ TEST_CASE_METHOD(Fixture, "partitions spread over the consumers where the broker
     REQUIRE(wait_until([&] { return taken(first) + taken(second) == count; }));
     CHECK(taken(first) > 0);
     CHECK((taken(second) > 0) == (shared_broker().major_version() >= 4));
+}
+
+TEST_CASE_METHOD(Fixture, "partitions with no binding key take every key, and keep it through many handovers",
+                 "[queue_types]") {
+    Transport transport = ready("partitions=1");
+    transport.send(keyed("account-1"));
+
+    for (int round = 0; round < 25; ++round) {
+        const Envelope envelope = take_one(transport);
+        REQUIRE(received(envelope).routing_key == "account-1");
+        transport.requeue(envelope);
+    }
 }
 
 TEST_CASE("partitions name the plugin that a broker lacks", "[policies]") {
