@@ -15,6 +15,17 @@ struct TargetArguments {
     /// A DSN, `-`, or the name of a transport in `config`.
     std::optional<std::string> name{};
     std::optional<std::string> config{};
+    /// In place of the target itself: where its worker parks failed messages, or those that it cannot decode.
+    bool parked = false;
+    bool undecodable = false;
+};
+
+/// One delay for each retry, so an empty list means no retries.
+using RetryDelays = std::vector<std::chrono::milliseconds>;
+
+struct RateLimit {
+    std::size_t count = 0;
+    std::chrono::milliseconds period{};
 };
 
 struct HelpArguments {
@@ -30,6 +41,8 @@ struct SetupArguments {
     TargetArguments target{};
     std::vector<std::chrono::milliseconds> delays{};
     std::vector<std::string> routing_keys{};
+    bool worker = false;
+    std::optional<RetryDelays> retry_delays{};
 };
 
 struct SendArguments {
@@ -51,13 +64,17 @@ struct ConsumeArguments {
 };
 
 struct WorkArguments {
-    std::vector<std::string> transports{};
+    /// One DSN or `-`, or the names of transports in `config`.
+    std::vector<std::string> targets{};
     std::optional<std::string> config{};
     std::optional<std::int64_t> threads{};
     std::optional<std::int64_t> limit{};
     std::optional<std::chrono::milliseconds> time_limit{};
     std::optional<std::chrono::milliseconds> command_timeout{};
     std::optional<std::chrono::milliseconds> stop_timeout{};
+    std::optional<RetryDelays> retry_delays{};
+    std::optional<RateLimit> rate{};
+    std::optional<std::string> order_by{};
     std::optional<std::string> metrics{};
     std::vector<std::string> command{};
 };

@@ -99,11 +99,24 @@ public:
         });
     }
 
-    void config(std::optional<std::string>& into) { text("-c,--config", "FILE", into, "A Symfony messenger.yaml"); }
+    void config(std::optional<std::string>& into) {
+        text("-c,--config", "FILE", into, "A config file that names transports");
+    }
 
     void target(TargetArguments& into) {
         text("TARGET", "", into.name, "A DSN, - for the DSN in CONSOOMER_DSN, or the name of a transport in --config");
         config(into.config);
+    }
+
+    void target_or_its_failures(TargetArguments& into) {
+        target(into);
+        flag("--parked", into.parked, "Use the queue of TARGET's failed messages");
+        flag("--undecodable", into.undecodable, "Use the queue of those that its worker could not decode");
+    }
+
+    void retry_delays(std::optional<RetryDelays>& into, const std::string& meaning) {
+        value("--retry-delays", "LIST", meaning,
+              [&into](const std::string& given) { into = parse_delays("--retry-delays", given); });
     }
 
     void json(bool& into) { flag("--json", into, "Print JSON"); }
@@ -126,6 +139,8 @@ void declare(Command& command, SetupArguments& arguments) {
     const auto add_key = [&arguments](const std::string& key) { arguments.routing_keys.push_back(key); };
     command.value("--delay", "TIME", "Also the queues of this delay; may be repeated", add_delay)->take_all();
     command.value("--routing-key", "KEY", "A key that is sent with those delays; may be repeated", add_key)->take_all();
+    command.flag("--worker", arguments.worker, "Also the queues in which a worker of the DSN retries and parks");
+    command.retry_delays(arguments.retry_delays, "That worker's delays, as for work; implies --worker");
 }
 
 void declare(Command& command, SendArguments& arguments) {
@@ -147,7 +162,7 @@ void declare(Command& command, SendArguments& arguments) {
 }
 
 void declare(Command& command, ConsumeArguments& arguments) {
-    command.target(arguments.target);
+    command.target_or_its_failures(arguments.target);
     command.number("--count", arguments.count, 1, unbounded, "Stop after N messages");
     command.time("--idle-timeout", arguments.idle_timeout, "Stop when none comes for this long, such as 2s");
     command.flag("--json", arguments.json, "One object a line, with headers and properties");
@@ -155,10 +170,15 @@ void declare(Command& command, ConsumeArguments& arguments) {
 
 void declare(Command& command, WorkArguments& arguments) {
     constexpr std::int64_t most_threads = 1024;
-    command.list("TRANSPORT", "Transports of --config, the most urgent first",
-                 [&arguments](const std::string& name) { arguments.transports.push_back(name); });
+    command.list("TARGET", "A DSN, - for CONSOOMER_DSN, or transports of --config, the most urgent first",
+                 [&arguments](const std::string& name) { arguments.targets.push_back(name); });
     command.config(arguments.config);
     command.number("--threads", arguments.threads, 1, most_threads, "Commands to run at once (default 1)");
+    command.retry_delays(arguments.retry_delays, "The wait before each retry, such as 1s,10s,5m, or none");
+    command.value("--rate", "N/TIME", "Start at most so many commands, such as 100/s or 30/5m",
+                  [&arguments](const std::string& given) { arguments.rate = parse_rate("--rate", given); });
+    command.text("--order-by", "HEADER", arguments.order_by,
+                 "Messages with the same value in this header run one at a time, in order");
     command.number("--limit", arguments.limit, 1, unbounded, "Stop after N messages");
     command.time("--time-limit", arguments.time_limit, "Stop after this long, such as 1h");
     command.time("--command-timeout", arguments.command_timeout, "End a command that runs longer, and retry");
@@ -176,11 +196,11 @@ void declare(Command& command, StatsArguments& arguments) {
 
 void declare(Command& command, FailedArguments& arguments) {
     using Action = FailedArguments::Action;
-    command.target(arguments.target);
+    command.target_or_its_failures(arguments.target);
     command.list("ID", "These messages", [&arguments](const std::string& id) {
         arguments.ids.push_back(parse_integer("ID", id, 1, unbounded));
     });
-    command.text("--type", "CLASS", arguments.type, "Every message of this type");
+    command.text("--type", "TYPE", arguments.type, "Every message of this type");
     command.flag("--all", arguments.all, "Every message that is there now");
     if (arguments.action == Action::list) {
         command.flag("--group", arguments.group, "Count by type and error, the commonest first");
@@ -199,7 +219,7 @@ void declare(Command& command, FailedArguments& arguments) {
 }
 
 void declare(Command& command, PurgeArguments& arguments) {
-    command.target(arguments.target);
+    command.target_or_its_failures(arguments.target);
     command.yes(arguments.yes);
 }
 

@@ -214,7 +214,7 @@ void consume(sql::Options options, const ConsumeArguments& arguments, const std:
 
 ExitStatus run(const ConsumeArguments& arguments, const std::stop_token& stop) {
     const Target target =
-        without_unused_queues(Resolver{arguments.target.config, no_size_guard()}.one(arguments.target.name), stop);
+        without_unused_queues(Resolver{arguments.target.config, no_size_guard()}.chosen(arguments.target), stop);
     std::visit([&](const auto& options) { consume(options, arguments, stop); }, target.options);
     return ExitStatus::done;
 }

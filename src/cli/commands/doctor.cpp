@@ -5,7 +5,6 @@
 #include "risks.hpp"
 #include "target.hpp"
 
-#include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/sql/transport.hpp>
 
 #include <fmt/format.h>
@@ -182,7 +181,7 @@ bool check_topology(Transport& transport, Report& report, const std::stop_token&
 
 /// The broker takes any name for it, and drops what it cannot dead-letter.
 void check_dead_letter_exchanges(const Options& given, Report& report, const std::stop_token& stop) {
-    for (const QueueOptions& queue : detail::queues_of(given.topology)) {
+    for (const QueueOptions& queue : queues_to_review(given)) {
         const std::string exchange{queue.arguments.text("x-dead-letter-exchange").value_or("")};
         const std::string key{queue.arguments.text("x-dead-letter-routing-key").value_or("")};
         if (exchange.empty() && key.empty()) {
@@ -224,8 +223,8 @@ void check_backlogs(Transport& transport, Report& report, const std::stop_token&
     }
     for (const QueueStats& queue : queues) {
         if (queue.messages > 0 && queue.consumers == 0) {
-            report.warn("backlog", fmt::format("Queue {} has {} and no consumer. Start its worker; one in PHP polls, "
-                                               "and so is not counted.",
+            report.warn("backlog", fmt::format("Queue {} has {} and no consumer. Start its worker; one that polls "
+                                               "is not counted.",
                                                queue.name, counted(queue.messages, "message")));
         }
     }
@@ -340,7 +339,7 @@ void examine(const sql::Options& options, Report& report, const std::stop_token&
         }
     } catch (const Error& error) {
         report.fail("table", error.what(),
-                    "Check that it is Symfony Messenger's table, and that the user may read it.");
+                    "Check that it is a table of messages, as 'consoomer setup' makes, and that the user may read it.");
     }
 }
 

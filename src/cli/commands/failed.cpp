@@ -20,7 +20,7 @@ sql::Selection selection_of(const FailedArguments& arguments) {
         throw UsageError{"give ids or --all, not both"};
     }
     if (arguments.action != Action::list && arguments.ids.empty() && !arguments.type && !arguments.all) {
-        throw UsageError{"say which messages: give their ids, --type CLASS or --all"};
+        throw UsageError{"say which messages: give their ids, --type TYPE or --all"};
     }
     sql::Selection selection{.type = arguments.type};
     if (selection.type && selection.type->starts_with('\\')) {
@@ -49,7 +49,7 @@ bool report_missing_ids(sql::Transport& queue, const sql::Selection& selection, 
 void explain_empty(sql::Transport& queue, const sql::Selection& selection, const std::stop_token& stop) {
     const std::string& name = queue.options().queue_name;
     if (selection.type) {
-        note(fmt::format("{} has no message of type '{}'; give the whole class name, in single quotes", name,
+        note(fmt::format("{} has no message of type '{}'; give the whole name, in single quotes", name,
                          *selection.type));
     } else if (!queue.table_exists(stop)) {
         note(no_table_at(queue.options()));
@@ -58,6 +58,16 @@ void explain_empty(sql::Transport& queue, const sql::Selection& selection, const
                          cut_end(fmt::format("{}", fmt::join(others, ", ")), 200)));
     } else {
         note(name + " is empty");
+    }
+}
+
+/// A worker's own DSN selects the messages that wait for it, which is seldom what is meant.
+void point_to_parked(sql::Options options, const std::stop_token& stop) {
+    const std::string given = options.queue_name;
+    options.queue_name += ".failed";
+    if (const std::size_t parked = sql::Transport{options}.count({}, stop).total(); parked > 0) {
+        note(fmt::format("this is the queue {} itself; add --parked for the {} in {}", given,
+                         counted(parked, "failed message"), options.queue_name));
     }
 }
 
@@ -133,19 +143,23 @@ bool remove(sql::Transport& queue, const sql::Selection& selection, const sql::C
 
 ExitStatus run(const FailedArguments& arguments, const std::stop_token& stop) {
     Resolver resolver{arguments.target.config};
-    Target target = resolver.one(arguments.target.name);
+    Target target = resolver.chosen(arguments.target);
     if (target.sql() == nullptr) {
         const bool has_next = !target.failure_transport.empty() && !target.keeps_failures;
-        throw UsageError{"'failed' works on SQL queues, and TARGET is on RabbitMQ; " +
-                         (has_next ? "its failures go to '" + target.failure_transport + "'"
-                                   : "'consoomer consume --json' takes and shows its messages")};
+        throw UsageError{
+            "'failed' works on SQL queues, and TARGET is on RabbitMQ; " +
+            (has_next ? "its failures go to '" + target.failure_transport + "'"
+                      : "'consoomer consume --json' takes and shows its messages, and with --parked the failed ones")};
     }
     sql::Selection selection = selection_of(arguments);
-    const Resend resend = arguments.action == Action::retry ? resend_for(resolver, arguments, stop) : nullptr;
+    const Resend resend = arguments.action == Action::retry ? resend_for(resolver, target, arguments, stop) : nullptr;
 
     sql::Transport queue{*target.sql()};
     const sql::Counts counts = queue.count(selection, stop);
     selection.last_id = counts.last_id;
+    if (target.transport.empty()) {
+        point_to_parked(queue.options(), stop);
+    }
     bool complete = report_missing_ids(queue, selection, counts.total(), stop);
     if (counts.total() == 0 && !selection.ids) {
         explain_empty(queue, selection, stop);

@@ -65,7 +65,10 @@ private:
         if (!chosen_queue_.empty()) {
             return chosen_queue_;
         }
-        if (queues_.size() > 1 && !transport_name_.empty() && history.original_transport == transport_name_) {
+        // The exchange would repeat it for the queues that handled it. A DSN may stand for any transport.
+        const bool may_be_origin = !history.original_transport.empty() &&
+                                   (transport_name_.empty() || history.original_transport == transport_name_);
+        if (may_be_origin && queues_.size() > 1 && !transport_.options().topology.partitions) {
             throw InvalidArgument{fmt::format("it does not say which of the queues {} it failed on; add --queue NAME",
                                               fmt::join(queues_, ", "))};
         }
@@ -78,25 +81,40 @@ private:
     QuickClosingTransport transport_;
 };
 
+/// The queue whose worker parks messages in `target`, if it was given as a DSN and its name tells.
+std::optional<Target> origin_of(Target target) {
+    std::string& name = target.sql()->queue_name;
+    for (const std::string_view suffix : {".failed", ".failed.undecodable"}) {
+        if (target.transport.empty() && name.ends_with(suffix)) {
+            name.resize(name.size() - suffix.size());
+            return target;
+        }
+    }
+    return std::nullopt;
+}
+
 } // namespace
 
-Resend resend_for(Resolver& resolver, const FailedArguments& arguments, const std::stop_token& stop) {
+Resend resend_for(Resolver& resolver, const Target& source, const FailedArguments& arguments,
+                  const std::stop_token& stop) {
     const std::string queue = arguments.queue.value_or("");
-    if (!arguments.to) {
-        if (resolver.bus() == nullptr) {
-            throw UsageError{"a message knows its transport only by name; add --config FILE, or --to TARGET"};
-        }
+    const bool of_dsn_worker = source.transport.empty() && (arguments.target.parked || arguments.target.undecodable);
+    if (!arguments.to && resolver.bus() != nullptr && !of_dsn_worker) {
         return [bus = resolver.bus(), queue, stop](const Envelope& failed) { bus->send_back_to(failed, queue, stop); };
     }
-    Target target = resolver.one(arguments.to);
-    if (const Options* options = target.amqp()) {
-        return [broker = std::make_shared<BrokerDestination>(*options, target.transport, queue),
+    std::optional<Target> target = arguments.to ? resolver.one(arguments.to) : origin_of(source);
+    if (!target) {
+        throw UsageError{"there is no telling where these messages came from; add --parked to a worker's DSN, or give "
+                         "--config FILE or --to TARGET"};
+    }
+    if (const Options* options = target->amqp()) {
+        return [broker = std::make_shared<BrokerDestination>(*options, target->transport, queue),
                 stop](const Envelope& failed) { broker->send(failed, stop); };
     }
     if (arguments.queue) {
         throw UsageError{"an SQL target is one queue; leave out --queue, and give its queue_name"};
     }
-    return [table = std::make_shared<sql::Transport>(*target.sql()), stop](const Envelope& failed) {
+    return [table = std::make_shared<sql::Transport>(*target->sql()), stop](const Envelope& failed) {
         table->send(messenger::with_fresh_count(failed), stop);
     };
 }

@@ -12,6 +12,7 @@ namespace consoomer::cli {
 using Resend = std::function<void(const Envelope&)>;
 
 /// Where `failed retry` sends messages, by `--to` and `--queue`. It must not outlive `resolver`.
-Resend resend_for(Resolver& resolver, const FailedArguments& arguments, const std::stop_token& stop);
+Resend resend_for(Resolver& resolver, const Target& source, const FailedArguments& arguments,
+                  const std::stop_token& stop);
 
 } // namespace consoomer::cli

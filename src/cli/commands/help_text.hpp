@@ -19,13 +19,13 @@ namespace help {
 
 inline constexpr HelpText program{
     .usage = "consoomer COMMAND TARGET [FLAGS]",
-    .about =
-        "Inspect, feed, work and repair RabbitMQ queues and Symfony Messenger's SQL queues. TARGET is a DSN, - for "
-        "the DSN in CONSOOMER_DSN (which keeps its password out of the process list), or the name of a transport "
-        "with --config messenger.yaml. Exit status: 0 done, 1 failed, 2 wrong usage or configuration.",
+    .about = "Inspect, feed, work and repair RabbitMQ queues and SQL queues. TARGET is a DSN, - for "
+             "the DSN in CONSOOMER_DSN (which keeps its password out of the process list), or the name of a transport "
+             "with --config FILE. Exit status: 0 done, 1 failed, 2 wrong usage or configuration.",
     .examples = R"(  export CONSOOMER_DSN='amqp-consoomer://localhost/%2f/orders?queue=billing'
   consoomer doctor -
-  consoomer stats --config messenger.yaml --watch
+  consoomer work - -- ./handle.py
+  consoomer stats - --watch
   consoomer send --help
 )"};
 
@@ -42,9 +42,11 @@ inline constexpr HelpText setup{
     .summary = "Create exchanges, queues, bindings and tables",
     .usage = "consoomer setup TARGET [FLAGS]\n       consoomer setup --config FILE [FLAGS]",
     .about = "Create what TARGET, or every transport of a config, needs and does not have yet, whatever auto_setup "
-             "says. With a config, that includes the queues in which a worker retries and parks messages. It deletes "
+             "says. With --worker or a config, that includes the queues in which a worker retries and parks messages. "
+             "It deletes "
              "no queue or message, so it is safe to repeat.",
     .examples = R"(  consoomer setup -
+  consoomer setup - --worker --retry-delays 1s,10s,5m
   consoomer setup - --delay 30s --delay 1h --routing-key eu
   consoomer setup --config messenger.yaml
 )"};
@@ -67,17 +69,21 @@ inline constexpr HelpText consume{
              "JSON a body that is not UTF-8 is base64, and body_encoding says so.",
     .examples = R"(  consoomer consume - --count 1
   consoomer consume - --json --idle-timeout 2s > backup.jsonl
+  consoomer consume - --parked --json --count 1
 )"};
 
 inline constexpr HelpText work{
     .summary = "Run a command for each message, with retries",
-    .usage = "consoomer work TRANSPORT... --config FILE [FLAGS] -- COMMAND...",
+    .usage = "consoomer work DSN [FLAGS] -- COMMAND...\n"
+             "       consoomer work TRANSPORT... --config FILE [FLAGS] -- COMMAND...",
     .about = "Run COMMAND, with no shell, for each message of any type. The body is on its stdin, and CONSOOMER_TYPE, "
-             "CONSOOMER_TRANSPORT, CONSOOMER_RETRY_COUNT, CONSOOMER_HEADERS and more are in its environment. Exit "
-             "status 0 acks, 65 goes straight to the failure transport, and anything else is retried as the config "
-             "says. SIGTERM or Ctrl-C lets running commands finish.",
-    .examples = R"(  consoomer work inbox deliver -c messenger.yaml --threads 8 -- ./handle.py
-  consoomer work async -c messenger.yaml --metrics 127.0.0.1:9464 -- ./handle
+             "CONSOOMER_RETRY_COUNT, CONSOOMER_HEADERS and more are in its environment. Exit status 0 acks, 65 parks "
+             "the message at once, and anything else is retried first: by default three times, after about 1, 2 and 4 "
+             "seconds. A DSN's parked messages wait in the queue QUEUE.failed. SIGTERM or Ctrl-C lets running commands "
+             "finish.",
+    .examples = R"(  consoomer work - --retry-delays 1s,10s,5m -- ./handle.py
+  consoomer work - --threads 8 --order-by account --rate 100/s -- ./handle.py
+  consoomer work inbox deliver -c FILE --metrics 127.0.0.1:9464 -- ./handle.py
 )"};
 
 inline constexpr HelpText stats{
@@ -85,16 +91,16 @@ inline constexpr HelpText stats{
     .usage = "consoomer stats TARGET [FLAGS]\n       consoomer stats --config FILE [FLAGS]",
     .about =
         "Show the ready messages and the consumers of each queue, and for SQL queues the delayed and claimed rows. "
-        "It creates nothing and takes no message.",
+        "A DSN's queue of failed messages is shown too, once it exists. It creates nothing and takes no message.",
     .examples = R"(  consoomer stats - --json
   consoomer stats --config messenger.yaml --watch
 )"};
 
 inline constexpr HelpText failed{.summary = "List, show, retry or remove failed messages",
                                  .usage = "consoomer failed list|show|retry|remove TARGET [ID...] [FLAGS]",
-                                 .about =
-                                     "Deal with the messages of an SQL queue, such as the transports failed and dead.",
-                                 .examples = R"(  consoomer failed list failed -c messenger.yaml --group
+                                 .about = "Deal with the messages of an SQL queue. Give the queue that holds the "
+                                          "failed messages, or the worker's own DSN and --parked.",
+                                 .examples = R"(  consoomer failed list - --parked --group
   consoomer failed retry dead -c messenger.yaml --type 'App\Message\Deliver'
 )"};
 
@@ -102,33 +108,33 @@ inline constexpr HelpText failed_list{
     .summary = "One line for each message, or for each kind",
     .usage = "consoomer failed list TARGET [ID...] [FLAGS]",
     .about = "List the messages of an SQL queue, oldest first, with their last error. It changes nothing.",
-    .examples = R"(  consoomer failed list failed -c messenger.yaml
+    .examples = R"(  consoomer failed list - --parked
   consoomer failed list dead -c messenger.yaml --group
 )"};
 
 inline constexpr HelpText failed_show{.summary = "Errors, headers and body in full",
-                                      .usage = "consoomer failed show TARGET ID...|--type CLASS|--all [FLAGS]",
+                                      .usage = "consoomer failed show TARGET ID...|--type TYPE|--all [FLAGS]",
                                       .about = "Show messages of an SQL queue in full. It changes nothing.",
-                                      .examples = R"(  consoomer failed show failed 17 -c messenger.yaml
+                                      .examples = R"(  consoomer failed show - --parked 17
   consoomer failed show dead --all -c messenger.yaml --json > dead.json
 )"};
 
 inline constexpr HelpText failed_retry{
     .summary = "Send messages back to where they came from",
-    .usage = "consoomer failed retry TARGET ID...|--type CLASS|--all [FLAGS]",
+    .usage = "consoomer failed retry TARGET ID...|--type TYPE|--all [FLAGS]",
     .about = "Send each message back to the transport that it came from, with fresh retries, and remove its row once "
              "that is confirmed. Rows that arrive meanwhile, or that a worker holds, are left alone. A terminal "
              "is asked before more than 1000 are sent.",
-    .examples = R"(  consoomer failed retry failed 17 18 -c messenger.yaml
+    .examples = R"(  consoomer failed retry - --parked 17 18
   consoomer failed retry dead --all -c messenger.yaml
 )"};
 
 inline constexpr HelpText failed_remove{
     .summary = "Delete messages for good",
-    .usage = "consoomer failed remove TARGET ID...|--type CLASS|--all [FLAGS]",
+    .usage = "consoomer failed remove TARGET ID...|--type TYPE|--all [FLAGS]",
     .about = "Say how many messages match, ask, and delete them. Rows that arrive meanwhile, or that a worker holds, "
              "are left alone.",
-    .examples = R"(  consoomer failed remove failed 17 -c messenger.yaml
+    .examples = R"(  consoomer failed remove - --parked 17
   consoomer failed remove dead --type 'App\Message\Old' -c messenger.yaml -y
 )"};
 

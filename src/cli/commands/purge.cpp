@@ -60,7 +60,7 @@ std::size_t purge(const sql::Options& options, bool yes, const std::stop_token& 
 } // namespace
 
 ExitStatus run(const PurgeArguments& arguments, const std::stop_token& stop) {
-    const Target target = without_unused_queues(Resolver{arguments.target.config}.one(arguments.target.name), stop);
+    const Target target = without_unused_queues(Resolver{arguments.target.config}.chosen(arguments.target), stop);
     const std::size_t deleted =
         std::visit([&](const auto& options) { return purge(options, arguments.yes, stop); }, target.options);
     note("deleted " + counted(deleted, "message"));

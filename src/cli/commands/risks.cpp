@@ -52,7 +52,7 @@ void add_publishing_risks(const Options& options, bool on_bus, Risks& risks) {
     }
 }
 
-void add_queue_risks(const QueueOptions& queue, Risks& risks) {
+void add_queue_risks(const QueueOptions& queue, QueueType delay_queues, Risks& risks) {
     const Table& arguments = queue.arguments;
     const auto add = [&](std::string_view risk) { risks.push_back(fmt::format("Queue {} {}", queue.name, risk)); };
     const QueueFlags flags = queue.flags.value_or(QueueFlags{});
@@ -71,6 +71,10 @@ void add_queue_risks(const QueueOptions& queue, Risks& risks) {
         arguments.text("x-overflow").value_or("drop-head") == "drop-head") {
         add("drops its oldest messages when it is full. Set x-overflow=reject-publish.");
     }
+    if (delay_queues == QueueType::classic && arguments.text("x-overflow") == "reject-publish") {
+        add("refuses messages when it is full, and a classic delay queue drops a retry or a delayed message that falls "
+            "due then. Set delay.queue_type=quorum.");
+    }
     if (arguments.text("x-queue-type") == "quorum" && !dead_letters) {
         add("is a quorum queue, where RabbitMQ 4 drops a message after its delivery limit of 20, and prefetched "
             "deliveries count. Add an x-dead-letter-exchange, unless a policy does.");
@@ -85,8 +89,8 @@ void add_sql_risks(const sql::Options& options, Risks& risks) {
         risks.emplace_back("The connection may be unencrypted. Add sslmode=verify-full.");
     }
     if (options.redeliver_timeout < std::chrono::minutes{1}) {
-        risks.emplace_back("With redeliver_timeout under a minute, a message that a slow PHP handler holds is handled "
-                           "twice. Raise it.");
+        risks.emplace_back("With redeliver_timeout under a minute, a message is handled twice if a slow "
+                           "worker does not renew its claim. Raise it.");
     }
 }
 
@@ -102,8 +106,8 @@ std::vector<std::string> risks_of(const Target& target) {
     const auto& options = std::get<Options>(target.options);
     add_connection_risks(options, risks);
     add_publishing_risks(options, on_bus, risks);
-    for (const QueueOptions& queue : detail::queues_of(options.topology)) {
-        add_queue_risks(queue, risks);
+    for (const QueueOptions& queue : queues_to_review(options)) {
+        add_queue_risks(queue, detail::delay_queue_type_of(options), risks);
     }
     if (on_bus && target.failure_transport.empty()) {
         risks.emplace_back("A message is dropped when its retries end. Give the transport a failure_transport.");

@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 namespace consoomer::cli {
 namespace {
@@ -54,13 +55,20 @@ std::string set_up(const sql::Options& options, const SetupArguments& /*argument
     return "table " + options.table_name;
 }
 
-/// A transport can be of use although no worker could run on it.
-void set_up_worker(messenger::Bus& bus, const std::string& transport, const std::stop_token& stop) {
+/// False if a server failed. A transport can be of use although no worker could run on it, so that is only a warning.
+bool set_up_worker(const Resolver& resolver, const std::string& transport, const SetupArguments& arguments,
+                   const std::stop_token& stop) {
     try {
-        bus.setup_for_worker(transport, stop);
+        resolver.for_worker({transport}, arguments.retry_delays).bus.setup_for_worker(transport, stop);
     } catch (const InvalidArgument& error) {
         warn(fmt::format("{}: a worker's queues are not set up: {}", transport, error.what()));
+    } catch (const Cancelled&) {
+        throw;
+    } catch (const Error& error) {
+        note(fmt::format("{}: a worker's queues are not set up: {}", transport, with_next_step(error)));
+        return false;
     }
+    return true;
 }
 
 } // namespace
@@ -69,16 +77,21 @@ ExitStatus run(const SetupArguments& arguments, const std::stop_token& stop) {
     if (arguments.delays.empty() && !arguments.routing_keys.empty()) {
         throw UsageError{"--routing-key names the keys of delayed messages, so it needs --delay"};
     }
-    Resolver resolver{arguments.target.config};
+    const Resolver resolver{arguments.target.config};
     const Targets targets = resolver.one_or_all(arguments.target.name);
-    ExitStatus status = ExitStatus::done;
+    std::optional<WorkerTargets> dsn_worker;
+    if (targets.usable.front().transport.empty() && (arguments.worker || arguments.retry_delays)) {
+        dsn_worker = resolver.for_worker({arguments.target.name.value_or("")}, arguments.retry_delays);
+    }
     // A server that does not answer costs one timeout, however many transports it has.
     std::vector<std::string> unreachable;
+    std::set<std::string> not_set_up;
     for (const Target& target : targets.usable) {
         const std::string lead = target.transport.empty() ? "" : target.transport + ": ";
         const std::string place = std::visit([](const auto& options) { return place_of(options); }, target.options);
         if (std::ranges::find(unreachable, place) != unreachable.end()) {
             note(fmt::format("{}not set up, as {} cannot be reached", lead, place));
+            not_set_up.insert(target.transport);
             continue;
         }
         try {
@@ -89,19 +102,33 @@ ExitStatus run(const SetupArguments& arguments, const std::stop_token& stop) {
             throw;
         } catch (const Error& error) {
             note(lead + with_next_step(error));
-            status = ExitStatus::failed;
+            not_set_up.insert(target.transport);
             if (dynamic_cast<const ConnectionError*>(&error) != nullptr && error.retryable()) {
                 unreachable.push_back(place);
             }
         }
     }
-    // Only now, since a worker needs other transports than its own, whose failures have been told once already.
+    bool complete = not_set_up.empty();
+    // Only now, since a worker needs its failure transport too, whose error has been told once already.
     for (const Target& target : targets.usable) {
-        if (status == ExitStatus::done && !target.transport.empty() && !target.set_aside) {
-            set_up_worker(*resolver.bus(), target.transport, stop);
+        if (target.transport.empty() || target.set_aside) {
+            continue;
+        }
+        const std::string& needed = not_set_up.contains(target.transport) ? target.transport : target.failure_transport;
+        if (not_set_up.contains(needed)) {
+            note(fmt::format("{}: a worker's queues are not set up, as {} is not", target.transport, needed));
+        } else {
+            complete &= set_up_worker(resolver, target.transport, arguments, stop);
         }
     }
-    return targets.misconfigured ? ExitStatus::usage : status;
+    if (complete && dsn_worker) {
+        dsn_worker->bus.setup_for_worker(dsn_worker->transports.front(), stop);
+        note("set up what a worker needs to retry and park messages");
+    }
+    if (targets.misconfigured) {
+        return ExitStatus::usage;
+    }
+    return complete ? ExitStatus::done : ExitStatus::failed;
 }
 
 } // namespace consoomer::cli

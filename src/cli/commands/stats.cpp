@@ -33,24 +33,29 @@ struct Reading {
 
 using Readings = std::vector<Reading>;
 
+/// When a queue is listed. It is normal for those beside a target's own not to exist, and the user may have no right to
+/// them, so only `always` reports an error.
+enum class Shown { always, if_it_exists, if_not_empty };
+
 struct Probe {
     std::string transport{};
     std::string queue{};
     std::function<Readings(const std::stop_token&)> read{};
-    /// Whether it is normal for the queue not to exist.
-    bool optional = false;
+    Shown shown = Shown::always;
 };
 
 /// One for each queue, so that a missing one does not hide the others. They share their connection.
-void add_probes(const std::string& name, Options options, std::vector<Probe>& probes) {
+void add_probes(const std::string& name, Options options, std::vector<Probe>& probes, Shown shown = Shown::always) {
     options.connection.persistent = true;
     options.logger = silent_logger(); // It would call a lost connection a consumer's, and the readings say it anyway.
     for (const std::string& queue : queue_names(options)) {
         const auto transport = std::make_shared<QuickClosingTransport>(with_only_queue(options, queue));
-        probes.push_back({name, queue, [name, transport](const std::stop_token& stop) {
+        probes.push_back({name, queue,
+                          [name, transport](const std::stop_token& stop) {
                               const QueueStats stats = transport->queue_stats(stop).at(0);
                               return Readings{{name, stats.name, stats.messages, stats.consumers}};
-                          }});
+                          },
+                          shown});
     }
 }
 
@@ -69,9 +74,9 @@ void add_probes(const std::string& name, const sql::Options& options, std::vecto
         }
         Readings readings{count_rows(name, *transport, stop)};
         for (const std::string& queue : transport->queue_names(stop)) {
-            const bool set_aside =
-                queue == options.queue_name + ".undecodable" || queue == options.queue_name + ".suspect";
-            if (set_aside || (whole_table && queue != options.queue_name)) {
+            const auto has = [&](const char* suffix) { return queue == options.queue_name + suffix; };
+            const bool parked = name.empty() && (has(".failed") || has(".failed.undecodable"));
+            if (parked || has(".undecodable") || has(".suspect") || (whole_table && queue != options.queue_name)) {
                 sql::Options other_options = options;
                 other_options.queue_name = queue;
                 sql::Transport other{other_options};
@@ -83,6 +88,24 @@ void add_probes(const std::string& name, const sql::Options& options, std::vecto
     probes.push_back({name, options.queue_name, read});
 }
 
+/// Where a worker of a RabbitMQ target may have left messages. `dsn` is for a target that no config names.
+void add_side_probes(const Resolver& resolver, const Target& target, const std::optional<std::string>& dsn,
+                     std::vector<Probe>& probes) {
+    const auto& options = std::get<Options>(target.options);
+    try {
+        add_probes(target.transport, queues_beside(options, ".undecodable"), probes,
+                   target.keeps_failures ? Shown::if_it_exists : Shown::if_not_empty);
+        add_probes(target.transport, queues_beside(options, ".suspect"), probes, Shown::if_not_empty);
+        if (target.transport.empty()) {
+            const Options parked = std::get<Options>(resolver.chosen({.name = dsn, .parked = true}).options);
+            add_probes("", parked, probes, Shown::if_it_exists);
+            add_probes("", queues_beside(parked, ".undecodable"), probes, Shown::if_not_empty);
+        }
+    } catch (const InvalidArgument&) {
+        return; // No worker can have such a queue, as when its name would be too long.
+    }
+}
+
 /// All at once, so that a server that does not answer costs one timeout.
 Readings read_all(const std::vector<Probe>& probes, const std::stop_token& stop) {
     std::vector<std::future<Readings>> answers;
@@ -92,9 +115,11 @@ Readings read_all(const std::vector<Probe>& probes, const std::stop_token& stop)
     Readings readings;
     for (std::size_t i = 0; i < probes.size(); ++i) {
         try {
-            std::ranges::move(answers[i].get(), std::back_inserter(readings));
+            std::ranges::copy_if(answers[i].get(), std::back_inserter(readings), [&](const Reading& reading) {
+                return probes[i].shown != Shown::if_not_empty || reading.ready.value_or(0) > 0;
+            });
         } catch (const Error& error) {
-            if (!probes[i].optional || !is_not_found(error)) {
+            if (probes[i].shown == Shown::always) {
                 readings.push_back(
                     {.transport = probes[i].transport, .queue = probes[i].queue, .error = with_next_step(error)});
             }
@@ -200,18 +225,15 @@ ExitStatus run(const StatsArguments& arguments, const std::stop_token& stop) {
     if (arguments.interval && !arguments.watch) {
         throw UsageError{"--interval needs --watch"};
     }
-    const Targets targets = Resolver{arguments.target.config}.one_or_all(arguments.target.name);
+    const Resolver resolver{arguments.target.config};
+    const Targets targets = resolver.one_or_all(arguments.target.name);
     std::vector<Probe> probes;
     for (const Target& target : targets.usable) {
         std::visit([&](const auto& options) { add_probes(target.transport, options, probes); },
                    without_unused_queues(target, stop).options);
         const auto* amqp = std::get_if<Options>(&target.options);
-        if (amqp != nullptr && target.keeps_failures && !queue_names(*amqp).empty()) {
-            const std::size_t first = probes.size();
-            add_probes(target.transport, queues_beside(*amqp, ".undecodable"), probes);
-            for (std::size_t i = first; i < probes.size(); ++i) {
-                probes[i].optional = true;
-            }
+        if (amqp != nullptr && !target.set_aside && !queue_names(*amqp).empty()) {
+            add_side_probes(resolver, target, arguments.target.name, probes);
         }
     }
     if (probes.empty()) {

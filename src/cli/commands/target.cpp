@@ -30,6 +30,44 @@ sql::Options sql_options(std::string_view dsn) {
     return sql::parse_dsn(dsn, {.logger = make_logger()});
 }
 
+/// `name` itself, unless it is `-`.
+std::string dsn_named(const std::string& name) {
+    if (name != "-") {
+        return name;
+    }
+    const char* dsn = std::getenv("CONSOOMER_DSN");
+    if (dsn == nullptr || *dsn == '\0') {
+        throw UsageError{"- as TARGET reads CONSOOMER_DSN, which is not set or is empty; export it first"};
+    }
+    return dsn;
+}
+
+Target target_of(const messenger::TransportInfo& info) {
+    if (info.amqp) {
+        return {.transport = info.name, .failure_transport = info.failure_transport, .options = *info.amqp};
+    }
+    if (info.kind == messenger::TransportKind::sql) {
+        return {
+            .transport = info.name, .failure_transport = info.failure_transport, .options = sql_options(info.sql_dsn)};
+    }
+    throw UsageError{fmt::format("'{}' lives inside the application's process, out of this program's reach; "
+                                 "name a RabbitMQ or SQL transport",
+                                 info.name)};
+}
+
+/// Where a worker sets the messages of `target` aside.
+Target side_of(Target target, const std::string& suffix) {
+    target.transport += target.transport.empty() ? "" : suffix;
+    target.keeps_failures = false;
+    target.set_aside = true;
+    if (target.sql() != nullptr) {
+        target.sql()->queue_name += suffix;
+    } else {
+        target.options = queues_beside(*target.amqp(), suffix);
+    }
+    return target;
+}
+
 } // namespace
 
 Resolver::Resolver(const std::optional<std::string>& config_file, Table amqp_defaults)
@@ -40,16 +78,20 @@ Resolver::Resolver(const std::optional<std::string>& config_file, Table amqp_def
     if (config_file->find("://") != std::string::npos) {
         throw UsageError{"--config takes the path of a messenger.yaml; give a DSN as TARGET instead"};
     }
-    config_ = messenger::Config::from_yaml(*config_file);
-    config_.logger = config_.amqp.logger = make_logger();
-    for (messenger::TransportConfig& transport : config_.transports) {
+    config_ = with_defaults(messenger::Config::from_yaml(*config_file));
+    bus_.emplace(config_, sql::transports());
+}
+
+messenger::Config Resolver::with_defaults(messenger::Config config) const {
+    config.logger = config.amqp.logger = make_logger();
+    for (messenger::TransportConfig& transport : config.transports) {
         for (const auto& [name, value] : amqp_defaults_) {
             if (is_amqp_dsn(transport.dsn) && !transport.options.contains(name)) {
                 transport.options.set(name, value);
             }
         }
     }
-    bus_.emplace(config_, sql::transports());
+    return config;
 }
 
 Target Resolver::one(const std::optional<std::string>& name) const {
@@ -59,11 +101,7 @@ Target Resolver::one(const std::optional<std::string>& name) const {
                  : "TARGET is missing: give a DSN, - for CONSOOMER_DSN, or a transport with --config FILE"};
     }
     if (*name == "-") {
-        const char* dsn = std::getenv("CONSOOMER_DSN");
-        if (dsn == nullptr || *dsn == '\0') {
-            throw UsageError{"- as TARGET reads CONSOOMER_DSN, which is not set or is empty; export it first"};
-        }
-        return from_dsn(dsn);
+        return from_dsn(dsn_named(*name));
     }
     if (has_transport(*name)) {
         return from_config(*name);
@@ -74,19 +112,58 @@ Target Resolver::one(const std::optional<std::string>& name) const {
     const std::size_t dot = std::min(name->rfind('.'), name->size());
     const std::string suffix = name->substr(dot);
     if ((suffix == ".undecodable" || suffix == ".suspect") && has_transport(name->substr(0, dot))) {
-        Target target = from_config(name->substr(0, dot));
-        target.transport = *name;
-        target.keeps_failures = false;
-        target.set_aside = true;
-        if (target.sql() != nullptr) {
-            target.sql()->queue_name += suffix;
-        } else {
-            target.options = queues_beside(*target.amqp(), suffix);
-        }
-        return target;
+        return side_of(from_config(name->substr(0, dot)), suffix);
     }
     require_transport(*name);
     return from_config(*name);
+}
+
+Target Resolver::chosen(const TargetArguments& arguments) const {
+    Target target = one(arguments.name);
+    if (!arguments.parked && !arguments.undecodable) {
+        return target;
+    }
+    if (arguments.parked && arguments.undecodable) {
+        throw UsageError{"give --parked or --undecodable, not both"};
+    }
+    if (target.transport.empty()) {
+        const WorkerTargets worker = for_worker({arguments.name.value_or("")});
+        target = target_of(worker.bus.describe(worker.bus.describe(worker.transports.front()).failure_transport));
+        target.transport.clear();
+    } else if (!target.failure_transport.empty()) {
+        target = from_config(target.failure_transport);
+    } else if (arguments.parked) {
+        throw UsageError{fmt::format("{} has no failure_transport, so nothing is parked", target.transport)};
+    }
+    return arguments.parked ? target : side_of(target, ".undecodable");
+}
+
+WorkerTargets Resolver::for_worker(const std::vector<std::string>& names,
+                                   const std::optional<RetryDelays>& delays) const {
+    messenger::Config config = config_;
+    std::vector<std::string> transports = names;
+    if (Target first = one(names.at(0)); first.transport.empty()) {
+        if (names.size() > 1) {
+            throw UsageError{"a worker takes one DSN, in single quotes, and its COMMAND goes after --; for several "
+                             "queues, list them in that DSN as queues[]=NAME"};
+        }
+        if (first.amqp() != nullptr) {
+            required_queue_names(*first.amqp());
+        }
+        config = with_defaults(messenger::Config::from_dsn(dsn_named(names.front())));
+        transports = {config.transports.front().name};
+    } else {
+        std::ranges::for_each(names, [this](const std::string& name) {
+            require_transport(name);
+            static_cast<void>(from_config(name)); // It refuses what is out of this program's reach.
+        });
+    }
+    for (messenger::TransportConfig& transport : config.transports) {
+        if (delays && std::ranges::find(transports, transport.name) != transports.end()) {
+            transport.retry_strategy = {.max_retries = delays->size(), .delays = *delays};
+        }
+    }
+    return {messenger::Bus{std::move(config), sql::transports()}, std::move(transports)};
 }
 
 Targets Resolver::one_or_all(const std::optional<std::string>& name) const {
@@ -136,27 +213,18 @@ Target Resolver::from_dsn(const std::string& dsn) const {
     // With anything but a plain word before the `://`, the parser says more: it knows quotes and `NAME=`.
     if (has_other_scheme(dsn) && dsn.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == dsn.find("://")) {
         throw UsageError{"TARGET is neither RabbitMQ, PostgreSQL nor SQLite; a DSN starts with amqp-consoomer://, "
-                         "amqp://, postgresql://, sqlite:/// or doctrine://"};
+                         "amqp://, postgresql:// or sqlite:///"};
     }
     return {.options = parse_symfony_dsn(dsn, {.logger = make_logger()}, amqp_defaults_)};
 }
 
 Target Resolver::from_config(const std::string& name) const {
-    const messenger::TransportInfo info = bus_->describe(name);
-    const bool keeps_failures =
-        config_.failure_transport == name ||
-        std::ranges::any_of(config_.transports, [&name](const messenger::TransportConfig& other) {
-            return other.failure_transport == name;
-        });
-    if (info.amqp) {
-        return {name, info.failure_transport, keeps_failures, *info.amqp};
-    }
-    if (info.kind == messenger::TransportKind::sql) {
-        return {name, info.failure_transport, keeps_failures, sql_options(info.sql_dsn)};
-    }
-    throw UsageError{fmt::format("'{}' lives inside the application's process, out of this program's reach; "
-                                 "name a RabbitMQ or SQL transport",
-                                 name)};
+    Target target = target_of(bus_->describe(name));
+    target.keeps_failures = config_.failure_transport == name ||
+                            std::ranges::any_of(config_.transports, [&name](const messenger::TransportConfig& other) {
+                                return other.failure_transport == name;
+                            });
+    return target;
 }
 
 Table no_size_guard() {
@@ -203,12 +271,24 @@ std::vector<std::string> queue_names(const Options& options) {
 std::vector<std::string> required_queue_names(const Options& options) {
     std::vector<std::string> names = queue_names(options);
     if (names.empty()) {
-        throw UsageError{"TARGET names no queue; add queue=NAME to its DSN, or queues[NAME] under Symfony's"};
+        throw UsageError{"TARGET names no queue; add queue=NAME to its DSN, or queues[NAME] to an amqp:// DSN"};
     }
     return names;
 }
 
+std::vector<QueueOptions> queues_to_review(const Options& options) {
+    std::vector<QueueOptions> queues = detail::queues_of(options.topology);
+    if (options.topology.partitions && queues.size() > 1) {
+        queues.resize(1);
+        queues.front().name += ", like every partition,";
+    }
+    return queues;
+}
+
 Options with_only_queue(Options options, const std::string& queue) {
+    if (options.topology.partitions) {
+        options.topology = {.exchange = options.topology.exchange, .queues = {{.name = queue}}};
+    }
     std::erase_if(options.topology.queues, [&queue](const QueueOptions& other) { return other.name != queue; });
     options.consume.stream_offset.reset();
     return options;

@@ -37,6 +37,12 @@ struct Targets {
     bool misconfigured = false;
 };
 
+/// What a worker runs on.
+struct WorkerTargets {
+    messenger::Bus bus;
+    std::vector<std::string> transports{};
+};
+
 /// Turns what the user typed into options, with no connection. Throws `UsageError` or `InvalidArgument`.
 class Resolver {
 public:
@@ -45,18 +51,24 @@ public:
 
     /// A DSN, `-`, a transport's name, or such a name plus `.undecodable` or `.suspect`.
     [[nodiscard]] Target one(const std::optional<std::string>& name) const;
+    /// The same, or with `--parked` or `--undecodable` the queue in which its worker leaves such messages.
+    [[nodiscard]] Target chosen(const TargetArguments& arguments) const;
+    /// For one DSN, or for transports of the config. `delays` replace their retry strategies.
+    [[nodiscard]] WorkerTargets for_worker(const std::vector<std::string>& names,
+                                           const std::optional<RetryDelays>& delays = {}) const;
     /// With no name, every AMQP and SQL transport of the config.
     [[nodiscard]] Targets one_or_all(const std::optional<std::string>& name) const;
 
     /// Null without a config.
     [[nodiscard]] messenger::Bus* bus() { return bus_ ? &*bus_ : nullptr; }
-    /// Throws unless the config has that transport.
-    void require_transport(const std::string& name) const;
 
 private:
+    /// Throws unless the config has that transport.
+    void require_transport(const std::string& name) const;
     [[nodiscard]] bool has_transport(const std::string& name) const;
     [[nodiscard]] Target from_dsn(const std::string& dsn) const;
     [[nodiscard]] Target from_config(const std::string& name) const;
+    [[nodiscard]] messenger::Config with_defaults(messenger::Config config) const;
 
     Table amqp_defaults_;
     messenger::Config config_;
@@ -76,7 +88,9 @@ Target without_unused_queues(Target target, const std::stop_token& stop);
 std::vector<std::string> queue_names(const Options& options);
 /// The same, but throws a `UsageError` if there are none.
 std::vector<std::string> required_queue_names(const Options& options);
-/// The options for one of those queues alone.
+/// The queues with their settings, where the first partition stands for all.
+std::vector<QueueOptions> queues_to_review(const Options& options);
+/// The options for counting one of those queues alone.
 Options with_only_queue(Options options, const std::string& queue);
 
 /// For people, with no secret: "rabbit:5672, vhost /", or "postgresql://app@db/shop, table messenger_messages".

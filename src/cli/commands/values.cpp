@@ -59,6 +59,31 @@ std::chrono::milliseconds parse_duration(std::string_view flag, std::string_view
     return std::chrono::milliseconds{std::llround(*milliseconds)};
 }
 
+RetryDelays parse_delays(std::string_view flag, std::string_view text) {
+    RetryDelays delays;
+    if (text == "none") {
+        return delays;
+    }
+    for (const std::string_view time : detail::dsn::split(text, ',')) {
+        delays.push_back(parse_duration(flag, detail::dsn::trimmed(time)));
+    }
+    return delays;
+}
+
+RateLimit parse_rate(std::string_view flag, std::string_view text) {
+    const std::size_t slash = text.find('/');
+    const auto count = detail::dsn::to_number<std::int64_t>(text.substr(0, slash));
+    std::string period{slash == std::string_view::npos ? "s" : text.substr(slash + 1)};
+    if (std::ranges::find(units, period, &Unit::name) != units.end()) {
+        period.insert(0, "1");
+    }
+    if (!count || *count < 1 || milliseconds_in(period).value_or(0) < 1) {
+        throw UsageError{fmt::format("{} takes a whole number of 1 or more in a time, such as 100/s or 30/5m, not {}",
+                                     flag, mentioned(text))};
+    }
+    return {static_cast<std::size_t>(*count), parse_duration(flag, period)};
+}
+
 std::int64_t parse_integer(std::string_view flag, std::string_view text, std::int64_t least, std::int64_t most) {
     const auto number = detail::dsn::to_number<std::int64_t>(text);
     if (!number || *number < least || *number > most) {

@@ -15,6 +15,7 @@
 #include <prometheus/exposer.h>
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <system_error>
 
@@ -36,16 +37,24 @@ constexpr int data_error = 65;
 constexpr std::size_t longest_variable = std::size_t{64} << 10U;
 
 /// If they are too long for a variable, the largest are left out.
-std::string headers_as_json(Headers headers) {
-    for (std::size_t longest = longest_variable;; longest /= 2) {
-        if (std::string json = to_json(headers); json.size() <= longest_variable) {
-            return json;
-        }
-        std::vector<TableEntry> kept;
-        std::ranges::copy_if(headers, std::back_inserter(kept),
-                             [longest](const TableEntry& header) { return to_json(header.value).size() <= longest; });
-        headers = Headers{std::move(kept)};
+std::string headers_as_json(const Headers& headers) {
+    if (std::string json = to_json(headers); json.size() <= longest_variable) {
+        return json;
     }
+    std::multimap<std::size_t, const TableEntry*> by_size;
+    for (const TableEntry& header : headers) {
+        by_size.emplace(to_json(Table{header}).size(), &header); // Its two braces allow for a comma.
+    }
+    std::vector<TableEntry> kept;
+    std::size_t total = 0;
+    for (const auto& [size, header] : by_size) {
+        total += size;
+        if (total > longest_variable) {
+            break;
+        }
+        kept.push_back(*header);
+    }
+    return to_json(Table{std::move(kept)});
 }
 
 std::map<std::string, std::string> environment_of(const messenger::Context& context) {
@@ -135,7 +144,8 @@ public:
         const std::lock_guard lock{mutex_};
         if (unusable_) {
             throw UsageError{*unusable_ + "; a script needs a #! line that names an installed program, with no CR at "
-                                          "its end. No message was charged a retry for this"};
+                                          "its end. The messages were given back with their retries unused, though a "
+                                          "quorum queue counts that towards its delivery limit"};
         }
     }
 
@@ -192,10 +202,25 @@ private:
     std::optional<prometheus::Exposer> exposer_;
 };
 
-messenger::WorkerOptions options_of(const WorkArguments& arguments) {
-    messenger::WorkerOptions options{.transports = arguments.transports,
+/// Empty if no order is asked for.
+std::function<std::optional<std::string>(const Envelope&)> order_key_of(const WorkArguments& arguments) {
+    if (!arguments.order_by) {
+        return {};
+    }
+    if (arguments.order_by->empty()) {
+        throw UsageError{"--order-by takes the name of a header, as in --order-by account"};
+    }
+    return [header = *arguments.order_by](const Envelope& envelope) {
+        const Field* value = envelope.headers().find(header);
+        return value != nullptr ? std::optional{to_text(*value)} : std::nullopt;
+    };
+}
+
+messenger::WorkerOptions options_of(const WorkArguments& arguments, const WorkerTargets& targets) {
+    messenger::WorkerOptions options{.transports = targets.transports,
                                      .threads = static_cast<std::size_t>(arguments.threads.value_or(1)),
-                                     .message_limit = static_cast<std::size_t>(arguments.limit.value_or(0))};
+                                     .message_limit = static_cast<std::size_t>(arguments.limit.value_or(0)),
+                                     .order_by = order_key_of(arguments)};
     if (arguments.time_limit) {
         options.time_limit = *arguments.time_limit;
     }
@@ -203,6 +228,27 @@ messenger::WorkerOptions options_of(const WorkArguments& arguments) {
         options.shutdown_timeout = *arguments.stop_timeout;
     }
     return options;
+}
+
+messenger::HandlerOptions handler_options_of(const WorkArguments& arguments) {
+    messenger::HandlerOptions options;
+    if (arguments.rate) {
+        options.rate = {arguments.rate->count, arguments.rate->period};
+    }
+    return options;
+}
+
+/// For people and for the label of the metrics: the transports of a config, or the queues of a DSN.
+std::string name_of_work(const Resolver& resolver, const WorkArguments& arguments) {
+    Target target = resolver.one(arguments.targets.front());
+    if (!target.transport.empty()) {
+        return fmt::format("{}", fmt::join(arguments.targets, ","));
+    }
+    if (target.sql() != nullptr) {
+        return target.sql()->queue_name;
+    }
+    const TopologyOptions& topology = target.amqp()->topology;
+    return topology.partitions ? topology.queue : fmt::format("{}", fmt::join(queue_names(*target.amqp()), ","));
 }
 
 std::string_view cause_of(messenger::StopReason reason) {
@@ -218,28 +264,30 @@ std::string_view cause_of(messenger::StopReason reason) {
 } // namespace
 
 ExitStatus run(const WorkArguments& arguments, const std::stop_token& stop) {
-    if (arguments.transports.empty() || !arguments.config || arguments.command.empty()) {
-        throw UsageError{"work needs a transport, a config, and a command after --, as in: "
-                         "consoomer work async --config messenger.yaml -- ./handle"};
+    if (arguments.targets.empty() || arguments.command.empty()) {
+        throw UsageError{"work needs a DSN, or transports with --config FILE, and a command after --, as in: "
+                         "consoomer work 'amqp-consoomer://localhost/%2f/shop?queue=billing' -- ./handle"};
     }
-    Resolver resolver{arguments.config, no_size_guard()};
-    for (const std::string& name : arguments.transports) {
-        resolver.require_transport(name);
-        if (resolver.one(name).failure_transport.empty()) {
+    const Resolver resolver{arguments.config, no_size_guard()};
+    const WorkerTargets targets = resolver.for_worker(arguments.targets, arguments.retry_delays);
+    for (const std::string& name : targets.transports) {
+        if (targets.bus.describe(name).failure_transport.empty()) {
             warn(fmt::format("{} has no failure_transport, so a message is dropped when its retries end", name));
         }
     }
 
-    messenger::Worker worker{*resolver.bus(), options_of(arguments)};
+    const messenger::WorkerOptions options = options_of(arguments, targets);
+    messenger::Worker worker{targets.bus, options};
     const auto runner = std::make_shared<CommandRunner>(arguments, worker, stop);
-    worker.on_any([runner](const messenger::Context& context) { runner->handle(context); });
+    worker.on_any([runner](const messenger::Context& context) { runner->handle(context); },
+                  handler_options_of(arguments));
 
-    const std::string name = fmt::format("{}", fmt::join(arguments.transports, ","));
+    const std::string name = name_of_work(resolver, arguments);
     std::optional<MetricsServer> server;
     if (arguments.metrics) {
         server.emplace(*arguments.metrics, name, worker);
     }
-    note(fmt::format("working {} with {}", name, counted(options_of(arguments).threads, "thread")));
+    note(fmt::format("working {} with {}", name, counted(options.threads, "thread")));
     const messenger::RunResult result = worker.run(stop);
     runner->throw_if_unusable();
 

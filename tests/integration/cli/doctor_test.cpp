@@ -140,3 +140,14 @@ TEST_CASE("doctor checks an SQL target and leaves its table as it was") {
     CHECK_THAT(cli_ok({"doctor", dsn}), ContainsSubstring("ok    round trip") && ContainsSubstring("warn  backlog"));
     CHECK(postgres.psql("SELECT body, delivered_at FROM " + table) == "kept|\n");
 }
+
+TEST_CASE("doctor warns that classic delay queues lose what a full queue refuses") {
+    const std::string type = GENERATE("classic", "quorum");
+    Peer peer;
+    const std::string name = peer.temporary_name();
+    const std::string dsn = shared_broker().dsn(
+        name, "queue_arguments[x-overflow]=reject-publish&delay.queue_type=" + type + "&queue=" + name);
+    cli_ok({"setup", dsn});
+
+    CHECK((cli_ok({"doctor", dsn}).find("drops a retry") != std::string::npos) == (type == "classic"));
+}

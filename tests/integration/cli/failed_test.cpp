@@ -229,8 +229,10 @@ TEST_CASE("failed retry asks for the queue of a message that PHP parked, if ther
     application.add_failed("[1]\n", deliver, "boom");
 
     Words retry{"failed", "retry", "failed", "1"};
-    if (GENERATE(false, true)) {
-        retry.insert(retry.end(), {"--to", "async"});
+    const std::string dsn = shared_broker().dsn(
+        application.queue, fmt::format("exchange_type=fanout&queues[]={}&queues[]={}", america, europe));
+    if (const std::string to = GENERATE("", "async", "DSN"); !to.empty()) {
+        retry.insert(retry.end(), {"--to", to == "DSN" ? dsn : to});
     }
     const ProcessResult refused = application.run(retry);
     CHECK(refused.status == 1);

@@ -103,6 +103,9 @@ TEST_CASE("work --metrics serves the worker's metrics") {
     CHECK(value_of(text, R"(consoomer_worker_retried_total{worker="async"})") == 1);
     CHECK(value_of(text, R"(consoomer_worker_connected{worker="async"})") == 1);
     CHECK(value_of(text, R"(consoomer_worker_handler_duration_seconds_count{worker="async"})") == 4);
+    for (const std::string name : {"stuck_handlers", "timed_out_total", "deferred_total", "waiting"}) {
+        CHECK(value_of(text, "consoomer_worker_" + name + R"({worker="async"})") == 0);
+    }
     CHECK(value_of(text, R"(consoomer_received_total{worker="async",transport="async"})") == 4);
 
     const ProcessResult second = application.run({"work", "async", "--metrics", address, "--", "true"});

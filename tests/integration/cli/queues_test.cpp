@@ -177,3 +177,32 @@ TEST_CASE("purge takes nothing that was typed before its question as the answer"
     CHECK(terminal.finish().status == 1);
     CHECK(queue.comes_to(3));
 }
+
+TEST_CASE("stats shows what a worker set aside beside any RabbitMQ transport, while there is some") {
+    Application application;
+    CHECK(json_size(application.ok({"stats", "async", "--json"})) == 1);
+    const std::string side = application.queue + GENERATE(".undecodable", ".suspect");
+    application.peer.publish("", side, {});
+
+    CHECK(json_at(application.ok({"stats", "async", "--json"}), "/1/queue") == side);
+}
+
+TEST_CASE("setup prepares the workers that a failed transport does not affect, and names the others") {
+    BoundQueue conflicting;
+    Peer& peer = conflicting.peer;
+    const std::string sound = peer.temporary_name();
+    const std::string dependent = peer.temporary_name();
+    const auto dsn_of = [](const std::string& name) { return shared_broker().dsn(name, "queue=" + name); };
+    const TempDir folder;
+    const std::string config =
+        folder.write("messenger.yaml", "framework: {messenger: {transports: {failed: '" +
+                                           conflicting.dsn("queue_arguments[x-max-priority]=5") + "', sound: {dsn: '" +
+                                           dsn_of(sound) + "', retry_strategy: {max_retries: 0}}, dependent: {dsn: '" +
+                                           dsn_of(dependent) + "', failure_transport: failed}}}}");
+    const ProcessResult result = cli({"setup", "-c", config});
+
+    CHECK(result.status == 1);
+    CHECK_THAT(result.err, ContainsSubstring("dependent: a worker's queues are not set up, as failed is not"));
+    CHECK(peer.queue_exists(sound + ".suspect"));
+    CHECK_FALSE(peer.queue_exists(dependent + ".suspect"));
+}

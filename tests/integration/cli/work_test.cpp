@@ -51,6 +51,19 @@ TEST_CASE("work copes with a large body that is not read, and with huge headers"
     CHECK(has_ready(application, 0));
 }
 
+TEST_CASE("work keeps as many small headers as fit their variable", "[work]") {
+    Application application;
+    std::vector<TableEntry> headers;
+    for (const std::string& number : numbered(9000)) {
+        headers.push_back({"h" + number, true});
+    }
+    application.publish("{}", Table{std::move(headers)});
+    const std::string json = application.ok({"work", "async", "--limit", "1", "--", "printenv", "CONSOOMER_HEADERS"});
+
+    CHECK(json_size(json) > 4000);
+    CHECK(json.size() <= 65'537);
+}
+
 TEST_CASE("work parks on 65 at once, and on anything else after the retries", "[work]") {
     Application application;
     application.publish("{}");
@@ -182,6 +195,17 @@ TEST_CASE("work stops when its output is closed, instead of failing every messag
     CHECK(application.peer.get(application.queue).headers.size() == 1);
 }
 
+TEST_CASE("work ends although nobody reads its stderr", "[work]") {
+    Application application;
+    application.publish("{}");
+    const Words words = application.with_config(
+        {"work", "async", "--limit", "1", "--command-timeout", "1s", "--", "sh", "-c", "yes >&2"});
+
+    CHECK(run(in_shell(R"(mkfifo unread; exec 3<>unread; exec "$@" 2>unread)", words),
+              {.directory = application.folder.path()})
+              .status == 0);
+}
+
 TEST_CASE("work hands the command a body above the library's size guard", "[work]") {
     Application application;
     const std::string body = R"({"text":")" + std::string(std::size_t{17} << 20U, 'x') + R"("})";
@@ -211,7 +235,7 @@ TEST_CASE("what work sets aside on RabbitMQ shows in stats, and consume can take
                              "    transports: {async: '" +
                                  broker + application.queue + "', failed: '" + broker + failed + "'}\n");
     application.ok({"setup"});
-    CHECK(json_size(application.ok({"stats", "--json"})) == 2);
+    CHECK(json_at(application.ok({"stats", "--json"}), "/2/ready") == "0"); // setup has created the queue
     application.publish("junk");
     application.ok({"work", "async", "--limit", "1", "--", "true"});
 
