@@ -1,4 +1,7 @@
 add_subdirectory(amqp)
+if(CONSOOMER_WITH_MESSENGER)
+    add_subdirectory(messenger/partitions)
+endif()
 if(CONSOOMER_WITH_SQL)
     add_subdirectory(sql)
 endif()

@@ -1,0 +1,2 @@
+consoomer_add_program(partition_worker SOURCES partition_worker.cpp LINK consoomer::messenger)
+consoomer_add_test(partition_order_tests SOURCES partition_order_test.cpp LABELS broker PROGRAMS partition_worker)
