@@ -6,13 +6,13 @@ import unittest
 from collections import Counter
 from xml.etree import ElementTree
 
-from driver.cases import CASES
+from driver.cases import CASES, HANDLING
 from driver.chart import BAR_LENGTH, chart
 from driver.model import BenchError, Case, Client, Job, Results, key_of, number
 from driver.runner import check_tally
 from driver.schedule import run_rounds, select
 from driver.servers import Endpoint, parse_broker
-from driver.tables import fill_regions, results_tables, targets_table
+from driver.tables import fill_regions, page_regions, results_tables, targets_table
 from driver.targets import TARGETS
 
 
@@ -82,6 +82,18 @@ class Report(unittest.TestCase):
     def test_numbers_keep_three_digits(self) -> None:
         self.assertEqual([number(value) for value in (21_149, 999.7, 5.8, 0.451, 0)],
                          ["21,100", "1,000", "5.80", "0.451", "0"])
+
+    def test_the_handling_cases_fill_their_own_region_and_no_other(self) -> None:
+        results = rates(ours=[150], textbook=[100])
+        results.add("handling-batches/single", {"rate": 200})
+        results.add("handling-batches/batches", {"rate": 9000})
+        alone = page_regions(results, select(CASES, [HANDLING], 1), "Measured")
+        self.assertEqual(list(alone), ["handling"])
+        self.assertRegex(alone["handling"], r"50\.0 × \| 45\.0 × +\| \*\*missed")
+        self.assertNotIn("textbook", alone["handling"])
+        whole = page_regions(results, CASES, "Measured")
+        self.assertEqual(whole["handling"], alone["handling"])
+        self.assertNotIn("Batches of 100", whole["targets"] + whole["results"])
 
     def test_filling_a_region_keeps_the_rest_of_the_page(self) -> None:
         page = fill_regions("a<!-- bench:x -->old<!-- /bench:x -->b", {"x": r"new \1"})

@@ -11,7 +11,8 @@
 namespace bench {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, host, port, user, password, vhost, dsn, cacert, database, exchange, count, size,
-                                   queues, transports, threads, prefetch, batch, window, pause_ms, quorum, shared)
+                                   queues, transports, threads, prefetch, batch, window, pause_ms, order_keys,
+                                   plain_format, quorum, shared)
 
 int run_role(int argc, char** argv, const std::map<std::string, Role>& roles) noexcept {
     try {

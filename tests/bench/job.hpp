@@ -29,6 +29,8 @@ struct Job {
     std::size_t batch = 0;
     std::size_t window = 0;
     std::size_t pause_ms = 0;
+    std::size_t order_keys = 0;
+    bool plain_format = false;
     bool quorum = false;
     bool shared = false;
 

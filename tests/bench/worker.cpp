@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <future>
 #include <mutex>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -32,6 +33,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ping, id, text)
 
 /// An AMQP transport for each queue, and then `failed` and `dead` if the job has a database.
 messenger::Bus make_bus(const Job& job) {
+    const auto format = job.plain_format ? messenger::Format::plain : messenger::Format::symfony_json;
     messenger::Config config;
     for (std::size_t index = 0; index < job.queues; ++index) {
         const std::string queue = job.queue(index);
@@ -40,7 +42,7 @@ messenger::Bus make_bus(const Job& job) {
         if (job.prefetch > 0) {
             dsn += "&max_unacked_messages=" + std::to_string(job.prefetch);
         }
-        config.transports.push_back({.name = queue, .dsn = dsn});
+        config.transports.push_back({.name = queue, .dsn = dsn, .format = format});
     }
     if (!job.database.empty()) {
         config.database_url = job.database;
@@ -57,13 +59,26 @@ Figures work(const Job& job) {
     const messenger::Bus bus = make_bus(job);
     std::mutex mutex;
     Tally tally;
-    messenger::Worker worker{bus,
-                             {.transports = bus.transport_names(), .threads = job.threads, .message_limit = job.count}};
-    worker.on<Ping>([&](const Ping& ping) {
+    messenger::WorkerOptions options{
+        .transports = bus.transport_names(), .threads = job.threads, .message_limit = job.count};
+    if (job.order_keys > 0) {
+        options.order_by = [keys = job.order_keys](const consoomer::Envelope& envelope) {
+            return std::to_string(read_id(envelope.body()) % keys);
+        };
+    }
+    messenger::Worker worker{bus, std::move(options)};
+    const auto handle = [&](std::span<const Ping> pings) {
         std::this_thread::sleep_for(std::chrono::milliseconds(job.pause_ms));
         const std::lock_guard lock{mutex};
-        tally.add(ping.id, ping.text.size() + json_overhead);
-    });
+        for (const Ping& ping : pings) {
+            tally.add(ping.id, ping.text.size() + json_overhead);
+        }
+    };
+    if (job.batch > 1) {
+        worker.on_batch<Ping>(handle, {.size = job.batch, .linger = std::chrono::milliseconds{50}});
+    } else {
+        worker.on<Ping>([&handle](const Ping& ping) { handle({&ping, 1}); });
+    }
     const Meter meter;
     worker.run();
     return tally.report(meter.stop());

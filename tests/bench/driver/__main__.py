@@ -12,13 +12,13 @@ import sys
 import time
 from pathlib import Path
 
-from .cases import CASES
+from .cases import CASES, HANDLING
 from .chart import chart
 from .model import BenchError, Case, Client, Results, key_of, number
 from .runner import Runner
 from .schedule import run_rounds, select
 from .servers import ROOT, Servers
-from .tables import fill_regions, results_tables, targets_table
+from .tables import fill_regions, page_regions, results_tables, targets_table
 from .targets import TARGET_CASES
 
 TARGET_ROUNDS, OTHER_ROUNDS = 5, 3
@@ -51,8 +51,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_intermixed_args()
     if not 0 < arguments.scale <= 100 or (arguments.rounds is not None and arguments.rounds < 1):
         parser.error("--rounds must be at least 1, and --scale above 0 and at most 100")
-    if arguments.write_docs and (arguments.patterns or arguments.smoke or arguments.wrap):
-        parser.error("--write-docs takes a full run: no cases, --smoke or --wrap")
+    if arguments.write_docs and (arguments.patterns not in ([], [HANDLING]) or arguments.smoke or arguments.wrap):
+        parser.error(f"--write-docs takes a full run or '{HANDLING}': no other cases, --smoke or --wrap")
     if arguments.smoke:
         arguments.rounds, arguments.scale = 1, SMOKE_SCALE
         arguments.broker = arguments.broker or os.environ.get("CONSOOMER_TEST_BROKER_PORT")
@@ -76,7 +76,7 @@ def measure(arguments: argparse.Namespace, cases: list[Case], runner: Runner) ->
 def describe_run(arguments: argparse.Namespace, runner: Runner, load: float) -> str:
     model = re.search(r"model name\s*:\s*(.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
     where = runner.servers.broker(tls=False).host
-    command = "scripts/bench --write-docs"
+    command = shlex.join(["scripts/bench", *arguments.patterns, "--write-docs"])
     command += f" --rounds {arguments.rounds}" if arguments.rounds else ""
     command += f" --scale {arguments.scale:g}" if arguments.scale != 1 else ""
     return (f"Measured on {datetime.date.today()} with `{command}`: {len(os.sched_getaffinity(0))} cores of "
@@ -97,15 +97,13 @@ def report(arguments: argparse.Namespace, servers: Servers) -> None:
 
     if arguments.write_docs or (arguments.smoke and not arguments.patterns):
         path = ROOT / "docs/performance.md"
-        page = fill_regions(path.read_text(encoding="utf-8"), {
-            "summary": f"{describe_run(arguments, runner, load)}\n\n![Rate and CPU of each client](performance.svg)",
-            "targets": targets,
-            "results": tables,
-        })
+        regions = page_regions(results, cases, describe_run(arguments, runner, load))
+        page = fill_regions(path.read_text(encoding="utf-8"), regions)
         picture = chart(results, cases)
         if arguments.write_docs:
             path.write_text(page, encoding="utf-8")
-            path.with_suffix(".svg").write_text(picture, encoding="utf-8")
+            if "summary" in regions:
+                path.with_suffix(".svg").write_text(picture, encoding="utf-8")
 
 
 def main() -> int:

@@ -9,6 +9,9 @@ KIB = 1024
 MIB = 1024 * KIB
 SIZE_NAMES = {256: "256 B", 4 * KIB: "4 KiB", MIB: "1 MiB"}
 
+# These cases have a section of their own in the docs, which can be rewritten without running the others.
+HANDLING = "handling-*"
+
 
 def textbook(job: Job) -> Client:
     return Client("textbook", "rabbitmq-c, textbook loop", "plain", "consume", job)
@@ -101,6 +104,28 @@ def working() -> list[Case]:
     ]
 
 
+def handling() -> list[Case]:
+    def worker(name: str, label: str, job: Job) -> Client:
+        return Client(name, label, "worker", "consume", job)
+
+    slow, quick = Job(200, prefetch=0, pause_ms=5, plain_format=True), Job(30_000, plain_format=True)
+    parallel = replace(quick, threads=8)
+    return [
+        Case("handling-batches", "A handler that costs 5 ms a call", (
+            worker("single", "One message a call", slow),
+            worker("batches", "Batches of 100", replace(slow, count=20_000, batch=100)),
+        )),
+        Case("handling-order", "Order by key, with 8 threads and an empty handler", (
+            worker("unordered", "Unordered", parallel),
+            worker("ordered", "order_by over 1,000 keys", replace(parallel, order_keys=1000)),
+        )),
+        Case("handling-format", "The same messages in two formats, with an empty handler", (
+            worker("symfony", "Symfony's format", replace(quick, plain_format=False)),
+            worker("plain", "The plain format", quick),
+        )),
+    ]
+
+
 def matrix() -> list[Case]:
     counts = {256: 5000, 4 * KIB: 2500, MIB: 40}
     cases = []
@@ -123,5 +148,6 @@ CASES = [
     *scaling("scale", "", 5000, stand_in=False),
     *scaling("stand-in-scale", ", stand-in broker", 80_000, stand_in=True),
     *working(),
+    *handling(),
     *matrix(),
 ]

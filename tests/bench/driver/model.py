@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -23,9 +24,11 @@ class Job:
     transports: int = 1
     threads: int = 1
     prefetch: int = 100  # zero leaves it to the worker
-    batch: int = 1  # one means consume(), more means get()
+    batch: int = 1  # one means consume() or on(), more means get() or on_batch()
     window: int = 1000  # unconfirmed publishes
     pause_ms: int = 0  # a handler's sleep, the gap between probes, or the time at rest
+    order_keys: int = 0  # the keys of order_by; zero leaves a worker unordered
+    plain_format: bool = False  # a worker reads the plain format, and not Symfony's
     quorum: bool = False
     shared: bool = False  # the `persistent` option
 
@@ -102,6 +105,10 @@ class Results:
 
     def add(self, key: str, figures: Figures) -> None:
         self.runs.setdefault(key, []).append(figures)
+
+    def of(self, cases: Sequence[Case]) -> "Results":
+        names = {case.name for case in cases}
+        return Results({key: runs for key, runs in self.runs.items() if key.partition("/")[0] in names})
 
     def rounds(self, key: str) -> int:
         return len(self.runs.get(key, []))

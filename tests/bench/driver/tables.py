@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 
+from .cases import HANDLING
 from .model import BenchError, Case, Client, Results, key_of, number
 from .targets import TARGETS
 
@@ -69,6 +71,21 @@ def targets_table(results: Results) -> str:
         for target in TARGETS if (value := target.measured(results)) is not None
     ]
     return markdown([["Case", "Target", "Measured", "Result"], *rows]) if rows else ""
+
+
+def page_regions(results: Results, cases: Sequence[Case], description: str) -> dict[str, str]:
+    """The regions of docs/performance.md that these cases fill. Those of `HANDLING` have one to themselves."""
+    handling = [case for case in cases if fnmatchcase(case.name, HANDLING)]
+    others = [case for case in cases if case not in handling]
+    regions = {}
+    if others:
+        regions["summary"] = f"{description}\n\n![Rate and CPU of each client](performance.svg)"
+        regions["targets"] = targets_table(results.of(others))
+        regions["results"] = results_tables(results, others)
+    if handling:
+        parts = (description, targets_table(results.of(handling)), results_tables(results, handling))
+        regions["handling"] = "\n\n".join(parts)
+    return regions
 
 
 def fill_regions(page: str, regions: Mapping[str, str]) -> str:

@@ -67,6 +67,9 @@ TARGETS = [
     Target("Worker: dispatch to handler, p99", "worker-pick-up", "ours", "p99_us", "<", 10_000, unit="µs"),
     Target("Worker, empty handler: rate against the transport", "consume", "worker", "rate", "≥", 0.8, "ours"),
     Target("Worker, 16 threads, 10 ms handler: rate", "worker-threads", "ours", "rate", "≥", 1400, unit="msg/s"),
+    Target("Batches of 100: rate against single messages", "handling-batches", "batches", "rate", "≥", 50, "single"),
+    Target("Order over 1,000 keys: rate against unordered", "handling-order", "ordered", "rate", "≥", 0.85, "unordered"),
+    Target("Plain format: rate against Symfony's", "handling-format", "plain", "rate", "≥", 1, "symfony"),
 ]
 
 TARGET_CASES = frozenset(target.case for target in TARGETS)
