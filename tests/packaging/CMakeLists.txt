@@ -1,6 +1,9 @@
 if(CONSOOMER_BUILD_EXAMPLES)
     get_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples PROPERTY BUILDSYSTEM_TARGETS)
     consoomer_add_test(example_tests SOURCES examples_test.cpp PROGRAMS ${examples} LABELS broker)
+    if(TARGET example_json_worker)
+        target_sources(example_tests PRIVATE json_worker_test.cpp)
+    endif()
 endif()
 
 if(CONSOOMER_INSTALL)
