@@ -104,7 +104,7 @@ TEST_CASE("a transport that was not used before a fork works in each child", "[p
     CHECK_NOTHROW(run_checked(actor("fork-before-first-use", scene.dsn())));
 }
 
-TEST_CASE("without a free file descriptor calls throw, and work again once there is one", "[process]") {
+TEST_CASE("without a free file descriptor calls throw, and work again once there is one", "[descriptors]") {
     Scene scene;
     scene.declare();
     CHECK_NOTHROW(run_checked(actor("run-out-of-descriptors", scene.dsn("confirm_timeout=20"))));
