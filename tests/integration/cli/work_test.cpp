@@ -211,7 +211,7 @@ TEST_CASE("what work sets aside on RabbitMQ shows in stats, and consume can take
                              "    transports: {async: '" +
                                  broker + application.queue + "', failed: '" + broker + failed + "'}\n");
     application.ok({"setup"});
-    CHECK(json_size(application.ok({"stats", "--json"})) == 2);
+    CHECK(json_at(application.ok({"stats", "--json"}), "/2/ready") == "0"); // setup has created the queue
     application.publish("junk");
     application.ok({"work", "async", "--limit", "1", "--", "true"});
 
