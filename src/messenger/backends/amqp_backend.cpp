@@ -125,7 +125,7 @@ public:
 
     void start_consuming(Subscription subscription) override {
         TransportAccess::keep_unreadable(transport_);
-        TransportAccess::watch(transport_, std::move(subscription.ring));
+        TransportAccess::watch(transport_, std::move(subscription.notify));
         const std::lock_guard lock{mutex_};
         consuming_ = true;
     }

@@ -230,7 +230,7 @@ public:
         const std::lock_guard lock{broker_.mutex};
         queue_ = consumer_->transport + subscription.suffix;
         consumer_->prefetch = subscription.suffix.empty() ? subscription.prefetch : 1;
-        broker_.subscribers[this] = std::move(subscription.ring);
+        broker_.subscribers[this] = std::move(subscription.notify);
     }
 
     std::optional<Envelope> poll() override {

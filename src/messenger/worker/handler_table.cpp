@@ -37,7 +37,52 @@ std::size_t HandlerTable::prefetch(std::size_t threads, std::size_t queues) cons
             wanted += policy->batch.size * std::max((limit > 0 ? std::min(limit, threads) : threads) + 1, queues);
         }
     }
+    // What could not be worked off well within a broker's consumer timeout is better left in its queue.
+    if (const auto allowed = allowed_within(std::chrono::minutes{10});
+        allowed && *allowed < static_cast<double>(wanted)) {
+        wanted = std::max(static_cast<std::size_t>(*allowed), threads);
+    }
     return std::min(wanted, amqp_limit);
+}
+
+std::optional<double> HandlerTable::allowed_within(Duration time) const {
+    std::vector<const HandlerPolicy*> policies;
+    for (const auto& [type, entry] : entries_) {
+        policies.push_back(entry.policy);
+    }
+    if (others_.handler != nullptr) {
+        policies.push_back(others_.policy);
+    }
+    std::optional<double> sum;
+    for (const HandlerPolicy* policy : policies) {
+        const messenger::Rate& rate = policy->options.rate;
+        if (rate.count == 0) {
+            return std::nullopt;
+        }
+        const double periods = std::max(1.0, std::chrono::duration<double>{time} / rate.period);
+        sum = sum.value_or(0) + (periods * static_cast<double>(rate.count * policy->batch.size));
+    }
+    return sum;
+}
+
+std::chrono::milliseconds HandlerTable::longest_retrying(const messenger::RetryStrategy& transports) const {
+    const auto total = [&transports](const Entry& entry) {
+        constexpr std::size_t most_counted = 10'000;
+        constexpr double no_jitter = 0.25;
+        const auto& own = entry.policy->options.retry;
+        const messenger::RetryStrategy& strategy = own ? *own : transports;
+        std::chrono::milliseconds sum{0};
+        for (std::size_t count = 0; entry.handler != nullptr && count < std::min(strategy.retries(), most_counted);
+             ++count) {
+            sum += strategy.delay_after(count, no_jitter);
+        }
+        return sum;
+    };
+    std::chrono::milliseconds longest = total(others_);
+    for (const auto& [type, entry] : entries_) {
+        longest = std::max(longest, total(entry));
+    }
+    return longest;
 }
 
 HandlerPolicy checked_policy(const messenger::HandlerOptions& options, const messenger::BatchOptions& batch) {

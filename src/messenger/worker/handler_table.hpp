@@ -36,8 +36,12 @@ public:
     [[nodiscard]] std::optional<Duration> shortest_timeout() const noexcept { return shortest_timeout_; }
     /// What a run with a backlog needs from a transport that divides its prefetch among `queues`.
     [[nodiscard]] std::size_t prefetch(std::size_t threads, std::size_t queues) const;
+    /// The largest sum of any handler's retry delays, on a transport with that strategy.
+    [[nodiscard]] std::chrono::milliseconds longest_retrying(const messenger::RetryStrategy& transports) const;
 
 private:
+    /// How many messages the rates let through in `time`. Nothing if some handler has no rate.
+    [[nodiscard]] std::optional<double> allowed_within(Duration time) const;
     Entry entry_for(const Handler* handler, HandlerPolicy& policy);
 
     Handlers typed_;

@@ -26,7 +26,7 @@ void MessageProcessor::try_singly(std::span<const Job> jobs) {
 void MessageProcessor::settle_handled(const Job& job, const MessageInfo& info) {
     const std::string& transport = job.source->policy().name;
     if (!job.source->ack(job.envelope)) {
-        worker_.bus->log().warn(in_quotes(info.type) + " from " + in_quotes(transport) +
+        worker_.bus->log().warn(message_name(info.type, transport) +
                                 " was handled, but was no longer ours to ack, and may be delivered again");
     }
     {
@@ -100,7 +100,7 @@ bool MessageProcessor::retry_in_place(const Job& job, const MessageInfo& info, c
     const std::string& transport = job.source->policy().name;
     const std::size_t retry_count = info.retry_count + job.retries;
     if (!deferred) {
-        worker_.bus->log().warn(in_quotes(info.type) + " from " + in_quotes(transport) + " failed; retry " +
+        worker_.bus->log().warn(message_name(info.type, transport) + " failed; retry " +
                                 std::to_string(retry_count + 1) + " is in " + std::to_string(delay.count()) +
                                 " ms, and its key waits: " + clipped_text(failure.details.message, 500));
         worker_.announce(worker_.on_retried, {.envelope = job.envelope,

@@ -52,8 +52,7 @@ bool own_queue_is_full(const Step& step, const std::exception& error) {
 }
 
 std::string named(const PendingRedelivery& pending) {
-    const std::string type = pending.source->format().type_of(pending.message.envelope);
-    return (type.empty() ? "a message" : in_quotes(type)) + " from " + in_quotes(pending.source->policy().name);
+    return message_name(pending.source->format().type_of(pending.message.envelope), pending.source->policy().name);
 }
 
 void log_arrival(const Log& log, const PendingRedelivery& pending) {
@@ -94,6 +93,10 @@ void count(messenger::WorkerMetrics& counters, const Step& step) {
 }
 
 } // namespace
+
+std::string message_name(std::string_view type, std::string_view transport) {
+    return (type.empty() ? "a message" : in_quotes(type)) + " from " + in_quotes(transport);
+}
 
 void Redeliverer::take(PendingRedelivery pending) {
     if (attempt(pending)) {

@@ -17,6 +17,9 @@
 
 namespace consoomer::detail::messaging {
 
+/// For the log.
+std::string message_name(std::string_view type, std::string_view transport);
+
 /// A message on its way to its next step.
 struct PendingRedelivery {
     MessageSource* source = nullptr;

@@ -18,6 +18,23 @@ namespace {
 /// For the last acks and requeues to reach their servers. Whatever does not is delivered again.
 constexpr Duration closing_time = std::chrono::seconds{3};
 
+void warn_of_lost_retries(const WorkerState& worker, const HandlerTable& handlers, const FailurePolicy& policy,
+                          const QueueLayout& layout) {
+    const Log& log = worker.bus->log();
+    if (layout.can_drop_retries) {
+        log.warn(in_quotes(policy.name) +
+                 " has classic delay queues and x-overflow=reject-publish, so the broker drops "
+                 "a retry that falls due while the queue is full; set delay.queue_type=quorum");
+    }
+    if ((worker.options.order_by || layout.partitioned) &&
+        handlers.longest_retrying(policy.retry_strategy) >
+            std::chrono::floor<std::chrono::milliseconds>(worker.options.retry_in_place_limit)) {
+        log.warn("the retry delays on " + in_quotes(policy.name) +
+                 " add up to more than retry_in_place_limit, so a message with a key is parked before its last retry; "
+                 "shorten them, or raise that limit and the broker's consumer timeout");
+    }
+}
+
 } // namespace
 
 SourceSet::SourceSet(WorkerState& worker, const HandlerTable& handlers, const std::shared_ptr<EventCount>& events,
@@ -31,21 +48,21 @@ SourceSet::SourceSet(WorkerState& worker, const HandlerTable& handlers, const st
     for (std::size_t index = 0; index < worker.policies.size(); ++index) {
         const FailurePolicy& policy = worker.policies[index];
         const QueueLayout& layout = worker.layouts[index];
-        if (layout.can_drop_retries) {
-            worker.bus->log().warn(in_quotes(policy.name) +
-                                   " has classic delay queues and x-overflow=reject-publish, so the broker drops a "
-                                   "retry that falls due while the queue is full; set delay.queue_type=quorum");
+        warn_of_lost_retries(worker, handlers, policy, layout);
+        std::size_t prefetch = feed_a_backlog_ ? handlers.prefetch(threads, layout.queues) : prefetch_for(threads);
+        if (const std::size_t limit = worker.options.message_limit; limit > 0 && limit < prefetch) {
+            // A quorum queue counts each return towards its delivery limit. Any one queue may have all the messages.
+            prefetch = std::min(prefetch, limit * layout.queues);
         }
-        Subscription subscription{.ring = [events] { events->notify_one(); },
+        Subscription subscription{.notify = [events] { events->notify_one(); },
                                   .threads = threads,
-                                  .prefetch = feed_a_backlog_ ? handlers.prefetch(threads, layout.queues) : 0};
+                                  .prefetch = feed_a_backlog_ ? prefetch : 0};
         if (!worker.catch_all && policy.format->type_is_header()) {
             subscription.types.emplace();
             for (const auto& [type, handler] : handlers.typed()) {
                 subscription.types->push_back(type);
             }
         }
-        const std::size_t prefetch = feed_a_backlog_ ? subscription.prefetch : prefetch_for(threads);
         const bool ordered = feed_a_backlog_ && (worker.options.order_by || layout.single_active_consumer);
         for (const std::string_view suffix : {suspect_suffix, std::string_view{}}) {
             if (suffix.empty() || worker.options.crash_limit > 0) {

@@ -163,7 +163,7 @@ void Queue::start_consuming(consoomer::detail::Subscription subscription) {
     }
     const std::size_t wanted = subscription.prefetch != 0 ? subscription.prefetch : subscription.threads;
     const std::size_t prefetch = subscription.suffix.empty() ? options_.prefetch.value_or(wanted) : 1;
-    chosen.start({std::move(subscription.types), prefetch}, std::move(subscription.ring));
+    chosen.start({std::move(subscription.types), prefetch}, std::move(subscription.notify));
 }
 
 std::optional<Envelope> Queue::poll() {

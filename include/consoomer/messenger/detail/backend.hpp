@@ -19,7 +19,7 @@ namespace consoomer::detail {
 struct Subscription {
     /// Called, on any thread, whenever `poll` may have something new to do or say. It only wakes a waiter, and owns
     /// what it touches, since a call may still be on its way after `stop_consuming`.
-    std::function<void()> ring{};
+    std::function<void()> notify{};
     /// The `type` headers that the worker has handlers for; if not given, all. A backend that can leave messages to
     /// other workers leaves the other types. It still hands out a message with no readable type, to be parked.
     std::optional<std::vector<std::string>> types{};

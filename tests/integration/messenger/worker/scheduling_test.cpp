@@ -361,3 +361,18 @@ TEST_CASE("a worker warns as it starts if the broker could drop its retries") {
     worker.run();
     CHECK(rig.log.count("set delay.queue_type=quorum") == 1);
 }
+
+TEST_CASE("a worker fetches no more ahead than its message limit") {
+    FreshQueue queue{"classic"};
+    OnServer rig{queue.dsn};
+    rig.send_pings(10);
+    std::atomic<std::size_t> left{0};
+    Worker worker{rig.bus, {.message_limit = 2}};
+    worker.on<Ping>([&](const Ping& ping) {
+        if (ping.id == 0 && wait_until([&] { return worker.metrics().transports.at("async").unacked >= 2; })) {
+            left = queue.peer.message_count(queue.name);
+        }
+    });
+    Running{worker}.wait();
+    CHECK(left == 8);
+}

@@ -73,16 +73,32 @@ TEST_CASE_METHOD(TwoTypes, "a rate holds back only its own type, and lasts acros
 
 TEST_CASE_METHOD(TwoTypes, "no more than the prefetch waits in a worker, and a stop returns it in order") {
     Worker worker{bus, GENERATE(plain(4), ordered(4))};
-    worker.on_any([](const Context&) {}, {.rate = {1, 1min}});
+    worker.on_any([](const Context&) {}, {.rate = {1, 1s}});
     send_pings(400);
     Running running{worker};
     REQUIRE(wait_until([&] { return worker.metrics().handled == 1 && worker.metrics().waiting == 256; }));
-    bus.clock().advance(1min);
+    bus.clock().advance(1s);
     REQUIRE(wait_until([&] { return worker.metrics().handled == 2 && worker.metrics().waiting == 256; }));
     running.stop();
     CHECK(ids_in("async") == ids_between(2, 400));
     CHECK(worker.metrics().given_back == 256);
     CHECK(worker.metrics().in_flight == 0);
+}
+
+TEST_CASE_METHOD(TwoTypes, "a worker whose handlers all have a rate takes only ten minutes' worth") {
+    Worker worker{bus, plain()};
+    worker.on<Ping>([](const Ping&) {}, {.rate = {2, 1min}});
+    send_pings(50);
+    CHECK(worker.drain() == 2);
+    CHECK(worker.metrics().waiting == 20);
+}
+
+TEST_CASE_METHOD(TwoTypes, "an ordered worker warns if its retries would pass the limit") {
+    const bool too_long = GENERATE(false, true);
+    Worker worker{bus, ordered()};
+    worker.on<Ping>(always_fail, {.retry = RetryStrategy{.delays = {10min, too_long ? 11min : 10min}}});
+    worker.drain();
+    CHECK(log.count("add up to more than retry_in_place_limit") == (too_long ? 1U : 0U));
 }
 
 TEST_CASE_METHOD(TwoTypes, "max_concurrency leaves the other threads to other types") {
