@@ -10,6 +10,7 @@ symfony_packages=(
     php-cli php-amqp php-pgsql php-sqlite3 php-doctrine-dbal
     php-symfony-{messenger,amqp-messenger,doctrine-messenger,serializer}
     php-symfony-{property-access,property-info,event-dispatcher,error-handler}
+    php-xml php-doctrine-persistence php-symfony-{framework-bundle,console,dotenv,yaml,mailer,mime,uid}
 )
 # For the tests of ProtobufCodec alone.
 protobuf_packages=(libprotobuf-dev protobuf-compiler python3-protobuf)

@@ -1,0 +1,5 @@
+framework:
+    secret: '%env(APP_SECRET)%'
+    http_method_override: false
+    mailer:
+        dsn: '%env(MAILER_DSN)%'
