@@ -56,6 +56,10 @@ public:
         route({std::move(transport), std::string{std::move(others)}...});
     }
 
+    /// Says which properties of the message are objects, dates, enums or UUIDs in PHP, for transports in `Format::php`.
+    /// Call it before the type gets a handler. Throws `InvalidArgument` for a name that PHP would not take.
+    Declaration php_properties(std::vector<php::Property> properties) const; // NOLINT(modernize-use-nodiscard)
+
 private:
     friend class Bus;
     Declaration(std::shared_ptr<detail::messaging::BusState> bus, std::type_index type)

@@ -45,6 +45,21 @@ enum class Format {
     plain,
     /// CloudEvents 1.0. Both the binary and the structured mode are read, and the binary one is written.
     cloud_events,
+    /// Symfony Messenger's default serializer, which is PHP's `serialize()`. docs/php-format.md describes it.
+    php,
+};
+
+/// Symfony's message signatures (7.4 and later), for the formats `symfony_json` and `php`. A message that has a
+/// signature is handled only if one of the secrets verifies it, and is then signed again when it is retried or parked.
+struct Signing {
+    /// The application's `kernel.secret`. The first one signs, and any may verify.
+    std::vector<std::string> secrets{};
+    /// The types whose PHP handlers have `sign: true`. They are signed when dispatched, and refused when unsigned.
+    std::vector<std::string> types{};
+    /// The same for every type: a transport's `sign: true`.
+    bool all_types = false;
+    /// Sign what we dispatch as the first releases of 7.4 and 8.0 do, without covering the headers.
+    bool body_only = false;
 };
 
 /// Gives a message's type, or an empty text to leave that to the format. It may be called several times for a message,
@@ -66,6 +81,10 @@ struct TransportConfig {
     Format format = Format::symfony_json;
     /// For producers that put the type somewhere else, such as Spring's `__TypeId__` header.
     TypeFrom type_from{};
+    Signing signing{};
+    /// For `symfony_json`: the application's serializer has a `name_converter` that writes snake_case, so stamps are
+    /// written that way. Both spellings are read, and a message that has stamps keeps their spelling.
+    bool snake_case_stamps = false;
 };
 
 /// Gives a variable's value, or nothing if it is not set.

@@ -10,6 +10,7 @@
 #include <consoomer/messenger/errors.hpp>
 #include <consoomer/messenger/in_memory.hpp>
 #include <consoomer/messenger/metrics.hpp>
+#include <consoomer/messenger/php.hpp>
 #include <consoomer/messenger/retry_strategy.hpp>
 #include <consoomer/messenger/stamps.hpp>
 #include <consoomer/messenger/transport_factory.hpp>

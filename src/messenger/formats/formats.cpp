@@ -40,6 +40,7 @@ std::unique_ptr<const MessageFormat> make_format(const messenger::TransportConfi
         return make_plain_format(transport.type_from);
     case Format::cloud_events:
         return make_cloud_events_format(transport.type_from, config.event_source);
+    case Format::php:
     case Format::symfony_json:
         break;
     }

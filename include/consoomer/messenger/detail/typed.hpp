@@ -2,6 +2,7 @@
 
 #include <consoomer/messenger/codec.hpp>
 #include <consoomer/messenger/context.hpp>
+#include <consoomer/messenger/php.hpp>
 #include <consoomer/messenger/stamps.hpp>
 
 #include <nlohmann/json_fwd.hpp>
@@ -58,6 +59,8 @@ struct Handler {
     std::shared_ptr<const ErasedCodec> codec{};
     /// Set for a batch handler. There is one context for each message.
     std::function<void(std::span<const void* const> messages, std::span<const messenger::Context>)> call_batch{};
+    /// Set by the bus if the type was declared with `php_properties`.
+    std::shared_ptr<const messenger::php::Type> php_type{};
 };
 
 template <class Function, class Message>
