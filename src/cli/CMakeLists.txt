@@ -6,3 +6,12 @@ consoomer_add_program(consoomer_cli
     INSTALL)
 set_source_files_properties(commands/command_line.cpp PROPERTIES
     COMPILE_DEFINITIONS CONSOOMER_VERSION="${CONSOOMER_VERSION}")
+
+# An installed prometheus-cpp needs libcurl too, but a fetched one does not, and the program must build there as well.
+find_package(CURL QUIET)
+option(CONSOOMER_WITH_MANAGEMENT "Let the consoomer program use RabbitMQ's management API" ${CURL_FOUND})
+if(CONSOOMER_WITH_MANAGEMENT)
+    find_package(CURL 7.62 REQUIRED)
+    target_link_libraries(consoomer_cli PRIVATE CURL::libcurl)
+    set_source_files_properties(management/http.cpp PROPERTIES COMPILE_DEFINITIONS CONSOOMER_WITH_MANAGEMENT)
+endif()

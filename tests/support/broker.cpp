@@ -11,9 +11,10 @@
 namespace consoomer::testing {
 namespace {
 
-std::string broker_script(std::vector<std::string> arguments, const std::string& config = {}) {
+std::string broker_script(std::vector<std::string> arguments, const std::string& config = {},
+                          const std::string& plugins = {}) {
     arguments.insert(arguments.begin(), source_path("scripts/broker"));
-    return run_checked(arguments, {.env = {{"RABBIT_CONF", config}}}, 6min);
+    return run_checked(arguments, {.env = {{"RABBIT_CONF", config}, {"RABBIT_PLUGINS", plugins}}}, 6min);
 }
 
 std::uint16_t to_port(const std::string& text) {
@@ -76,7 +77,8 @@ Broker shared_broker() {
     return Broker{to_port(port)};
 }
 
-PrivateBroker::PrivateBroker(const std::string& config) : Broker{to_port(broker_script({"start"}, config))} {}
+PrivateBroker::PrivateBroker(const std::string& config, const std::string& plugins)
+    : Broker{to_port(broker_script({"start"}, config, plugins))} {}
 
 PrivateBroker::~PrivateBroker() {
     try {
@@ -109,6 +111,13 @@ void PrivateBroker::raise_memory_alarm() const {
 
 void PrivateBroker::clear_memory_alarm() const {
     ctl({"set_vm_memory_high_watermark", "0.4"});
+}
+
+std::string ManagedBroker::api(const std::string& method, const std::string& path, const std::string& json) const {
+    return run_checked({"curl", "--silent", "--show-error", "--fail-with-body", "--noproxy", "*", "--user",
+                        "guest:guest", "--request", method, "--header", "content-type: application/json",
+                        "--data-binary", "@-", management_url() + "/api/" + path},
+                       {.input = json});
 }
 
 Cluster::Cluster(const std::string& config) {

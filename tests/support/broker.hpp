@@ -60,8 +60,8 @@ Broker shared_broker();
 /// A node of the test's own, removed with its data at the end. Starting one takes several seconds of CPU.
 class PrivateBroker : public Broker {
 public:
-    /// `config` holds extra lines of rabbitmq.conf.
-    explicit PrivateBroker(const std::string& config = {});
+    /// `config` holds extra lines of rabbitmq.conf, and `plugins` extra plugins with commas between them.
+    explicit PrivateBroker(const std::string& config = {}, const std::string& plugins = {});
     /// Takes over a node that is running.
     explicit PrivateBroker(const Broker& node) : Broker{node} {}
     PrivateBroker(const PrivateBroker&) = delete;
@@ -78,6 +78,23 @@ public:
 
     void raise_memory_alarm() const;
     void clear_memory_alarm() const;
+};
+
+/// A private node with the management plugin.
+class ManagedBroker : public PrivateBroker {
+public:
+    /// With the broker's own default, the API's counts lag by five seconds.
+    explicit ManagedBroker(const std::string& config = "collect_statistics_interval = 500")
+        : PrivateBroker{config, "rabbitmq_management"} {}
+
+    /// Such as "http://127.0.0.1:20004", with no login.
+    [[nodiscard]] std::string management_url() const { return "http://127.0.0.1:" + std::to_string(port() + 4); }
+    /// Its certificate is signed by "ca.pem".
+    [[nodiscard]] std::string management_tls_url() const { return "https://localhost:" + std::to_string(port() + 5); }
+
+    /// Calls the API as guest and returns the answer, or throws. `path` is such as "policies/%2f/name".
+    std::string api(const std::string& method, const std::string& path, // NOLINT(modernize-use-nodiscard)
+                    const std::string& json = {}) const;
 };
 
 /// Three private nodes in one cluster.

@@ -119,6 +119,10 @@ public:
               [&into](const std::string& given) { into = parse_delays("--retry-delays", given); });
     }
 
+    void management(std::optional<std::string>& into) {
+        text("--management", "URL", into, "RabbitMQ's management API (default: CONSOOMER_MANAGEMENT_URL)");
+    }
+
     void json(bool& into) { flag("--json", into, "Print JSON"); }
     void yes(bool& into) { flag("-y,--yes", into, "Do not ask first"); }
 
