@@ -134,7 +134,7 @@ TEST_CASE("no symbol of the library can clash with another Asio") {
     for (const std::string& symbol : lines_of(run_checked({"nm", "--defined-only", "--extern-only", "-j", library}))) {
         if (contains(symbol, "consoomer_asio")) {
             ++renamed;
-        } else if (contains(symbol, "asio")) {
+        } else if (contains(symbol, "asio") && !contains(symbol, "9consoomer6detail")) { // a template on our own type
             clashing.push_back(symbol);
         }
     }

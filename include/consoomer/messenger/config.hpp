@@ -73,7 +73,7 @@ struct TransportConfig {
     std::string dsn{};
     /// Symfony's `options`, nested and typed as in YAML. The DSN's query overrides them.
     Table options{};
-    RetryStrategy retry_strategy{};
+    RetryStrategy retry_strategy = RetryStrategy(); // with braces, GCC 12 wrongly finds it uninitialised
     /// Where a message goes when its retries end. If empty, the config's.
     std::string failure_transport{};
     /// Internal: leave it as it is.
