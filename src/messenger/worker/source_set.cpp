@@ -39,7 +39,7 @@ void warn_of_lost_retries(const WorkerState& worker, const HandlerTable& handler
 
 SourceSet::SourceSet(WorkerState& worker, const HandlerTable& handlers, const std::shared_ptr<EventCount>& events,
                      Redeliverer& redeliverer, std::stop_token abandon)
-    : worker_{worker}, events_{*events}, redeliverer_{redeliverer}, abandon_{std::move(abandon)},
+    : worker_{worker}, events_{*events}, abandon_{std::move(abandon)},
       feed_a_backlog_{worker.options.order_by || handlers.make_messages_wait() ||
                       std::ranges::any_of(worker.layouts, &QueueLayout::partitioned)},
       quarantine_{worker,      sources_, events_,

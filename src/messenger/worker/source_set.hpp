@@ -46,7 +46,6 @@ private:
 
     WorkerState& worker_;
     EventCount& events_;
-    Redeliverer& redeliverer_;
     std::stop_token abandon_;
     bool feed_a_backlog_;
     std::deque<MessageSource> sources_;
