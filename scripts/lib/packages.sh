@@ -3,11 +3,12 @@
 
 core_packages=(g++ cmake ninja-build git librabbitmq-dev libfmt-dev libspdlog-dev libasio-dev libssl-dev)
 messenger_packages=(nlohmann-json3-dev libyaml-cpp-dev libpq-dev libsqlite3-dev)
+mysql_packages=(libmariadb-dev)
 # The CMake package of prometheus-cpp looks for the last four.
 cli_packages=(libcli11-dev prometheus-cpp-dev civetweb libcivetweb-dev libcurl4-openssl-dev zlib1g-dev)
 broker_packages=(rabbitmq-server openssl)
 symfony_packages=(
-    php-cli php-amqp php-pgsql php-sqlite3 php-doctrine-dbal
+    php-cli php-amqp php-mysql php-pgsql php-sqlite3 php-doctrine-dbal
     php-symfony-{messenger,amqp-messenger,doctrine-messenger,serializer}
     php-symfony-{property-access,property-info,event-dispatcher,error-handler}
     php-xml php-doctrine-persistence php-symfony-{framework-bundle,console,dotenv,yaml,mailer,mime,uid}
@@ -18,6 +19,7 @@ protobuf_packages=(libprotobuf-dev protobuf-compiler python3-protobuf)
 test_packages=(
     "${core_packages[@]}" "${messenger_packages[@]}" "${cli_packages[@]}" "${broker_packages[@]}"
     "${symfony_packages[@]}" "${protobuf_packages[@]}" catch2 ccache curl postgresql prometheus python3 python3-pika
+    "${mysql_packages[@]}" mariadb-server-core mariadb-client-core
 )
 
 # need_packages PACKAGE...: installs those that are missing. Elsewhere than on Debian it lists them and goes on.

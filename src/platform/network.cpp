@@ -1,7 +1,9 @@
 #include "network.hpp"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -21,6 +23,16 @@ int open_tcp_socket(int family, std::error_code& error) {
     const int descriptor = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     error = {descriptor < 0 ? errno : 0, std::generic_category()};
     return descriptor;
+}
+
+int share_socket(int descriptor, std::error_code& error) {
+    const int second = fcntl(descriptor, F_SETFD, FD_CLOEXEC) < 0 ? -1 : fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    error = {second < 0 ? errno : 0, std::generic_category()};
+    return second;
+}
+
+void close_socket(int descriptor) noexcept {
+    close(descriptor);
 }
 
 void shut_down_socket(int descriptor) noexcept {

@@ -131,9 +131,12 @@ public:
     // A commit that failed may have taken effect all the same, so its claims are adopted too, to be released.
     void claim(std::span<const RowId> ids, bool take_claimed) {
         const auto connection = queue_.lease(stop_);
-        connection->begin(stop_);
-        const detail::Seconds now = detail::this_second();
-        ids_ = Statements{*connection, queue_.options(), stop_}.claim(ids, now, take_claimed);
+        detail::Seconds now;
+        ids_ = detail::again_after_deadlock([&] {
+            connection->begin(stop_);
+            now = detail::this_second();
+            return Statements{*connection, queue_.options(), stop_}.claim(ids, now, take_claimed);
+        });
         const auto adopt = [&] {
             claim_ids_.reserve(ids_.size());
             for (const RowId id : ids_) {

@@ -38,6 +38,13 @@ std::string identify_table(const std::string& dsn) {
         const auto file = std::filesystem::weakly_canonical(std::filesystem::absolute(database.name, error), error);
         return table + '\n' + (error ? database.name : file.string());
     }
+    if (database.driver == Driver::mysql) {
+        const bool local = database.host.empty() || database.host.starts_with('/');
+        return (table.find('.') == std::string::npos ? consoomer::detail::dsn::lower_case(database.name) + '.' : "") +
+               table + "\nmysql\n" +
+               (local ? "localhost" : consoomer::detail::messaging::canonical_host(database.host)) + '\n' +
+               (database.port.empty() ? "3306" : database.port);
+    }
     const auto parameter = [&database](const char* name, const std::string& otherwise) {
         const auto found = database.parameters.find(name);
         return found != database.parameters.end() ? found->second : otherwise;

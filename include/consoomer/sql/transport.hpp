@@ -30,7 +30,7 @@ public:
     using Error::Error;
 };
 
-/// One queue in Symfony Messenger's table, on PostgreSQL or SQLite.
+/// One queue in Symfony Messenger's table, on PostgreSQL, MySQL, MariaDB or SQLite.
 ///
 /// Every method may be called from any thread. A call connects if need be, within `connect_timeout`, and gives each
 /// statement `query_timeout`. It throws `ConnectionError`, `Timeout` or `DatabaseError`, and `Cancelled` if its stop

@@ -1,5 +1,7 @@
 #include "dsn.hpp"
 
+#include "mysql_settings.hpp"
+
 #include "amqp/config/dsn_url.hpp"
 #include "amqp/config/dsn_values.hpp"
 #include <consoomer/detail/text.hpp>
@@ -23,6 +25,8 @@ using Settings = std::map<std::string, std::string>;
 using Keywords = std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)>;
 
 constexpr std::array<std::string_view, 5> postgres_schemes{"postgresql", "postgres", "pgsql", "pdo-pgsql", "pdo_pgsql"};
+constexpr std::array<std::string_view, 6> mysql_schemes{"mysql",  "mariadb",   "mysql2",
+                                                        "mysqli", "pdo-mysql", "pdo_mysql"};
 constexpr std::array<std::string_view, 4> sqlite_schemes{"sqlite", "sqlite3", "pdo-sqlite", "pdo_sqlite"};
 constexpr std::array<std::string_view, 9> own_options{"table_name", "queue_name",      "redeliver_timeout",
                                                       "auto_setup", "use_notify",      "check_delayed_interval",
@@ -58,7 +62,8 @@ Url split_url(std::string_view dsn) {
     }
     dsn = text::cleaned(dsn);
     if (!is_dsn(dsn)) {
-        refuse("an SQL DSN starts with postgresql://, sqlite:/// or doctrine://; other databases are not supported");
+        refuse("an SQL DSN starts with postgresql://, mysql://, mariadb://, sqlite:/// or doctrine://; other databases "
+               "are not supported");
     }
     if (text::has(dsn, "%kernel.")) {
         refuse("the DSN holds a %kernel...% parameter that only Symfony can resolve; put its value there");
@@ -88,7 +93,7 @@ Url split_url(std::string_view dsn) {
 Url database_behind(const Url& doctrine, std::optional<std::string> database_url) {
     if (doctrine.address != "default" && doctrine.address != "default/") {
         refuse("only doctrine://default is known, as DATABASE_URL; for another connection give its own "
-               "postgresql:// or sqlite:/// DSN");
+               "postgresql://, mysql:// or sqlite:/// DSN");
     }
     if (const char* variable = std::getenv("DATABASE_URL"); variable != nullptr && !database_url) {
         database_url = variable;
@@ -214,12 +219,16 @@ bool is_dsn(std::string_view dsn) {
 }
 
 Options parse_dsn(std::string_view dsn, Options base) {
-    const Url url = resolve(dsn, {}, std::nullopt);
+    Url url = resolve(dsn, {}, std::nullopt);
     Database& database = base.database;
-    database.driver = among(sqlite_schemes, url.scheme) ? Driver::sqlite : Driver::postgresql;
-    if (database.driver == Driver::sqlite) {
+    if (among(sqlite_schemes, url.scheme)) {
+        database.driver = Driver::sqlite;
         database.name = sqlite_path(url.address);
+    } else if (among(mysql_schemes, url.scheme)) {
+        database.driver = Driver::mysql;
+        detail::read_mysql_dsn(url.address, url.settings, database);
     } else {
+        database.driver = Driver::postgresql;
         read_postgres_address(url.address, database);
     }
     for (const auto& [name, value] : url.settings) {
@@ -227,6 +236,8 @@ Options parse_dsn(std::string_view dsn, Options base) {
             read_own_option(name, value, base);
         } else if (database.driver == Driver::postgresql && is_libpq_keyword(name)) {
             set_keyword(database, name, value);
+        } else if (database.driver == Driver::mysql && name == "password") {
+            database.password = value;
         } else if (!among(php_options, name.substr(0, name.find('[')))) {
             refuse_unknown(name, url.settings);
         }
@@ -238,6 +249,7 @@ Options parse_dsn(std::string_view dsn, Options base) {
 std::vector<std::string> detail::schemes() {
     std::vector<std::string> all{"doctrine"};
     all.insert(all.end(), postgres_schemes.begin(), postgres_schemes.end());
+    all.insert(all.end(), mysql_schemes.begin(), mysql_schemes.end());
     all.insert(all.end(), sqlite_schemes.begin(), sqlite_schemes.end());
     return all;
 }

@@ -1,6 +1,7 @@
 #include <consoomer/sql/options.hpp>
 
 #include "dsn.hpp"
+#include "mysql_settings.hpp"
 
 #include "amqp/config/dsn_text.hpp"
 #include <consoomer/detail/text.hpp>
@@ -58,6 +59,8 @@ void detail::check_queue_name(std::string_view name) {
 void validate(const Options& options) {
     if (options.database.driver == Driver::sqlite) {
         check_sqlite(options.database);
+    } else if (options.database.driver == Driver::mysql) {
+        detail::check_mysql(options.database);
     } else {
         check_postgres(options.database);
     }
@@ -95,7 +98,8 @@ std::string to_string(const Database& database) {
         hosts += port.empty() ? "" : ':' + text::percent_encoded(port);
     }
     const std::string user = database.user.empty() ? "" : text::percent_encoded(database.user) + '@';
-    return "postgresql://" + user + hosts + '/' + text::percent_encoded(database.name);
+    return (database.driver == Driver::mysql ? "mysql://" : "postgresql://") + user + hosts + '/' +
+           text::percent_encoded(database.name);
 }
 
 } // namespace consoomer::sql

@@ -21,10 +21,14 @@ std::uint32_t crc32(std::string_view text) {
 
 } // namespace
 
+std::string index_name(const Options& options) {
+    return fmt::format("IDX_{:X}{:X}{:X}{:X}{:X}", crc32(options.table_name), crc32("queue_name"),
+                       crc32("available_at"), crc32("delivered_at"), crc32("id"));
+}
+
 std::string index_definition(const Options& options) {
-    return fmt::format("IDX_{:X}{:X}{:X}{:X}{:X} ON {} (queue_name, available_at, delivered_at, id)",
-                       crc32(options.table_name), crc32("queue_name"), crc32("available_at"), crc32("delivered_at"),
-                       crc32("id"), table_identifier(options));
+    return fmt::format("{} ON {} (queue_name, available_at, delivered_at, id)", index_name(options),
+                       table_identifier(options));
 }
 
 void create_table_if_missing(Connection& connection, const Options& options, const std::stop_token& stop) {

@@ -25,10 +25,18 @@ struct Dialect {
     /// These end a SELECT that locks its rows. Empty where a transaction locks the whole database.
     std::string_view for_update{};
     std::string_view for_update_skip_locked{};
+    /// The text column {0}, in a form that keeps the planner from using an index on it.
+    std::string_view without_index = "{0} || ''";
+    /// Ends a WHERE, to leave out rows that Symfony has acked by marking them. It deletes those later.
+    std::string_view not_acked{};
 
     bool sorts_null_last = false;
+    bool has_returning = true;
+    /// Whether a SELECT that no index serves in its order reads and locks every row that matches, despite its LIMIT.
+    bool locks_all_that_it_sorts = false;
 };
 
+extern const Dialect mysql_dialect;
 extern const Dialect postgres_dialect;
 extern const Dialect sqlite_dialect;
 
@@ -36,6 +44,8 @@ inline const Dialect& dialect_of(const Options& options) {
     switch (options.database.driver) {
     case Driver::sqlite:
         return sqlite_dialect;
+    case Driver::mysql:
+        return mysql_dialect;
     case Driver::postgresql:
         break;
     }
@@ -49,7 +59,9 @@ inline std::string table_identifier(const Options& options) {
 /// Any number of processes may do this at once.
 void create_table_if_missing(Connection& connection, const Options& options, const std::stop_token& stop);
 
-/// What follows CREATE INDEX. The name is the one that Doctrine would give, so its migrations find nothing to rename.
+/// The name that Doctrine would give the table's index, so that its migrations find nothing to rename.
+std::string index_name(const Options& options);
+/// What follows CREATE INDEX.
 std::string index_definition(const Options& options);
 
 /// Quotes a name; with `'` as the mark, a text.

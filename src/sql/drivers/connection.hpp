@@ -8,6 +8,7 @@
 #include <consoomer/sql/options.hpp>
 #include <consoomer/sql/transport.hpp>
 
+#include <cstdint>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -32,6 +33,27 @@ public:
                         {.retryable = options.auto_setup}} {}
 };
 
+/// The database has rolled the whole transaction back to let another go on. The connection is as good as before.
+class Deadlock : public DatabaseError {
+public:
+    explicit Deadlock(const std::string& what) : DatabaseError{what, {.retryable = true}} {}
+};
+
+/// Runs `transaction`, which begins its own, and again if it loses a deadlock.
+template <class Transaction>
+auto again_after_deadlock(Transaction transaction) {
+    constexpr int most_attempts = 10;
+    for (int attempt = 1;; ++attempt) {
+        try {
+            return transaction();
+        } catch (const Deadlock&) {
+            if (attempt == most_attempts) {
+                throw;
+            }
+        }
+    }
+}
+
 /// The values of the placeholders `$1`, `$2` and so on. The database converts text to the column's type.
 using Parameters = std::vector<std::string>;
 
@@ -52,7 +74,12 @@ public:
 
     /// Opens a transaction that will write.
     virtual void begin(const std::stop_token& stop) = 0;
-    void commit(const std::stop_token& stop) { run("COMMIT", {}, stop); }
+    virtual void commit(const std::stop_token& stop) { run("COMMIT", {}, stop); }
+
+    /// How many rows the last statement inserted, deleted or matched for an update.
+    [[nodiscard]] virtual std::size_t rows_changed() const = 0;
+    /// The id of the row that the last statement inserted. Only a database without RETURNING tells it this way.
+    [[nodiscard]] virtual std::int64_t inserted_id() const { return 0; }
 
     /// Whether it is outside any statement or transaction, and alive as far as can be told without asking.
     [[nodiscard]] virtual bool reusable() const = 0;
@@ -69,7 +96,10 @@ enum class IfMissing { fail, create };
 /// `options` must outlive the connection.
 std::unique_ptr<Connection> connect_postgres(const Options& options, const std::stop_token& stop);
 std::unique_ptr<Connection> connect_sqlite(const Options& options, IfMissing if_missing, const std::stop_token& stop);
+std::unique_ptr<Connection> connect_mysql(const Options& options, const std::stop_token& stop);
 
+/// Throws unless a server of that name and `mysql_get_server_version()` can run our statements.
+void check_mysql_version(std::string_view name, std::uint64_t version);
 /// Throws unless SQLite of that `sqlite3_libversion_number()` can run our statements.
 void check_sqlite_version(int version);
 
@@ -77,6 +107,10 @@ inline std::unique_ptr<Connection> connect(const Options& options, IfMissing if_
     switch (options.database.driver) {
     case Driver::sqlite:
         return connect_sqlite(options, if_missing, stop);
+    case Driver::mysql: // which `validate` refuses in a build without it
+#ifdef CONSOOMER_WITH_MYSQL
+        return connect_mysql(options, stop);
+#endif
     case Driver::postgresql:
         break;
     }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <utility>
 
 namespace consoomer::sql::detail {
@@ -62,6 +63,7 @@ public:
         while (Reply reply = next_reply(deadline, stop)) {
             if (PQresultStatus(reply.get()) != PGRES_FATAL_ERROR) {
                 result = cells_of(reply.get());
+                rows_changed_ = std::strtoull(PQcmdTuples(reply.get()), nullptr, 10);
             } else if (!failure) {
                 failure = std::move(reply);
             }
@@ -82,6 +84,8 @@ public:
                         limit.count()),
             {}, stop);
     }
+
+    [[nodiscard]] std::size_t rows_changed() const override { return rows_changed_; }
 
     // A server speaks unasked only to say goodbye.
     [[nodiscard]] bool reusable() const override {
@@ -209,6 +213,7 @@ private:
     const Options& options_;
     Wakeup stopped_;
     Session session_;
+    std::size_t rows_changed_ = 0;
     /// Every statement sent has been answered.
     bool in_step_ = true;
     bool notified_ = false;

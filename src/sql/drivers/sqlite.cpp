@@ -90,6 +90,10 @@ public:
 
     void begin(const std::stop_token& stop) override { run("BEGIN IMMEDIATE", {}, stop); }
 
+    [[nodiscard]] std::size_t rows_changed() const override {
+        return static_cast<std::size_t>(sqlite3_changes(database_.get()));
+    }
+
     [[nodiscard]] bool reusable() const override { return sqlite3_get_autocommit(database_.get()) != 0; }
 
     void watch(const std::stop_token& stop) override { changed(stop); }

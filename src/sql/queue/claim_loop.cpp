@@ -14,7 +14,8 @@ using namespace std::chrono_literals;
 
 Duration idle_interval(const Options& options) {
     const Duration chosen = options.check_delayed_interval;
-    if (options.use_notify || options.database.driver == Driver::sqlite) {
+    const Driver driver = options.database.driver;
+    if (driver == Driver::sqlite || (driver == Driver::postgresql && options.use_notify)) {
         return chosen;
     }
     return chosen > 0s && chosen < 1s ? chosen : 1s;
@@ -40,10 +41,23 @@ void ClaimLoop::run() {
     while (!stop_.stop_requested()) {
         try {
             iterate();
+        } catch (const Deadlock&) {
+            start_over();
         } catch (...) {
             recover();
         }
     }
+}
+
+// On MySQL, workers that share a table deadlock now and then. That is no outage, and no caller needs to hear of it.
+void ClaimLoop::start_over() {
+    renew_at_ = {};
+    if (search_) {
+        search_->restart();
+    }
+    const std::scoped_lock lock{state_.mutex};
+    state_.claiming = false;
+    state_.changed.notify_all();
 }
 
 // Callers wait for this thread, so it outlives any failure, also one in here.

@@ -18,6 +18,7 @@ public:
 
 private:
     void run();
+    void start_over();
     void recover() noexcept;
     void iterate();
     bool read_demand();

@@ -124,13 +124,15 @@ RowId Queue::write(std::span<const NewRow> rows, const std::stop_token& stop) {
     if (rows.size() == 1) {
         return statements.insert(rows.front());
     }
-    RowId id = 0;
-    connection->begin(stop);
-    for (const NewRow& row : rows) {
-        id = statements.insert(row);
-    }
-    connection->commit(stop);
-    return id;
+    return again_after_deadlock([&] {
+        RowId id = 0;
+        connection->begin(stop);
+        for (const NewRow& row : rows) {
+            id = statements.insert(row);
+        }
+        connection->commit(stop);
+        return id;
+    });
 }
 
 Consumer& Queue::consumer(const std::string& suffix) {

@@ -108,19 +108,24 @@ std::string Statements::columns(Seconds now, Reading reading) {
                        reading == Reading::everything ? "body" : "''");
 }
 
-std::string Statements::and_notify(const std::string& queue_name) {
-    return dialect_.notify.empty()
-               ? ""
-               : fmt::format(fmt::runtime(dialect_.notify), bind(options_.table_name), bind(queue_name));
+std::string Statements::returning_id(const std::string& notified_queue) {
+    if (dialect_.notify.empty()) {
+        return dialect_.has_returning ? " RETURNING id" : "";
+    }
+    return " RETURNING id" +
+           fmt::format(fmt::runtime(dialect_.notify), bind(options_.table_name), bind(notified_queue));
 }
 
 RowId Statements::insert(const NewRow& row) {
     const auto now = std::chrono::system_clock::now();
     const Result inserted =
         run(fmt::format("INSERT INTO {} (body, headers, queue_name, created_at, available_at) VALUES ({}, {}, {}, {}, "
-                        "{}) RETURNING id{}",
+                        "{}){}",
                         table_, bind(row.columns.body), bind(row.columns.headers), bind(row.queue_name),
-                        bind(due_at(now, {})), bind(due_at(now, row.delay)), and_notify(row.queue_name)));
+                        bind(due_at(now, {})), bind(due_at(now, row.delay)), returning_id(row.queue_name)));
+    if (!dialect_.has_returning) {
+        return connection_.inserted_id();
+    }
     if (inserted.empty()) {
         throw DatabaseError{"a trigger on table " + in_quotes(options_.table_name) + " discarded the new row"};
     }
@@ -155,8 +160,9 @@ std::string Statements::ready_in(Range range, Seconds now, const PassedOver& pas
                            passed_over.delivered_at.empty() ? "IS NULL" : "= " + bind(passed_over.delivered_at),
                            passed_over.position->second);
     }
-    return fmt::format("available_at = {} AND delivered_at > {} AND delivered_at < {}", due,
-                       bind(passed_over.delivered_at), bind(now - options_.redeliver_timeout));
+    return fmt::format("available_at = {} AND delivered_at {} AND delivered_at < {}", due,
+                       passed_over.delivered_at.empty() ? "IS NOT NULL" : "> " + bind(passed_over.delivered_at),
+                       bind(now - options_.redeliver_timeout));
 }
 
 std::string Statements::not_led_by(const std::set<std::string>& leads) {
@@ -170,6 +176,33 @@ std::string Statements::not_led_by(const std::set<std::string>& leads) {
                        fmt::join(placeholders, ","));
 }
 
+// Many of Symfony's tables have an index on available_at alone. Where the database would then sort and lock the whole
+// queue, that index first tells in which second enough rows are reached, and the statement stops there.
+void Statements::lock_in(Range range, Seconds now, const PassedOver& passed_over, std::size_t limit,
+                         std::vector<StoredRow>& rows) {
+    const bool in_stretches = dialect_.locks_all_that_it_sorts && (range == Range::whole || range == Range::later);
+    std::string after;
+    const auto source = [&] {
+        return fmt::format("FROM {} WHERE {} AND {}{}{}", table_, in_queue(), ready_in(range, now, passed_over),
+                           not_led_by(passed_over.leads), after.empty() ? "" : " AND available_at > " + bind(after));
+    };
+    while (rows.size() < limit) {
+        const std::size_t wanted = limit - rows.size();
+        const Result last = in_stretches ? run(fmt::format("SELECT {} {} ORDER BY available_at LIMIT 1 OFFSET {}",
+                                                           time_text("available_at"), source(), wanted - 1))
+                                         : Result{};
+        std::ranges::move(rows_of(run(fmt::format("SELECT {} {}{} ORDER BY available_at, delivered_at, id LIMIT {}{}",
+                                                  columns(now, Reading::everything), source(),
+                                                  last.empty() ? "" : " AND available_at <= " + bind(last[0][0]),
+                                                  wanted, dialect_.for_update_skip_locked))),
+                          std::back_inserter(rows));
+        if (last.empty()) {
+            return;
+        }
+        after = last[0][0];
+    }
+}
+
 // Each statement reads one range of the index in its order. Any other order, or an OR between ranges, would have the
 // database sort every row that shares an available_at, for each step.
 std::vector<StoredRow> Statements::lock_ready(Seconds now, std::size_t limit, const PassedOver* passed_over) {
@@ -177,14 +210,7 @@ std::vector<StoredRow> Statements::lock_ready(Seconds now, std::size_t limit, co
     const PassedOver& skipped = passed_over != nullptr ? *passed_over : nothing;
     std::vector<StoredRow> rows;
     for (const Range range : ranges_after(skipped)) {
-        std::ranges::move(rows_of(run(fmt::format(
-                              "SELECT {} FROM {} WHERE {} AND {}{} ORDER BY available_at, delivered_at, id LIMIT {}{}",
-                              columns(now, Reading::everything), table_, in_queue(), ready_in(range, now, skipped),
-                              not_led_by(skipped.leads), limit - rows.size(), dialect_.for_update_skip_locked))),
-                          std::back_inserter(rows));
-        if (rows.size() == limit) {
-            break;
-        }
+        lock_in(range, now, skipped, limit, rows);
     }
     return rows;
 }
@@ -196,9 +222,9 @@ void Statements::mark_claimed(std::span<const RowId> ids, Seconds now) {
 }
 
 std::vector<RowId> Statements::claim(std::span<const RowId> ids, Seconds now, bool take_claimed) {
-    std::vector<RowId> got =
-        ids_in(run(fmt::format("SELECT id FROM {} WHERE {}{} ORDER BY id{}", table_, id_in(ids),
-                               take_claimed ? "" : " AND " + unclaimed(now), dialect_.for_update)));
+    std::vector<RowId> got = ids_in(run(
+        fmt::format("SELECT id FROM {} WHERE {}{} ORDER BY id{}", table_, id_in(ids),
+                    take_claimed ? std::string{dialect_.not_acked} : " AND " + unclaimed(now), dialect_.for_update)));
     mark_claimed(got, now);
     return got;
 }
@@ -207,9 +233,9 @@ std::vector<RowId> Statements::renew(std::span<const Claim> claims) {
     std::vector<RowId> kept;
     connection_.begin(stop_);
     for (const Claim& claim : claims) {
-        const Result renewed = run(fmt::format("UPDATE {} SET delivered_at = {} WHERE id = {} AND {} RETURNING id",
-                                               table_, bind(claim.attempted), claim.id, still_ours(claim)));
-        if (!renewed.empty()) {
+        run(fmt::format("UPDATE {} SET delivered_at = {} WHERE id = {} AND {}", table_, bind(claim.attempted), claim.id,
+                        still_ours(claim)));
+        if (connection_.rows_changed() > 0) {
             kept.push_back(claim.id);
         }
     }
@@ -218,14 +244,15 @@ std::vector<RowId> Statements::renew(std::span<const Claim> claims) {
 }
 
 // The test is not in WHERE, so that it waits for the row's lock: the commit of the claim may still be under way.
+// delivered_at is set last, since MySQL lets each assignment see those before it.
 void Statements::release(const Claim& claim) {
     const std::string ours = still_ours(claim);
     const std::string due = claim.settlement == Settlement::release_after_pause
                                 ? bind(due_at(std::chrono::system_clock::now(), std::chrono::seconds{1}))
                                 : "available_at";
-    run(fmt::format("UPDATE {0} SET delivered_at = CASE WHEN {1} THEN NULL ELSE delivered_at END,"
-                    " available_at = CASE WHEN {1} THEN {2} ELSE available_at END WHERE id = {3} RETURNING id{4}",
-                    table_, ours, due, claim.id, and_notify(options_.queue_name)));
+    run(fmt::format("UPDATE {0} SET available_at = CASE WHEN {1} THEN {2} ELSE available_at END,"
+                    " delivered_at = CASE WHEN {1} THEN NULL ELSE delivered_at END WHERE id = {3}{4}",
+                    table_, ours, due, claim.id, returning_id(options_.queue_name)));
 }
 
 // An id alone is not enough to delete by: after a failover or a restore it may name another message.
@@ -274,11 +301,11 @@ std::optional<Seconds> Statements::next_due(Seconds now) {
     return due ? std::optional{std::max(*due, now + tick)} : std::nullopt;
 }
 
-// The concatenation hides the index on queue_name. Misled by old statistics, a planner would use it, and sort the whole
-// queue for each page.
+// Misled by old statistics, a planner would use the index on queue_name, and sort the whole queue for each page.
 std::vector<StoredRow> Statements::read(std::string where, const Selection& selection, std::size_t limit,
                                         Reading reading) {
-    where += " AND queue_name || '' = " + bind(options_.queue_name);
+    where += fmt::format(" AND {} = {}{}", fmt::format(fmt::runtime(dialect_.without_index), "queue_name"),
+                         bind(options_.queue_name), dialect_.not_acked);
     if (selection.last_id) {
         where += fmt::format(" AND id <= {}", *selection.last_id);
     }
@@ -338,9 +365,9 @@ std::vector<RowId> Statements::some_ids(std::size_t limit) {
 Counts Statements::count(std::optional<RowId> last_id) {
     const Seconds now = this_second();
     const Cells sums =
-        run(fmt::format("SELECT count(*), count(*) FILTER (WHERE NOT {0}),"
-                        " count(*) FILTER (WHERE {0} AND available_at > {1}), max(id) FROM {2} WHERE {3}{4}",
-                        unclaimed(now), bind(now), table_, in_queue(),
+        run(fmt::format("SELECT count(*), count(CASE WHEN NOT {0} THEN 1 END),"
+                        " count(CASE WHEN {0} AND available_at > {1} THEN 1 END), max(id) FROM {2} WHERE {3}{4}{5}",
+                        unclaimed(now), bind(now), table_, in_queue(), dialect_.not_acked,
                         last_id ? fmt::format(" AND id <= {}", *last_id) : ""))
             .at(0);
     const auto size = [&sums](std::size_t column) { return static_cast<std::size_t>(number(sums[column])); };
@@ -353,7 +380,8 @@ RowId Statements::last_id() {
 
 std::vector<std::string> Statements::queue_names() {
     std::vector<std::string> names;
-    for (Cells& cells : run(fmt::format("SELECT DISTINCT queue_name FROM {} ORDER BY 1 LIMIT 10000", table_))) {
+    for (Cells& cells : run(fmt::format("SELECT DISTINCT queue_name FROM {} WHERE 1 = 1{} ORDER BY 1 LIMIT 10000",
+                                        table_, dialect_.not_acked))) {
         names.push_back(std::move(cells[0]));
     }
     return names;
@@ -363,9 +391,9 @@ std::size_t Statements::remove(std::span<const RowId> ids, bool take_claimed) {
     if (ids.empty()) {
         return 0;
     }
-    return run(fmt::format("DELETE FROM {} WHERE {}{} RETURNING id", table_, id_in(ids),
-                           take_claimed ? "" : " AND " + unclaimed(this_second())))
-        .size();
+    run(fmt::format("DELETE FROM {} WHERE {}{}", table_, id_in(ids),
+                    take_claimed ? "" : " AND " + unclaimed(this_second())));
+    return connection_.rows_changed();
 }
 
 } // namespace consoomer::sql::detail

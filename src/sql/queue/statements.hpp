@@ -84,13 +84,16 @@ private:
     std::string still_ours(const Claim& claim);
     std::string state(Seconds now);
     std::string columns(Seconds now, Reading reading);
-    std::string and_notify(const std::string& queue_name);
+    std::string returning_id(const std::string& notified_queue);
     [[nodiscard]] std::string time_text(std::string_view expression) const;
     /// The parts of the index that follow a row, in terms of that row.
     enum class Range { whole, same_times, later_claims, never_claimed, later };
     [[nodiscard]] std::vector<Range> ranges_after(const PassedOver& passed_over) const;
     std::string ready_in(Range range, Seconds now, const PassedOver& passed_over);
     std::string not_led_by(const std::set<std::string>& leads);
+    /// Adds to `rows` until they are `limit`.
+    void lock_in(Range range, Seconds now, const PassedOver& passed_over, std::size_t limit,
+                 std::vector<StoredRow>& rows);
     void release(const Claim& claim);
     std::vector<StoredRow> read(std::string where, const Selection& selection, std::size_t limit, Reading reading);
     StoredPage by_ids(const Selection& selection, std::span<const RowId> ids, std::size_t limit, Reading reading);

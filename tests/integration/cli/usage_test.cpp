@@ -45,7 +45,7 @@ TEST_CASE("wrong usage exits with 2, says what to do, and shows no password") {
         {{"check", "async", "--config", "missing.yaml"}, "missing.yaml"},
         {{"check", dsn + "&hartbeat=1"}, "heartbeat"},
         {{"check", "app:s3cret@host/shop"}, "amqp"},
-        {{"check", "mysql://app:s3cret@host"}, "amqp://, postgresql://"},
+        {{"check", "mssql://app:s3cret@host"}, "amqp://, postgresql://"},
         {{"send", dsn, "x", "--delay", "30"}, "with a unit"},
         {{"send", dsn, "x", "--delay", "-5s"}, "--delay"},
         {{"send", dsn, "x", "--delay", "4000d"}, "ten years"},

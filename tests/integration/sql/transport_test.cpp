@@ -117,8 +117,9 @@ TEST_CASE("Times are UTC in any zone") {
     const auto row = transport.find(transport.send(Envelope{}));
     unsetenv("TZ");
     tzset();
-    const std::string age = database == "sqlite" ? "strftime('%s', 'now') - strftime('%s', available_at)"
-                                                 : "extract(epoch FROM now() AT TIME ZONE 'UTC' - available_at)";
+    const std::string age = database == "sqlite"  ? "strftime('%s', 'now') - strftime('%s', available_at)"
+                            : database == "mysql" ? "timestampdiff(SECOND, available_at, utc_timestamp())"
+                                                  : "extract(epoch FROM now() AT TIME ZONE 'UTC' - available_at)";
     CHECK(table.count(age + " BETWEEN 0 AND 600") == 1);
     CHECK((row->created_at >= before && row->created_at <= system_clock::now()));
 }

@@ -24,7 +24,7 @@ const std::string job_headers = R"({"type":"App\\Job"})";
 
 void fill_with_jobs(const TestTable& table, int jobs) {
     table.fill(jobs, job_headers);
-    table.sql("UPDATE $T SET body = '{\"number\":' || body || '}' WHERE headers = $1 AND body NOT LIKE '{%'",
+    table.sql("UPDATE $T SET body = replace('{\"number\":N}', 'N', body) WHERE headers = $1 AND body NOT LIKE '{%'",
               {job_headers});
 }
 

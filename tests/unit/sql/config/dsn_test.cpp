@@ -60,7 +60,7 @@ TEST_CASE("A raw password is read as PHP reads it") {
 TEST_CASE("A wrong SQL DSN is refused with its cause and without its password") {
     const auto [dsn, cause] = GENERATE(table<std::string, std::string>({
         {"", "empty"},
-        {"mysql://app:s3cret@db/shop", "other databases"},
+        {"mssql://app:s3cret@db/shop", "other databases"},
         {"\"postgresql://app:s3cret@db/shop\"", "quotes"},
         {"postgresql://app:s3cret/x@db/shop", "percent-encode"},
         {"postgresql://app:x?s3cret@db/shop", "percent-encode"},
@@ -90,7 +90,7 @@ TEST_CASE("A wrong SQL DSN is refused with its cause and without its password") 
 TEST_CASE("doctrine://default means DATABASE_URL") {
     unsetenv("DATABASE_URL");
     CHECK_THAT(refusal_of("doctrine://default"), ContainsSubstring("DATABASE_URL, which is not set"));
-    setenv("DATABASE_URL", "mysql://app:s3cret@db/shop", 1);
+    setenv("DATABASE_URL", "mssql://app:s3cret@db/shop", 1);
     CHECK_THAT(refusal_of("doctrine://default"), ContainsSubstring("DATABASE_URL: ") && !ContainsSubstring("s3cret"));
     setenv("DATABASE_URL", "postgresql://app:s3cret@db:5432/shop?serverVersion=16&charset=utf8", 1);
     const auto options = parse_dsn("doctrine://default?queue_name=failed");
