@@ -20,6 +20,10 @@ class Bus;
 class Worker;
 } // namespace messenger
 
+namespace sql {
+class Relay;
+}
+
 namespace detail {
 struct MetricSources;
 }
@@ -52,12 +56,15 @@ public:
     Registration add(const std::string& name, const messenger::Bus& bus);
     /// This includes what the worker's bus has sent.
     Registration add(const std::string& name, const messenger::Worker& worker);
+    /// `name` becomes the label `outbox`.
+    Registration add(const std::string& name, const sql::Relay& relay);
     /// For another transport, such as `sql::Transport`. `snapshot` runs on the scraping thread, and must not use the
     /// collector.
     Registration add(const std::string& name, std::function<Metrics()> snapshot);
 
     Registration add(const std::string&, const Transport&&) = delete;
     Registration add(const std::string&, const messenger::Worker&&) = delete;
+    Registration add(const std::string&, const sql::Relay&&) = delete;
 
     [[nodiscard]] std::vector<::prometheus::MetricFamily> Collect() const override;
 

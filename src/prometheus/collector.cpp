@@ -2,6 +2,7 @@
 #include <consoomer/detail/text.hpp>
 #include <consoomer/messenger/worker.hpp>
 #include <consoomer/prometheus.hpp>
+#include <consoomer/sql/relay.hpp>
 #include <consoomer/transport.hpp>
 
 #include <chrono>
@@ -136,6 +137,19 @@ void report(Samples samples, const messenger::WorkerMetrics& metrics) {
     report(samples, metrics.transports);
 }
 
+void report(Samples samples, const sql::RelayMetrics& metrics) {
+    samples.counter("sent", metrics.sent, "Rows that were confirmed and deleted.");
+    samples.counter("set_aside", metrics.set_aside, "Rows that were refused for good.");
+    samples.counter("failures", metrics.failures, "Attempts that the database or the target failed.");
+    samples.gauge("active", metrics.active, "1 for the relay that sends, and 0 for one that stands by.");
+    if (const auto& backlog = metrics.backlog) {
+        samples.gauge("backlog", backlog->waiting, "Committed rows that are not sent yet.");
+        samples.gauge("oldest_age_seconds", in_seconds(backlog->oldest_age), "The age of the first of them, or 0.");
+        samples.gauge("failed_rows", backlog->set_aside, "Rows that are set aside now.");
+    }
+    samples.health(metrics.health);
+}
+
 } // namespace
 
 struct detail::MetricSources : std::enable_shared_from_this<MetricSources> {
@@ -206,6 +220,10 @@ PrometheusCollector::Registration PrometheusCollector::add(const std::string& na
 
 PrometheusCollector::Registration PrometheusCollector::add(const std::string& name, const messenger::Worker& worker) {
     return Registration{sources_->add("worker", name, "consoomer_worker_", [&worker] { return worker.metrics(); })};
+}
+
+PrometheusCollector::Registration PrometheusCollector::add(const std::string& name, const sql::Relay& relay) {
+    return Registration{sources_->add("outbox", name, "consoomer_outbox_", [&relay] { return relay.metrics(); })};
 }
 
 PrometheusCollector::Registration PrometheusCollector::add(const std::string& name, std::function<Metrics()> snapshot) {

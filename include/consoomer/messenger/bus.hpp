@@ -7,6 +7,7 @@
 #include <consoomer/messenger/context.hpp>
 #include <consoomer/messenger/detail/typed.hpp>
 #include <consoomer/messenger/dispatch_context.hpp>
+#include <consoomer/messenger/encoded_message.hpp>
 #include <consoomer/messenger/errors.hpp>
 #include <consoomer/messenger/in_memory.hpp>
 #include <consoomer/messenger/stamps.hpp>
@@ -115,7 +116,19 @@ public:
         dispatch_erased(detail::messaging::erased_message(message), std::move(all));
     }
 
-    /// Adds middleware around each later `dispatch`. The first one added is the outermost.
+    /// What `dispatch` would send, and to which transports, for `sql::Outbox::add`. It runs the middleware and sends
+    /// nothing. Throws as `dispatch` does before it sends, and `InvalidArgument` for a message that a handler would get
+    /// at once.
+    template <class Message, detail::messaging::DispatchStamp... Stamps>
+    [[nodiscard]] EncodedMessage encode(const Message& message, Stamps... stamps) const {
+        detail::messaging::DispatchStamps all;
+        (all.add(std::move(stamps)), ...);
+        EncodedMessage encoded;
+        dispatch_erased(detail::messaging::erased_message(message), std::move(all), &encoded);
+        return encoded;
+    }
+
+    /// Adds middleware around each later `dispatch` and `encode`. The first one added is the outermost.
     Bus& use(DispatchMiddleware middleware);
 
     /// Sets the handler of a declared type, as `Worker::on` does, for synchronous dispatches and for every worker that
@@ -169,7 +182,8 @@ private:
     Declaration declare_type(std::type_index type, std::string_view type_name,
                              const std::vector<std::string>& interfaces,
                              std::shared_ptr<const detail::messaging::ErasedCodec> codec);
-    void dispatch_erased(const detail::messaging::ErasedMessage& message, detail::messaging::DispatchStamps stamps);
+    void dispatch_erased(const detail::messaging::ErasedMessage& message, detail::messaging::DispatchStamps stamps,
+                         EncodedMessage* unsent = nullptr) const;
     void add_handler(std::type_index type, detail::messaging::Handler handler);
     [[nodiscard]] std::shared_ptr<const void> decode_as(detail::messaging::Handler decoder,
                                                         const Envelope& envelope) const;

@@ -64,6 +64,15 @@ Destination destination_for(BusState& bus, std::string_view transport, std::stri
     return destination;
 }
 
+/// Its span is the one that its handlers continue.
+messenger::EncodedMessage::Copy unsent_copy(BusState& bus, const Destination& to, std::string_view type) {
+    if (to.backend == nullptr) {
+        throw InvalidArgument{in_quotes(type) + " is handled at once, so it cannot be sent later; route it to a queue"};
+    }
+    return {std::string{to.transport},
+            traced_send(bus.tracer(), to.transport, to.envelope, [](Envelope traced) { return traced; })};
+}
+
 void deliver(BusState& bus, const Destination& to, const std::stop_token& stop) {
     traced_send(bus.tracer(), to.transport, to.envelope, [&](Envelope traced) {
         if (to.backend != nullptr) {
@@ -93,7 +102,7 @@ void deliver(BusState& bus, const Destination& to, const std::stop_token& stop) 
 } // namespace
 
 void dispatch_message(BusState& bus, const DeclaredType& declared, const ErasedMessage& message,
-                      const DispatchStamps& stamps) {
+                      const DispatchStamps& stamps, messenger::EncodedMessage* unsent) {
     Dispatch dispatch{.type = declared.name, .message = nullptr, .stamps = &stamps};
     nlohmann::json json;
     std::string encoded;
@@ -132,6 +141,10 @@ void dispatch_message(BusState& bus, const DeclaredType& declared, const ErasedM
         add({});
     }
     for (const Destination& destination : destinations) {
+        if (unsent != nullptr) {
+            unsent->copies.push_back(unsent_copy(bus, destination, declared.name));
+            continue;
+        }
         try {
             deliver(bus, destination, stamps.stop);
         } catch (const Unroutable& error) {

@@ -7,9 +7,10 @@
 
 namespace consoomer::detail::messaging {
 
-/// Encodes the message for each transport of its route, and then sends it there or calls its handler.
+/// Encodes the message for each transport of its route, and then sends it there or calls its handler. If
+/// `unsent` is not null, the copies go there instead.
 void dispatch_message(BusState& bus, const DeclaredType& declared, const ErasedMessage& message,
-                      const DispatchStamps& stamps);
+                      const DispatchStamps& stamps, messenger::EncodedMessage* unsent);
 
 /// `transport` is a name of the config's own.
 void send_envelope(BusState& bus, const std::string& transport, const Envelope& envelope, const std::stop_token& stop);

@@ -17,12 +17,6 @@ using Reply = std::unique_ptr<PGresult, void (*)(PGresult*)>;
 
 constexpr ErrorTraits outcome_unknown{.retryable = true, .may_have_arrived = true};
 
-/// A rollback, a lack of resources, a lock, an operator, an I/O error, or a standby that may yet be promoted.
-bool is_transient(std::string_view sqlstate) {
-    constexpr std::array<std::string_view, 7> prefixes{"08", "40", "53", "55P03", "57", "58", "25006"};
-    return std::ranges::any_of(prefixes, [sqlstate](std::string_view prefix) { return sqlstate.starts_with(prefix); });
-}
-
 Result cells_of(const PGresult* reply) {
     Result result;
     for (int row = 0; row < PQntuples(reply); ++row) {
@@ -202,7 +196,7 @@ private:
         if (std::string_view{code} == "42P01") {
             throw MissingTable{options_, printable(words)};
         }
-        const bool transient = is_transient(code);
+        const bool transient = is_transient_sqlstate(code);
         in_step_ = !transient; // a new connection may reach a better server
         throw DatabaseError{fmt::format("{} refused a statement on table {}: {} (SQLSTATE {})",
                                         to_string(options_.database), in_quotes(options_.table_name), printable(words),
@@ -220,6 +214,11 @@ private:
 };
 
 } // namespace
+
+bool is_transient_sqlstate(std::string_view sqlstate) {
+    constexpr std::array<std::string_view, 7> prefixes{"08", "40", "53", "55P03", "57", "58", "25006"};
+    return std::ranges::any_of(prefixes, [sqlstate](std::string_view prefix) { return sqlstate.starts_with(prefix); });
+}
 
 std::unique_ptr<Connection> connect_postgres(const Options& options, const std::stop_token& stop) {
     return std::make_unique<Postgres>(options, stop);

@@ -14,4 +14,7 @@ Session log_in(const Options& options, const std::stop_token& stop);
 /// libpq's last complaint, as one line.
 std::string last_error(const PGconn* session);
 
+/// A rollback, a lack of resources, a lock, an operator, an I/O error, or a standby that may yet be promoted.
+bool is_transient_sqlstate(std::string_view sqlstate);
+
 } // namespace consoomer::sql::detail

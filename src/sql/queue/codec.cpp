@@ -3,8 +3,12 @@
 #include "header_json.hpp"
 
 #include "common/base64.hpp"
+#include <consoomer/detail/publish/message_ids.hpp>
 #include <consoomer/detail/text.hpp>
+#include <consoomer/errors.hpp>
 #include <consoomer/sql/row.hpp>
+
+#include <openssl/rand.h>
 
 #include <array>
 #include <utility>
@@ -131,6 +135,15 @@ Table take_kept(Headers& headers) {
 }
 
 } // namespace
+
+std::string new_message_id() {
+    std::array<std::uint64_t, 2> random{};
+    if (RAND_bytes(reinterpret_cast<unsigned char*>(random.data()), sizeof random) != 1) {
+        throw Error{"OpenSSL has no random bytes for a message id", {.retryable = true}};
+    }
+    const auto id = consoomer::detail::MessageIds{random[0], random[1]}.of(0);
+    return {id.data(), id.size()};
+}
 
 Columns encode(const Envelope& envelope, std::string_view spare_id) {
     const std::string& body = envelope.body();

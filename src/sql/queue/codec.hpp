@@ -24,6 +24,9 @@ struct StoredMessage : Content {
     std::optional<std::string> routing_key;
 };
 
+/// A random UUID.
+std::string new_message_id();
+
 /// Both columns are UTF-8 without NUL, whatever the envelope holds. A message with no id gets `spare_id`.
 Columns encode(const Envelope& envelope, std::string_view spare_id = {});
 

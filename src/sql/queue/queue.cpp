@@ -3,10 +3,6 @@
 #include "sql/config/dsn.hpp"
 #include "sql/dialects/dialect.hpp"
 
-#include <consoomer/detail/publish/message_ids.hpp>
-
-#include <openssl/rand.h>
-
 namespace consoomer::sql::detail {
 
 namespace {
@@ -14,15 +10,6 @@ namespace {
 Options validated(Options options) {
     validate(options);
     return options;
-}
-
-std::string new_message_id() {
-    std::array<std::uint64_t, 2> random{};
-    if (RAND_bytes(reinterpret_cast<unsigned char*>(random.data()), sizeof random) != 1) {
-        throw Error{"OpenSSL has no random bytes for a message id", {.retryable = true}};
-    }
-    const auto id = consoomer::detail::MessageIds{random[0], random[1]}.of(0);
-    return {id.data(), id.size()};
 }
 
 NewRow row_for(const Envelope& envelope, const Options& options) {
