@@ -15,11 +15,13 @@ symfony_packages=(
 )
 # For the tests of ProtobufCodec alone.
 protobuf_packages=(libprotobuf-dev protobuf-compiler python3-protobuf)
+# For the examples and tests of the outbox alone.
+outbox_packages=(libpqxx-dev pgbouncer)
 # All that a build with every part and its tests needs. The package prometheus has promtool.
 test_packages=(
     "${core_packages[@]}" "${messenger_packages[@]}" "${cli_packages[@]}" "${broker_packages[@]}"
     "${symfony_packages[@]}" "${protobuf_packages[@]}" catch2 ccache curl postgresql prometheus python3 python3-pika
-    "${mysql_packages[@]}" mariadb-server-core mariadb-client-core
+    "${mysql_packages[@]}" mariadb-server-core mariadb-client-core "${outbox_packages[@]}"
 )
 
 # need_packages PACKAGE...: installs those that are missing. Elsewhere than on Debian it lists them and goes on.
