@@ -1,5 +1,6 @@
 #pragma once
 
+#include <consoomer/callback.hpp>
 #include <consoomer/confirmation.hpp>
 #include <consoomer/duration.hpp>
 #include <consoomer/envelope.hpp>
@@ -192,6 +193,30 @@ public:
     /// their queues. Throws for any thread's failed sends that no call has thrown yet. `stop` cuts the wait short.
     /// A second call, or the destructor, waits for the first to end.
     void close(const std::stop_token& stop = {});
+
+    // The calls below never wait, so an event loop can make them. Unless one throws or returns false, its callback is
+    // called exactly once, under no lock and never from within that call. It runs on the I/O thread as a rule, so it
+    // should only hand the news to your loop. It may make the calls that never wait; a blocking one throws
+    // `InvalidArgument` there. What it throws is logged. docs/event-loops.md has a whole program.
+
+    /// Queues a message, and calls `done` on its confirm or with what `send()` would throw. False, with nothing queued,
+    /// if the window is full or the broker is blocking publishers. Throws `InvalidArgument`, `CircuitOpen` or `Closed`.
+    [[nodiscard]] bool try_send(const Envelope& envelope, Callback done);
+    /// Calls `notice` once, when `try_send()` is worth trying again or the transport closes. Throws `Closed`.
+    void notify_when_room(std::function<void()> notice);
+
+    /// Up to `batch_size` messages that have arrived already. It starts consuming in the background if need be, with
+    /// backoff, and throws each failed attempt's error once. Settle each envelope.
+    [[nodiscard]] std::vector<Envelope> try_get();
+    /// Calls `notice` once, when `try_get()` may have a message or an error, or the transport closes. It starts
+    /// consuming too. Throws `Closed`, or `InvalidArgument` if there is no queue.
+    void notify_when_message(std::function<void()> notice);
+
+    /// `connect()`, `setup()` and `close()`, with their outcome given to `done`. The first two throw `Closed`. Once
+    /// `begin_close()` has called back, the destructor has nothing to wait for.
+    void begin_connect(Callback done);
+    void begin_setup(Callback done);
+    void begin_close(Callback done);
 
 private:
     friend struct detail::TransportAccess;

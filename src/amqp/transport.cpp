@@ -1,7 +1,6 @@
 #include <consoomer/transport.hpp>
 
 #include "amqp/topology/admin.hpp"
-#include "common/scope_exit.hpp"
 #include "transport_state.hpp"
 
 #include "common/trace_scope.hpp"
@@ -17,32 +16,6 @@ std::shared_ptr<detail::TransportState> make_state(Options options) {
     return std::make_shared<detail::TransportState>(std::move(options));
 }
 
-void close_state(detail::TransportState& state, const std::stop_token& stop) {
-    detail::TransportCore& core = *state.core;
-    if (!core.begin_closing()) {
-        if (state.closed.wait(Clock::now(), {})) {
-            return;
-        }
-        if (!state.closed.wait(detail::never, stop)) { // the first call has the deadline
-            detail::ErrorValue::cancelled().raise();
-        }
-    } else {
-        const Clock::time_point deadline = detail::deadline_or_never(core.options().connection.rpc_timeout);
-        {
-            // Announced before the callbacks are awaited, since one of them may be the second caller.
-            const detail::ScopeExit announce{state.closed.completion()};
-            const auto acks_arrived = state.receiver->close();
-            state.failure_at_close = state.sender->close(deadline, stop);
-            acks_arrived.wait(deadline, stop);
-            core.disconnect(deadline, stop);
-        }
-        core.events().close(deadline, stop);
-    }
-    if (state.failure_at_close) {
-        state.failure_at_close->raise();
-    }
-}
-
 void dispose(std::shared_ptr<detail::TransportState> state) noexcept {
     if (!state) {
         return;
@@ -55,11 +28,22 @@ void dispose(std::shared_ptr<detail::TransportState> state) noexcept {
         return;
     }
     try {
-        close_state(*state, {});
+        if (detail::EventLoop::is_in_completion() && !state->closed.wait(Clock::now(), {})) {
+            detail::TransportState::begin_close(state, {}, detail::log_failure_of_destructor(state->core->log()));
+            return;
+        }
+        state->close({});
     } catch (const std::exception&) {
         state->core->log().current_exception("while the transport was being destroyed");
     }
     state->core->log().close();
+}
+
+template <class Function>
+void require_callback(const Function& callback) {
+    if (!callback) {
+        throw InvalidArgument{"the callback is empty; give one that takes the outcome"};
+    }
 }
 
 template <class Send>
@@ -229,7 +213,77 @@ const Options& Transport::options() const {
 
 void Transport::close(const std::stop_token& stop) {
     const auto kept_alive = state_;
-    close_state(state(), stop);
+    state().close(stop);
+}
+
+bool Transport::try_send(const Envelope& envelope, Callback done) {
+    require_callback(done);
+    state().prepare_to_call_back();
+    detail::Sender& sender = *state_->sender;
+    // Asked first, so that a refusal starts no span.
+    return sender.sends().would_take(envelope.body().size()) && traced(options(), envelope, [&](Envelope ready) {
+               return sender.try_send(sender.plan().message(std::move(ready)), std::move(done));
+           });
+}
+
+void Transport::notify_when_room(std::function<void()> notice) {
+    require_callback(notice);
+    state().prepare_to_call_back();
+    state_->sender->notify_when_room(std::move(notice));
+}
+
+std::vector<Envelope> Transport::try_get() {
+    state().prepare_to_call_back();
+    std::vector<Envelope> batch;
+    if (std::optional<Envelope> first = state_->receiver->poll()) {
+        batch.push_back(std::move(*first));
+        detail::DeliveryBuffer::TakeCall call;
+        if (const std::size_t more = options().consume.batch_size - 1; more > 0) {
+            state_->receiver->take_now(batch, more, call);
+        }
+    }
+    return batch;
+}
+
+void Transport::notify_when_message(std::function<void()> notice) {
+    require_callback(notice);
+    state().prepare_to_call_back();
+    state_->receiver->notify_when_message(std::move(notice));
+}
+
+void Transport::begin_connect(Callback done) {
+    require_callback(done);
+    state().prepare_to_call_back();
+    detail::admin::begin_connect(*state_->core, std::move(done));
+}
+
+void Transport::begin_setup(Callback done) {
+    require_callback(done);
+    detail::TransportAccess::begin_setup(*this, std::move(done));
+}
+
+void Transport::begin_close(Callback done) {
+    require_callback(done);
+    detail::TransportState::begin_close(detail::TransportAccess::state(*this), {}, std::move(done));
+}
+
+const std::shared_ptr<detail::TransportState>& detail::TransportAccess::state(Transport& transport) {
+    static_cast<void>(transport.state()); // for its checks
+    return transport.state_;
+}
+
+detail::Canceller detail::TransportAccess::begin_send(Transport& transport, Envelope envelope, bool told,
+                                                      Callback done) {
+    transport.state().prepare_to_call_back();
+    Sender& sender = *transport.state_->sender;
+    return traced(transport.options(), std::move(envelope), [&](Envelope ready) {
+        return sender.begin_send(sender.plan().message(std::move(ready)), told, std::move(done));
+    });
+}
+
+detail::Canceller detail::TransportAccess::begin_setup(Transport& transport, Callback done) {
+    transport.state().prepare_to_call_back();
+    return admin::begin_setup(*transport.state_->core, std::move(done));
 }
 
 std::optional<Envelope> detail::TransportAccess::poll(Transport& transport) {

@@ -8,8 +8,15 @@
 
 namespace consoomer::detail {
 
-/// What a worker needs to wait on several transports at once.
+/// What a worker needs to wait on several transports at once, and what the adapters for event loops need.
 struct CONSOOMER_API TransportAccess {
+    static const std::shared_ptr<TransportState>& state(Transport& transport);
+
+    /// Like `try_send`, but a message that finds no room waits in line, for up to `write_timeout`. Unless it is `told`
+    /// by the callback, the program hears of a failure as of one that nobody waited for.
+    static Canceller begin_send(Transport& transport, Envelope envelope, bool told, Callback done);
+    static Canceller begin_setup(Transport& transport, Callback done);
+
     /// The next message if one is buffered. Never blocks: if the transport is not consuming it starts to in the
     /// background, with backoff after failures. Throws, once, the failure of such an attempt.
     static std::optional<Envelope> poll(Transport& transport);

@@ -26,11 +26,15 @@ public:
             if (!thread_.post([shared = shared_, level, text = printable(line)] { shared->write(level, text); })) {
                 ++shared_->dropped;
             }
-            await_quick_sink();
+            if (waits_) {
+                await_quick_sink();
+            }
         } catch (...) { // out of memory or of threads
             ++shared_->dropped;
         }
     }
+
+    void never_wait() noexcept { waits_ = false; }
 
     void flush() noexcept {
         try {
@@ -88,6 +92,7 @@ private:
 
     std::shared_ptr<Shared> shared_;
     CallbackThread thread_{"consoomer-log"};
+    std::atomic<bool> waits_{true};
     std::atomic<Clock::time_point> paid_until_{Clock::time_point::min()};
 };
 
@@ -111,6 +116,10 @@ void Log::warn(std::string_view line) const noexcept {
 }
 void Log::error(std::string_view line) const noexcept {
     writer_->write(spdlog::level::err, line);
+}
+
+void Log::never_wait() const noexcept {
+    writer_->never_wait();
 }
 
 void Log::close() const noexcept {

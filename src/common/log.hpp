@@ -27,6 +27,9 @@ public:
     /// From a catch block: logs what was caught as an error, after `where`.
     void current_exception(std::string_view where) const noexcept;
 
+    /// From now on no line waits for the sink, since an event loop's thread may be the one that logs.
+    void never_wait() const noexcept;
+
     /// Waits up to a second for earlier lines.
     void flush() const noexcept;
     /// The same, and then drops what is left and all later lines, since what the sink uses may be about to go. The last

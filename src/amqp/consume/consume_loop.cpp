@@ -7,9 +7,6 @@ namespace consoomer::detail {
 
 namespace {
 
-/// After a stop, how long the last message's confirms and the cancelling of the consumers may each take.
-constexpr Duration parting_grace = std::chrono::seconds{2};
-
 class ConsumeLoop {
 public:
     ConsumeLoop(TransportCore& core, Receiver& receiver, SendQueue& sends,
@@ -85,12 +82,11 @@ private:
         try {
             call_handler(envelope);
             return std::nullopt;
-        } catch (const Reject& reason) {
-            return Error{reason.what()};
-        } catch (const OtherMessageUnreadable&) {
-            throw;
-        } catch (const DecodeError& reason) {
-            return Error{reason.what()};
+        } catch (const Error& error) {
+            if (!rejects_message(error)) {
+                throw;
+            }
+            return Error{error.what()};
         }
     }
 
@@ -132,8 +128,15 @@ private:
 
 } // namespace
 
+bool rejects_message(const Error& thrown) {
+    return dynamic_cast<const Reject*>(&thrown) != nullptr ||
+           (dynamic_cast<const DecodeError*>(&thrown) != nullptr &&
+            dynamic_cast<const OtherMessageUnreadable*>(&thrown) == nullptr);
+}
+
 void run_consume_loop(TransportCore& core, Receiver& receiver, SendQueue& sends,
                       const std::function<void(const Envelope&)>& handler, const std::stop_token& stop) {
+    EventLoop::require_right_to_wait();
     ConsumeLoop{core, receiver, sends, handler, stop}.run();
 }
 

@@ -2,18 +2,23 @@
 
 namespace consoomer::detail {
 
-DeliveryBuffer::DeliveryBuffer(TransportCore& core, const std::vector<QueueOptions>& queues)
-    : loop_{&core.loop()}, completions_{core.loop()}, deliveries_{core.options().consume, queues} {}
+DeliveryBuffer::DeliveryBuffer(TransportCore& core, const std::vector<QueueOptions>& queues, Task on_change)
+    : loop_{&core.loop()}, completions_{core.loop()}, on_change_{std::move(on_change)},
+      deliveries_{core.options().consume, queues} {}
 
-DeliveryBuffer::Taken DeliveryBuffer::take(std::vector<Envelope>& batch, std::size_t most, TakeCall& call,
-                                           const std::stop_token& stop) {
-    std::unique_lock lock{mutex_};
+void DeliveryBuffer::enter(TakeCall& call) const {
     if (!call.stops_before) {
         if (closed_) {
             ErrorValue::closed().raise();
         }
         call.stops_before = stops_;
     }
+}
+
+DeliveryBuffer::Taken DeliveryBuffer::take(std::vector<Envelope>& batch, std::size_t most, TakeCall& call,
+                                           const std::stop_token& stop) {
+    std::unique_lock lock{mutex_};
+    enter(call);
     const auto wait_is_over = [&] { return !consuming_ || deliveries_.has_ready() || is_interrupted(call); };
     if (!wait_is_over()) {
         if (!call.deadline) {
@@ -21,7 +26,17 @@ DeliveryBuffer::Taken DeliveryBuffer::take(std::vector<Envelope>& batch, std::si
         }
         completions_.wait(lock, *call.deadline, stop, wait_is_over);
     }
-    if (is_interrupted(call) || stop.stop_requested()) {
+    return stop.stop_requested() ? Taken::interrupted : hand_out(batch, most, call);
+}
+
+DeliveryBuffer::Taken DeliveryBuffer::take_now(std::vector<Envelope>& batch, std::size_t most, TakeCall& call) {
+    const std::lock_guard lock{mutex_};
+    enter(call);
+    return hand_out(batch, most, call);
+}
+
+DeliveryBuffer::Taken DeliveryBuffer::hand_out(std::vector<Envelope>& batch, std::size_t most, const TakeCall& call) {
+    if (is_interrupted(call)) {
         return Taken::interrupted;
     }
     if (!consuming_) { // even if other queues have messages, so that a lost one is never passed over in silence
@@ -35,6 +50,40 @@ DeliveryBuffer::Taken DeliveryBuffer::take(std::vector<Envelope>& batch, std::si
         place = deliveries_.hand_out();
     }
     return Taken::some;
+}
+
+void DeliveryBuffer::put_back(std::vector<Envelope>& batch, const TakeCall& call) {
+    const std::lock_guard lock{mutex_};
+    for (; !batch.empty(); batch.pop_back()) {
+        AmqpDelivery& delivery = own_delivery_of(batch.back());
+        delivery.owner.reset();
+        if (!closed_ && deliveries_.is_open(delivery)) {
+            deliveries_.put_back(std::move(batch.back()));
+        }
+    }
+    if (is_interrupted(call) && !consuming_ && !closed_) { // it was out while the others were given back
+        deliveries_.give_back_waiting();
+    }
+}
+
+bool DeliveryBuffer::has_interrupted(const TakeCall& call) const {
+    const std::lock_guard lock{mutex_};
+    return is_interrupted(call);
+}
+
+DeliveryBuffer::Progress DeliveryBuffer::progress() const {
+    const std::lock_guard lock{mutex_};
+    return {attempts_, stops_, consuming_};
+}
+
+std::optional<ErrorValue> DeliveryBuffer::last_failure() const {
+    const std::lock_guard lock{mutex_};
+    return failure_;
+}
+
+bool DeliveryBuffer::want_consumers() {
+    const std::lock_guard lock{mutex_};
+    return ask_for_start();
 }
 
 bool DeliveryBuffer::ask_for_start() {
@@ -78,6 +127,16 @@ std::optional<Envelope> DeliveryBuffer::poll(bool& wake, std::optional<ErrorValu
         return deliveries_.hand_out();
     }
     return std::nullopt;
+}
+
+void DeliveryBuffer::when_news(Completion completion, bool& wake) {
+    const std::lock_guard lock{mutex_};
+    if (closed_) {
+        ErrorValue::closed().raise();
+    }
+    const bool has_news = consuming_ ? deliveries_.has_ready() : failure_ && !failure_polled_;
+    completions_.add([this, has_news, seen = changes_] { return has_news || changes_ != seen; }, std::move(completion));
+    wake = !consuming_ && ask_for_start();
 }
 
 void DeliveryBuffer::watch(Completion notify) {
@@ -145,8 +204,24 @@ bool DeliveryBuffer::start_is_wanted() const {
     return start_wanted_ && !closed_;
 }
 
-void DeliveryBuffer::announce() {
+void DeliveryBuffer::complete_due() {
+    const std::lock_guard lock{mutex_};
     completions_.complete_due();
+}
+
+void DeliveryBuffer::announce_again() {
+    const std::lock_guard lock{mutex_};
+    announce();
+}
+
+void DeliveryBuffer::wake_calls() {
+    ++changes_;
+    completions_.complete_due();
+    loop_->defer(on_change_);
+}
+
+void DeliveryBuffer::announce() {
+    wake_calls();
     if (notify_) {
         loop_->complete(Completion{notify_});
     }
@@ -187,7 +262,7 @@ void DeliveryBuffer::stop_consuming(bool hand_over) {
     ++stops_;
     handover_wanted_ = hand_over;
     deliveries_.give_back_waiting();
-    completions_.complete_due();
+    wake_calls();
 }
 
 bool DeliveryBuffer::is_ready_to_hand_over() const {

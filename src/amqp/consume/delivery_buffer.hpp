@@ -28,10 +28,31 @@ public:
         void begin_to_wait() { deadline = timeout == Duration::max() ? never : deadline_after(timeout); }
     };
 
-    DeliveryBuffer(TransportCore& core, const std::vector<QueueOptions>& queues);
+    /// What changes when there is news for every waiting call, and not just a message for the first.
+    struct Progress {
+        /// Those to start the consumers that have ended.
+        std::uint64_t attempts = 0;
+        std::uint64_t stops = 0;
+        bool consuming = false;
+        bool operator==(const Progress&) const = default;
+    };
+
+    /// `on_change` runs on the loop after each change that a waiting call may care about.
+    DeliveryBuffer(TransportCore& core, const std::vector<QueueOptions>& queues, Task on_change);
 
     /// Appends up to `most` envelopes. Throws `Closed` if that was so before the call began.
     Taken take(std::vector<Envelope>& batch, std::size_t most, TakeCall& call, const std::stop_token& stop);
+
+    /// The same without the wait.
+    Taken take_now(std::vector<Envelope>& batch, std::size_t most, TakeCall& call);
+    /// Takes back, in their order, envelopes that the program has not seen. Then `announce_again` has to run.
+    void put_back(std::vector<Envelope>& batch, const TakeCall& call);
+    [[nodiscard]] bool has_interrupted(const TakeCall& call) const;
+    [[nodiscard]] Progress progress() const;
+    /// Of the last attempt to start the consumers.
+    [[nodiscard]] std::optional<ErrorValue> last_failure() const;
+    /// Asks for the consumers to be started. Whether the subscriber has yet to be told.
+    [[nodiscard]] bool want_consumers();
 
     /// Asks for the consumers to be started, calling `wake` off the lock unless they have been asked for already, and
     /// waits for that attempt. False if the call is interrupted. Throws the attempt's failure.
@@ -39,6 +60,9 @@ public:
 
     /// Never waits. Sets `wake` if the consumers are to be started, and `failure` if an attempt has newly failed.
     std::optional<Envelope> poll(bool& wake, std::optional<ErrorValue>& failure);
+    /// Registers a completion for when `poll` may have something to say, and sets `wake` as that does. Then
+    /// `complete_due` has to run on the loop. Throws `Closed`.
+    void when_news(Completion completion, bool& wake);
     /// See `TransportAccess::watch`.
     void watch(Completion notify);
 
@@ -63,6 +87,8 @@ public:
     [[nodiscard]] bool keeps_order(std::size_t queue) const { return deliveries_.keeps_order(queue); }
 
     // For the loop.
+    void complete_due();
+    void announce_again();
     [[nodiscard]] bool start_is_wanted() const;
     void end_attempt(std::optional<ErrorValue> failure);
     /// A consumer has gone, and its channel has not.
@@ -87,12 +113,17 @@ private:
     [[nodiscard]] bool owes_handover() const noexcept { return handover_wanted_ && deliveries_.handed_out() == 0; }
     /// Whether the loop has yet to be woken for it.
     [[nodiscard]] bool ask_for_start();
+    void enter(TakeCall& call) const;
+    Taken hand_out(std::vector<Envelope>& batch, std::size_t most, const TakeCall& call);
+    void wake_calls();
     void announce();
 
     EventLoop* loop_;
     mutable std::mutex mutex_;
     Completions completions_;
     Completion notify_;
+    Task on_change_;
+    std::uint64_t changes_ = 0;
     UnsettledDeliveries deliveries_;
     SpareMessages spares_;
     Histogram handler_time_;

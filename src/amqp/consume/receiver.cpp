@@ -11,8 +11,8 @@ AmqpDelivery::~AmqpDelivery() {
 Receiver::Receiver(const std::shared_ptr<TransportCore>& core) : Receiver{core, queues_of(core->options().topology)} {}
 
 Receiver::Receiver(std::shared_ptr<TransportCore> core, const std::vector<QueueOptions>& queues)
-    : core_{std::move(core)}, has_queues_{!queues.empty()}, buffer_{*core_, queues},
-      subscriber_{*core_, buffer_, queues} {}
+    : core_{std::move(core)}, has_queues_{!queues.empty()}, buffer_{*core_, queues, [this] { gets_.serve(); }},
+      subscriber_{*core_, buffer_, queues}, gets_{*core_, *this, subscriber_} {}
 
 template <class Action>
 Task Receiver::on_subscriber(Action action) {
@@ -23,10 +23,14 @@ Task Receiver::on_subscriber(Action action) {
     };
 }
 
-void Receiver::prepare(bool paced, const std::stop_token& stop) {
+void Receiver::require_queues() const {
     if (!has_queues_) {
         throw InvalidArgument{"receiving needs a queue; set the option queue or queues"};
     }
+}
+
+void Receiver::prepare(bool paced, const std::stop_token& stop) {
+    require_queues();
     try {
         core_->loop().start();
     } catch (const Error&) {
@@ -47,6 +51,7 @@ void Receiver::claim(const Envelope& envelope) {
 
 bool Receiver::take(std::vector<Envelope>& batch, std::size_t most, DeliveryBuffer::TakeCall& call, bool paced,
                     const std::stop_token& stop) {
+    EventLoop::require_right_to_wait();
     prepare(paced, stop);
     for (bool restarted = false;; restarted = true) {
         const DeliveryBuffer::Taken taken = buffer_.take(batch, most, call, stop);
@@ -101,6 +106,85 @@ std::optional<Envelope> Receiver::poll() {
         claim(*envelope);
     }
     return envelope;
+}
+
+DeliveryBuffer::Taken Receiver::take_now(std::vector<Envelope>& batch, std::size_t most,
+                                         DeliveryBuffer::TakeCall& call) {
+    const DeliveryBuffer::Taken taken = buffer_.take_now(batch, most, call);
+    for (const Envelope& envelope : batch) {
+        claim(envelope);
+    }
+    return taken;
+}
+
+Canceller Receiver::begin_get(GetRequest& request, Callback done) {
+    require_queues();
+    const DeliveryBuffer::Taken taken = take_now(*request.batch, request.most, request.call);
+    if (taken == DeliveryBuffer::Taken::some) {
+        done(nullptr);
+        return {};
+    }
+    return gets_.begin(request, std::move(done));
+}
+
+void Receiver::put_back(std::vector<Envelope>& batch, const DeliveryBuffer::TakeCall& call) {
+    buffer_.put_back(batch, call);
+    core_->loop().post(on_subscriber([this](Subscriber& subscriber) {
+        buffer_.announce_again();
+        subscriber.flush();
+    }));
+}
+
+void Receiver::notify_when_message(Completion notice) {
+    prepare(false, {});
+    bool wake = false;
+    buffer_.when_news(std::move(notice), wake);
+    core_->loop().post(on_subscriber([this, wake](Subscriber& subscriber) {
+        buffer_.complete_due();
+        if (wake) {
+            subscriber.start(true);
+        }
+    }));
+}
+
+/// Like `stop_consuming()`, it does not fail: however it ends, the consumers are gone or going.
+class Receiver::StopCall final : public PendingCall, public std::enable_shared_from_this<StopCall> {
+public:
+    StopCall(Receiver& receiver, bool leaving, Duration limit, Callback done)
+        : PendingCall{receiver.core_->loop(), std::move(done)}, receiver_{&receiver}, leaving_{leaving},
+          deadline_{deadline_or_never(limit)} {}
+
+    void begin() override {
+        begun_ = true;
+        timer().set(deadline_, [this] { end(nullptr); });
+        const Task stopped = [open = weak_from_this()] {
+            if (const auto self = open.lock()) {
+                self->end(nullptr);
+            }
+        };
+        if (!leaving_) {
+            receiver_->subscriber_.stop(stopped);
+        } else if (!receiver_->stop_if_last(stopped)) {
+            end(nullptr);
+        }
+    }
+
+    void abort(const ErrorValue& reason) override {
+        if (!begun_ && reason.kind != ErrorValue::Kind::closed) {
+            begin();
+        }
+        end(nullptr);
+    }
+
+private:
+    Receiver* receiver_;
+    bool leaving_;
+    Clock::time_point deadline_;
+    bool begun_ = false;
+};
+
+Canceller Receiver::begin_stop(bool leaving_consume_loop, Duration limit, Callback done) {
+    return core_->calls().begin(std::make_shared<StopCall>(*this, leaving_consume_loop, limit, std::move(done)));
 }
 
 bool Receiver::settle(const Envelope& envelope, Verdict verdict) {
@@ -173,17 +257,20 @@ void Receiver::enter_consume_loop() {
     ++consume_loops_;
 }
 
+bool Receiver::stop_if_last(Task stopped) {
+    // Under the lock, so that no new call is hit by the stop.
+    const std::lock_guard lock{consume_loops_mutex_};
+    const bool last = --consume_loops_ == 0;
+    if (last) {
+        subscriber_.stop(std::move(stopped));
+    }
+    return last;
+}
+
 std::optional<Waiter> Receiver::leave_consume_loop() {
     Waiter done{core_->loop()};
     bool last = false;
-    core_->loop().run([&] {
-        // Under the lock, so that no new call is hit by the stop.
-        const std::lock_guard lock{consume_loops_mutex_};
-        last = --consume_loops_ == 0;
-        if (last) {
-            subscriber_.stop(done.completer());
-        }
-    });
+    core_->loop().run([&] { last = stop_if_last(done.completer()); });
     return last ? std::optional{done} : std::nullopt;
 }
 

@@ -2,6 +2,7 @@
 
 #include "amqp/io/transport_core.hpp"
 #include "delivery_buffer.hpp"
+#include "pending_gets.hpp"
 #include "subscriber.hpp"
 
 #include <memory>
@@ -23,6 +24,18 @@ public:
     std::optional<Envelope> poll();
     void keep_unreadable();
 
+    // These never wait. If one throws, no callback comes.
+    DeliveryBuffer::Taken take_now(std::vector<Envelope>& batch, std::size_t most, DeliveryBuffer::TakeCall& call);
+    /// It calls back at once if messages are at hand. It fills in when the request's call began.
+    Canceller begin_get(GetRequest& request, Callback done);
+    /// For what that call took and the program never saw. The next call gets it.
+    void put_back(std::vector<Envelope>& batch, const DeliveryBuffer::TakeCall& call);
+    void notify_when_message(Completion notice);
+    /// `done` is called when the broker has what was given back, or after `limit`. With `leaving_consume_loop`, this is
+    /// `leave_consume_loop`.
+    Canceller begin_stop(bool leaving_consume_loop, Duration limit, Callback done);
+    void require_queues() const;
+
     bool settle(const Envelope& envelope, Verdict verdict);
     /// Rejects it with a log line. False if it can no longer be settled.
     bool reject_because(const Envelope& envelope, const Error& reason);
@@ -43,10 +56,14 @@ public:
     [[nodiscard]] DeliveryBuffer& buffer() noexcept { return buffer_; }
 
 private:
+    class StopCall;
+
     Receiver(std::shared_ptr<TransportCore> core, const std::vector<QueueOptions>& queues);
 
     bool start_consuming(const DeliveryBuffer::TakeCall& call, bool paced, const std::stop_token& stop);
     void prepare(bool paced, const std::stop_token& stop);
+    /// On the loop. False, with `stopped` dropped, if other calls remain.
+    bool stop_if_last(Task stopped);
     void claim(const Envelope& envelope);
     template <class Action>
     Task on_subscriber(Action action);
@@ -55,6 +72,7 @@ private:
     bool has_queues_;
     DeliveryBuffer buffer_;
     Subscriber subscriber_;
+    PendingGets gets_;
     std::size_t consume_loops_ = 0;
     std::mutex consume_loops_mutex_;
 };

@@ -53,6 +53,13 @@ Envelope UnsettledDeliveries::hand_out() {
     return envelope;
 }
 
+void UnsettledDeliveries::put_back(Envelope envelope) {
+    const std::size_t queue = own_delivery_of(envelope).queue;
+    ready_.push_front(queue, std::move(envelope));
+    --received_;
+    --handed_out_;
+}
+
 bool UnsettledDeliveries::take_back(AmqpDelivery& delivery) {
     if (!is_open(delivery)) {
         return false;

@@ -29,6 +29,8 @@ public:
     void add(Envelope envelope, std::optional<Verdict> verdict);
     [[nodiscard]] bool has_ready() const noexcept { return !ready_.empty(); }
     [[nodiscard]] Envelope hand_out();
+    /// Undoes `hand_out` for an open delivery that the program has not seen.
+    void put_back(Envelope envelope);
     [[nodiscard]] std::size_t handed_out() const noexcept { return handed_out_; }
 
     [[nodiscard]] bool is_open(const AmqpDelivery& delivery) const noexcept {

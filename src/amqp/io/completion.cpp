@@ -42,6 +42,7 @@ bool Waiter::wait(Clock::time_point deadline, const std::stop_token& stop) const
     if (state.done || stop.stop_requested() || (deadline != never && Clock::now() >= deadline)) {
         return state.done;
     }
+    EventLoop::require_right_to_wait();
     const EventLoop::Turn turn{*state.loop};
     if (turn.granted()) {
         const auto set_poller = [&state](std::thread::id poller) {
@@ -63,8 +64,8 @@ std::uint64_t Completions::add(std::function<bool()> is_due, Completion completi
     return last_id_;
 }
 
-void Completions::remove(std::uint64_t id) noexcept {
-    std::erase_if(entries_, [id](const Entry& entry) { return entry.id == id; });
+bool Completions::remove(std::uint64_t id) noexcept {
+    return std::erase_if(entries_, [id](const Entry& entry) { return entry.id == id; }) > 0;
 }
 
 void Completions::complete_due() {

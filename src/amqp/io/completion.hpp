@@ -38,7 +38,9 @@ public:
 
     /// `is_due` is asked under the mutex after each change. The result is for `remove`.
     std::uint64_t add(std::function<bool()> is_due, Completion completion);
-    void remove(std::uint64_t id) noexcept;
+    /// False if it has been due already.
+    bool remove(std::uint64_t id) noexcept;
+    void clear() noexcept { entries_.clear(); }
 
     /// On the loop, after a change.
     void complete_due();

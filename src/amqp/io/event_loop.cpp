@@ -55,6 +55,17 @@ void EventLoop::complete(Task&& completion) {
     impl_->completions.push_back(std::move(completion));
 }
 
+bool EventLoop::is_in_completion() noexcept {
+    return Impl::in_completion;
+}
+
+void EventLoop::require_right_to_wait() {
+    if (is_in_completion()) {
+        throw InvalidArgument{"a blocking call cannot be made from the callback of a call that never waits, since it "
+                              "would stop the I/O thread; hand the work to a thread of your own"};
+    }
+}
+
 EventLoop::Turn::Turn(EventLoop& loop) : loop_{&loop}, granted_{loop.impl_->arbiter.enter()} {}
 
 EventLoop::Turn::~Turn() {

@@ -78,6 +78,11 @@ public:
     /// On the loop: runs `completion` once the lock is released. If this throws, it is left with the caller.
     void complete(Task&& completion);
 
+    /// Whether this thread is in a completion of any loop, which may be holding up the thread that polls.
+    [[nodiscard]] static bool is_in_completion() noexcept;
+    /// Throws `InvalidArgument` if so. A blocking call comes here first, before it changes anything.
+    static void require_right_to_wait();
+
     /// From off the loop: does here what is ready now, if this thread gets the turn.
     void poll_ready();
     /// From any thread: makes the polling thread return from its wait.

@@ -22,6 +22,8 @@ namespace consoomer::detail {
 struct EventLoop::Impl {
     explicit Impl(Log its_log) : log{std::move(its_log)} {}
 
+    static inline thread_local bool in_completion = false;
+
     Log log;
     asio::io_context context{1};
     std::mutex loop_mutex;
@@ -91,15 +93,18 @@ struct EventLoop::Impl {
         for (int rounds_left = 100; error && rounds_left > 0; --rounds_left) {
             run_with_deferred([this] { recover(); });
         }
-        const std::vector<Task> due = std::exchange(completions, {});
+        std::vector<Task> due = std::exchange(completions, {});
         lock.unlock();
+        const bool nested = std::exchange(in_completion, true);
         for (const Task& completion : due) {
             try {
                 completion();
             } catch (...) {
-                log.current_exception("a completion threw");
+                log.current_exception("a callback threw");
             }
         }
+        due.clear(); // what they hold may be a transport
+        in_completion = nested;
     }
 
     template <class Function>

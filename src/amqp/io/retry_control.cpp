@@ -5,7 +5,7 @@
 namespace consoomer::detail {
 
 RetryControl::RetryControl(const RetryOptions& options, std::stop_token closing)
-    : enabled_{options.enabled}, policy_{options}, closing_{std::move(closing)} {
+    : enabled_{options.enabled}, most_attempts_{options.count}, policy_{options}, closing_{std::move(closing)} {
     if (options.circuit_breaker.enabled) {
         breaker_.emplace(options.circuit_breaker);
     }
@@ -32,6 +32,17 @@ void RetryControl::record(CircuitBreaker::Ticket ticket, const std::optional<Err
 
 CircuitState RetryControl::breaker_state() const {
     return breaker_ ? breaker_->state() : CircuitState::closed;
+}
+
+RetryControl::Decision RetryControl::after_failure(const ErrorValue& failure, std::size_t attempts) {
+    if (!enabled_ || !is_failed_attempt(failure.exception())) {
+        return {.failure = failure};
+    }
+    if (attempts >= most_attempts_) {
+        return {.failure = ErrorValue::exhausted(failure, attempts)};
+    }
+    count_retry();
+    return {.pause = policy_.delay_after(attempts)};
 }
 
 void RetryControl::run(const std::function<void()>& attempt, const std::stop_token& stop) {

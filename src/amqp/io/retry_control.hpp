@@ -12,6 +12,12 @@ namespace consoomer::detail {
 /// A transport's retry policy and circuit breaker, which all its attempts go through. Thread-safe.
 class RetryControl {
 public:
+    /// What follows a failed attempt: the failure that ends the call, or else a pause and another attempt.
+    struct Decision {
+        std::optional<ErrorValue> failure{};
+        Duration pause{0};
+    };
+
     /// `closing` ends the pauses between attempts.
     RetryControl(const RetryOptions& options, std::stop_token closing);
 
@@ -26,6 +32,9 @@ public:
     void count_retry() noexcept { ++retries_; }
     [[nodiscard]] std::uint64_t retries() const noexcept { return retries_; }
 
+    /// `attempts` includes the one that has failed.
+    [[nodiscard]] Decision after_failure(const ErrorValue& failure, std::size_t attempts);
+
     /// From off the loop: runs `attempt` once, or as often as the `retry` options say.
     void run(const std::function<void()>& attempt, const std::stop_token& stop);
     /// Throws `Closed` or `Cancelled`, for a wait that one of the two ended.
@@ -33,6 +42,7 @@ public:
 
 private:
     bool enabled_;
+    std::size_t most_attempts_;
     RetryPolicy policy_;
     std::optional<CircuitBreaker> breaker_;
     std::stop_token closing_;

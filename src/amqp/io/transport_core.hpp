@@ -2,6 +2,7 @@
 
 #include "common/waiting.hpp"
 #include "health_tracker.hpp"
+#include "pending_calls.hpp"
 
 namespace consoomer::detail {
 
@@ -16,6 +17,7 @@ public:
     [[nodiscard]] RetryControl& retries() noexcept { return retries_; }
     [[nodiscard]] EventDispatcher& events() noexcept { return events_; }
     [[nodiscard]] HealthTracker& health() noexcept { return health_; }
+    [[nodiscard]] PendingCalls& calls() noexcept { return *calls_; }
 
     [[nodiscard]] bool is_in_forked_child() const noexcept { return loop().is_in_forked_child(); }
     /// Throws `Closed` in the child of a fork.
@@ -39,6 +41,7 @@ private:
     RetryControl retries_{options_.retry, closing()};
     EventDispatcher events_{options_, log_};
     HealthTracker health_{*session_, retries_, events_};
+    std::shared_ptr<PendingCalls> calls_ = std::make_shared<PendingCalls>(loop());
 };
 
 } // namespace consoomer::detail

@@ -14,6 +14,17 @@ void PendingRequests::remove(const PendingRequest& call) {
     requests_.erase(call.correlation_id);
 }
 
+bool PendingRequests::forget(PendingRequest& call) {
+    const std::lock_guard lock{mutex_};
+    call.ended.clear();
+    return requests_.erase(call.correlation_id) > 0;
+}
+
+bool PendingRequests::is_open(const PendingRequest& call) {
+    const std::lock_guard lock{mutex_};
+    return requests_.contains(call.correlation_id);
+}
+
 bool PendingRequests::await(PendingRequest& call, Clock::time_point until, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     return call.ended.wait(lock, until, stop, [&call] { return call.reply || call.failure; });
@@ -27,10 +38,11 @@ bool PendingRequests::any_written() {
 
 void PendingRequests::answer(Inbound& reply) {
     const std::lock_guard lock{mutex_};
-    const auto node = requests_.extract(reply.content->properties.correlation_id.value_or(""));
-    if (!node || Clock::now() > node.mapped()->deadline) {
+    const auto found = requests_.find(reply.content->properties.correlation_id.value_or(""));
+    if (found == requests_.end() || Clock::now() > found->second->deadline) { // then its timeout ends it
         return;
     }
+    const auto node = requests_.extract(found);
     PendingRequest& call = *node.mapped();
     if (reply.poison.empty()) {
         call.reply = EnvelopeAccess::received(std::move(reply.content), nullptr);

@@ -31,11 +31,14 @@ struct PendingRequest {
     std::optional<ErrorValue> failure;
 };
 
-/// The requests that await a reply; as many as the program holds `PendingReply` objects. Thread-safe.
+/// The requests that await a reply; as many as the program has open. Thread-safe.
 class PendingRequests {
 public:
     void add(const std::shared_ptr<PendingRequest>& call);
     void remove(const PendingRequest& call);
+    /// Removes it with its completions. False if it has ended, so that they are on their way.
+    bool forget(PendingRequest& call);
+    [[nodiscard]] bool is_open(const PendingRequest& call);
 
     /// Whether the call has a reply or a failure, waiting for one until `until` or `stop`.
     bool await(PendingRequest& call, Clock::time_point until, const std::stop_token& stop);

@@ -2,6 +2,7 @@
 
 #include "amqp/protocol/error_value.hpp"
 
+#include <consoomer/callback.hpp>
 #include <consoomer/circuit_breaker.hpp>
 #include <consoomer/detail/publish/outgoing.hpp>
 
@@ -23,6 +24,8 @@ struct Publish {
     Outgoing message;
     /// Set if it is a request.
     std::optional<Clock::time_point> reply_deadline;
+    /// If set, it is called with the outcome.
+    Callback on_done;
     std::atomic<Stage> stage{Stage::unwritten};
 
     // Under the send queue's lock.
@@ -48,7 +51,7 @@ struct Publish {
     /// It must be the only one in flight, to show whether it is what closes the channel.
     bool alone = false;
     bool delay_redeclared = false;
-    /// When it was last queued or written.
+    /// When it began to wait for room, or was last queued or written.
     Clock::time_point since;
 };
 

@@ -12,6 +12,9 @@ constexpr std::size_t window_bytes = std::size_t{64} << 20U;
 constexpr std::size_t batch_bytes = std::size_t{64} << 10U;
 /// About what a message's frames add to its body and headers.
 constexpr std::size_t frame_bytes = 128;
+/// The bound of the sends that wait for room. Each counts its size, and about what it takes to keep track of it.
+constexpr std::size_t most_line_bytes = std::size_t{256} << 20U;
+constexpr std::size_t line_entry_bytes = 1024;
 
 MessageIds random_message_ids() {
     std::random_device entropy;
@@ -21,7 +24,8 @@ MessageIds random_message_ids() {
 
 } // namespace
 
-SendQueue::SendQueue(TransportCore& core) : core_{&core}, completions_{core.loop()} {}
+SendQueue::SendQueue(TransportCore& core, Task on_admitted)
+    : core_{&core}, completions_{core.loop()}, on_admitted_{std::move(on_admitted)} {}
 
 const MessageIds& SendQueue::message_ids() const {
     std::call_once(ids_drawn_, [this] { message_ids_ = random_message_ids(); });
@@ -42,30 +46,44 @@ ErrorValue SendQueue::no_room() const {
         .during("sending to exchange " + in_quotes(options.topology.exchange));
 }
 
+void SendQueue::require_open() const {
+    if (closed_) {
+        ErrorValue::closed().raise();
+    }
+}
+
+/// Numbers it, and adds it to the open sends and to `list`.
+void SendQueue::enlist(const std::shared_ptr<Publish>& publish, auto& list) {
+    publish->id = next_id();
+    open_.push_back(publish);
+    try {
+        list.push_back(publish);
+    } catch (...) {
+        open_.pop_back();
+        throw;
+    }
+    next_id_.store(publish->id + 1, std::memory_order_relaxed);
+}
+
 SendQueue::Added SendQueue::add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline,
                                 const std::stop_token& stop) {
     const std::size_t size = publish->message.size;
     publish->thread = this_thread_number();
     std::unique_lock lock{mutex_};
-    const auto may_go_on = [&] { return closed_ || has_room(size); };
+    const auto may_go_on = [&] { return closed_ || takes(size); };
     if (!may_go_on()) {
         deadline = std::min(deadline, deadline_or_never(core_->options().connection.write_timeout));
         if (!completions_.wait(lock, deadline, stop, may_go_on)) {
             (stop.stop_requested() ? ErrorValue::cancelled() : no_room()).raise();
         }
     }
-    if (closed_) {
-        ErrorValue::closed().raise();
-    }
-    publish->id = next_id();
-    open_.push_back(publish);
-    try {
-        fresh_.push_back(publish);
-    } catch (...) {
-        open_.pop_back();
-        throw;
-    }
-    next_id_.store(publish->id + 1, std::memory_order_relaxed);
+    require_open();
+    return enter_window(publish);
+}
+
+SendQueue::Added SendQueue::enter_window(const std::shared_ptr<Publish>& publish) {
+    const std::size_t size = publish->message.size;
+    enlist(publish, fresh_);
     ++open_count_;
     open_bytes_ += size;
     batched_bytes_ += size + frame_bytes;
@@ -76,6 +94,56 @@ SendQueue::Added SendQueue::add(const std::shared_ptr<Publish>& publish, Clock::
             .openings = openings_,
             .fills_batch = fills_batch,
             .unconfirmed = open_count_};
+}
+
+std::optional<SendQueue::Added> SendQueue::add_now(const std::shared_ptr<Publish>& publish, IfFull if_full) {
+    const std::size_t size = publish->message.size;
+    publish->thread = this_thread_number();
+    const std::lock_guard lock{mutex_};
+    require_open();
+    if (takes(size)) {
+        return enter_window(publish);
+    }
+    if (if_full == IfFull::refuse) {
+        refused_size_ = size;
+        return std::nullopt;
+    }
+    if (!line_.empty() && line_bytes_ + size + line_entry_bytes > most_line_bytes) {
+        ErrorValue::timeout("no room: " + std::to_string(line_.size()) +
+                            " sends, which take 256 MiB, are waiting for it already; the message was not sent. Await "
+                            "earlier sends before you begin more")
+            .during("sending to exchange " + in_quotes(core_->options().topology.exchange))
+            .raise();
+    }
+    publish->since = Clock::now();
+    enlist(publish, line_);
+    line_bytes_ += size + line_entry_bytes;
+    return Added{.place_in_line = line_.size()};
+}
+
+bool SendQueue::would_take(std::size_t size) {
+    const std::lock_guard lock{mutex_};
+    const bool room = closed_ || takes(size);
+    refused_size_ = room ? refused_size_ : size;
+    return room;
+}
+
+std::uint64_t SendQueue::when_room(Completion completion) {
+    const std::lock_guard lock{mutex_};
+    require_open();
+    return completions_.add([this, size = refused_size_] { return closed_ || takes(size); }, std::move(completion));
+}
+
+std::uint64_t SendQueue::when_flushed(Completion completion) {
+    const std::lock_guard lock{mutex_};
+    require_open();
+    return completions_.add([this, end = next_id()] { return open_.empty() || open_.front()->id >= end; },
+                            std::move(completion));
+}
+
+bool SendQueue::forget(std::uint64_t id) {
+    const std::lock_guard lock{mutex_};
+    return completions_.remove(id);
 }
 
 bool SendQueue::await_outcome(Publish& publish, const std::stop_token& stop) {
@@ -170,7 +238,7 @@ void SendQueue::close() {
 
 void SendQueue::add_to(Metrics& metrics) const {
     const std::lock_guard lock{mutex_};
-    metrics.sent = next_id() - 1;
+    metrics.sent = next_id() - 1 - line_.size();
     metrics.confirmed = confirmed_;
     metrics.failed = failed_;
     metrics.unconfirmed = open_count_;
@@ -187,6 +255,10 @@ Publishes SendQueue::take_all_open() {
     const std::lock_guard lock{mutex_};
     std::copy_if(open_.begin(), open_.end(), std::back_inserter(all), [](const auto& send) { return !send->done; });
     fresh_.clear();
+    for (const auto& publish : line_) {
+        leave_line(*publish);
+    }
+    line_.clear();
     return all;
 }
 
@@ -206,6 +278,11 @@ void SendQueue::finish(Publishes& finished) {
                 // Under the lock, so that a flush that throws for it finds its log line and its event queued.
                 report(*publish);
             }
+            if (publish->on_done) {
+                core_->loop().complete([publish] {
+                    std::exchange(publish->on_done, {})(publish->failure ? publish->failure->exception() : nullptr);
+                });
+            }
             // Last, so that it stays open if any of that throws.
             publish->done = true;
             failed_ += publish->failure ? 1U : 0U;
@@ -218,6 +295,7 @@ void SendQueue::finish(Publishes& finished) {
         if (open_.size() > (2 * open_count_) + 64) {
             std::erase_if(open_, [](const auto& publish) { return publish->done; });
         }
+        admit_from_line();
         completions_.complete_due();
     }
     for (const auto& publish : finished) {
@@ -226,6 +304,61 @@ void SendQueue::finish(Publishes& finished) {
         }
     }
     finished.clear();
+}
+
+/// It counts against the window from now on.
+void SendQueue::leave_line(const Publish& publish) noexcept {
+    line_bytes_ -= publish.message.size + line_entry_bytes;
+    ++open_count_;
+    open_bytes_ += publish.message.size;
+}
+
+void SendQueue::admit_from_line() {
+    const std::size_t before = line_.size();
+    for (; !line_.empty() && has_room(line_.front()->message.size); line_.pop_front()) {
+        fresh_.push_back(line_.front());
+        leave_line(*line_.front());
+    }
+    if (line_.size() != before) {
+        core_->loop().defer(on_admitted_);
+    }
+}
+
+Publishes SendQueue::take_from_line(Clock::time_point cutoff, bool seek_withdrawn) {
+    Publishes taken;
+    const std::lock_guard lock{mutex_};
+    for (const auto& publish : line_) {
+        if (publish->stage == Publish::Stage::withdrawn) {
+            publish->failure = std::make_unique<ErrorValue>(ErrorValue::cancelled());
+        } else if (publish->since <= cutoff) {
+            publish->failure = std::make_unique<ErrorValue>(
+                cutoff == never ? ErrorValue::closed().during("the message was not sent") : no_room());
+        } else if (seek_withdrawn) {
+            continue;
+        } else {
+            break;
+        }
+        taken.push_back(publish);
+    }
+    for (const auto& publish : taken) {
+        leave_line(*publish);
+    }
+    if (seek_withdrawn) {
+        std::erase_if(line_, [](const auto& publish) { return publish->failure != nullptr; });
+    } else {
+        line_.erase(line_.begin(), line_.begin() + std::ssize(taken));
+    }
+    return taken;
+}
+
+std::optional<Clock::time_point> SendQueue::line_since() const {
+    const std::lock_guard lock{mutex_};
+    return line_.empty() ? std::nullopt : std::optional{line_.front()->since};
+}
+
+void SendQueue::complete_due() {
+    const std::lock_guard lock{mutex_};
+    completions_.complete_due();
 }
 
 void SendQueue::set_ready(bool ready) {
@@ -238,6 +371,7 @@ void SendQueue::set_ready(bool ready) {
 void SendQueue::set_blocked(const std::optional<std::string>& reason) {
     const std::lock_guard lock{mutex_};
     blocked_ = reason;
+    admit_from_line();
     completions_.complete_due();
 }
 

@@ -30,12 +30,31 @@ public:
         bool fills_batch = false;
         /// This send included.
         std::size_t unconfirmed = 0;
+        /// If it waits for room, its place in the line, from 1.
+        std::size_t place_in_line = 0;
     };
 
-    explicit SendQueue(TransportCore& core);
+    /// What a send does that finds no room, if its caller cannot wait.
+    enum class IfFull { refuse, stand_in_line };
+
+    /// `on_admitted` runs on the loop when sends have left the line for the window.
+    SendQueue(TransportCore& core, Task on_admitted);
 
     /// Waits for room, until `write_timeout` or `deadline`. Throws `Timeout`, `Cancelled` or `Closed`.
     Added add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline, const std::stop_token& stop);
+
+    /// Never waits. Nothing if it is refused. Throws `Closed`, or `Timeout` if the line is full too.
+    std::optional<Added> add_now(const std::shared_ptr<Publish>& publish, IfFull if_full);
+    /// Whether a message of about that size would find room now. If not, `when_room` goes by that size.
+    [[nodiscard]] bool would_take(std::size_t size);
+
+    /// These two register a completion, and return an id for `forget`. Then `complete_due` has to run on the loop.
+    /// They throw `Closed`.
+    std::uint64_t when_room(Completion completion);
+    /// For the end of all earlier sends.
+    std::uint64_t when_flushed(Completion completion);
+    /// False if the completion is on its way already.
+    bool forget(std::uint64_t id);
 
     /// These return false on `stop`. They need no deadline: the loop ends every publish by one.
     /// A failure that they find counts as seen.
@@ -68,6 +87,12 @@ public:
     [[nodiscard]] Publishes take_all_open();
     /// Publishes their outcomes, and empties the list.
     void finish(Publishes& finished);
+    /// Takes the sends out of the line that are withdrawn or have waited since `cutoff`, each with its failure. They
+    /// have to be finished.
+    [[nodiscard]] Publishes take_from_line(Clock::time_point cutoff, bool seek_withdrawn);
+    /// When the first in line began to wait.
+    [[nodiscard]] std::optional<Clock::time_point> line_since() const;
+    void complete_due();
     void set_ready(bool ready);
     void set_blocked(const std::optional<std::string>& reason);
 
@@ -76,7 +101,13 @@ public:
 
 private:
     [[nodiscard]] bool has_room(std::size_t size) const;
+    [[nodiscard]] bool takes(std::size_t size) const { return line_.empty() && has_room(size); }
     [[nodiscard]] ErrorValue no_room() const;
+    void require_open() const;
+    Added enter_window(const std::shared_ptr<Publish>& publish);
+    void enlist(const std::shared_ptr<Publish>& publish, auto& list);
+    void leave_line(const Publish& publish) noexcept;
+    void admit_from_line();
     void report(const Publish& publish) const;
 
     TransportCore* core_;
@@ -85,6 +116,11 @@ private:
     mutable std::mutex mutex_;
     Completions completions_;
     UnreportedFailures unreported_;
+    Task on_admitted_;
+    /// The sends that wait for room and hold no thread, in order. They are in `open_` too, but not in its counts.
+    std::deque<std::shared_ptr<Publish>> line_;
+    std::size_t line_bytes_ = 0;
+    std::size_t refused_size_ = 0;
     Publishes fresh_;
     /// In order of id; those that are done leave lazily.
     std::deque<std::shared_ptr<Publish>> open_;

@@ -15,8 +15,8 @@ constexpr std::size_t handful = 6;
 } // namespace
 
 Sender::Sender(std::shared_ptr<TransportCore> core)
-    : core_{std::move(core)}, plan_{core_->options()}, sends_{*core_},
-      publisher_{*core_, sends_, requests_, plan_.delays()} {
+    : core_{std::move(core)}, plan_{core_->options()}, sends_{*core_, [this] { publisher_.pump(); }},
+      publisher_{*core_, sends_, requests_, plan_.delays()}, line_timer_{core_->loop()}, sweep_timer_{core_->loop()} {
     const std::vector<QueueOptions> queues = queues_of(core_->options().topology);
     for (const QueueOptions& queue : queues) {
         if (is_stream(queue)) {
@@ -41,20 +41,9 @@ void Sender::refuse_decimal_for_stream(const Outgoing& message) const {
 
 SendQueue::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits,
                                 const std::stop_token& stop) {
-    refuse_decimal_for_stream(publish->message);
-    core_->loop().start();
-    const auto ticket = core_->retries().admit();
-    if (!ticket) {
-        ErrorValue::circuit_open().raise();
-    }
-    publish->ticket = *ticket;
-    SendQueue::Added added;
-    try {
-        added = sends_.add(publish, publish->reply_deadline.value_or(never), stop);
-    } catch (...) {
-        core_->retries().record(*ticket, CircuitBreaker::Outcome::ignored);
-        throw;
-    }
+    EventLoop::require_right_to_wait();
+    const SendQueue::Added added =
+        *admitted(*publish, [&] { return sends_.add(publish, publish->reply_deadline.value_or(never), stop); });
     if (added.untaken == 1) {
         wake_publisher(caller_waits || (added.unconfirmed < burst_unconfirmed &&
                                         Clock::now() > last_own_write_.load(std::memory_order_relaxed) + burst_gap));
@@ -72,11 +61,9 @@ void Sender::wake_publisher(bool at_once) {
         last_own_write_.store(Clock::now(), std::memory_order_relaxed);
     } else if (at_once ||
                !pump_posted_.exchange(true)) { // by the time it runs, there is more to go into the same write
-        core_->loop().post([alive = weak_from_this()] {
-            if (const auto self = alive.lock()) {
-                self->pump_posted_.exchange(false); // unlike a store, it makes what was added meanwhile visible
-                self->publisher_.pump();
-            }
+        post([](Sender& self) {
+            self.pump_posted_.exchange(false); // unlike a store, it makes what was added meanwhile visible
+            self.publisher_.pump();
         });
     }
 }
@@ -85,11 +72,7 @@ bool Sender::withdraw(Publish& publish) {
     sends_.unwatch(publish, true);
     const bool written = publish.stage.exchange(Publish::Stage::withdrawn) != Publish::Stage::unwritten;
     if (!sends_.is_done(publish)) {
-        core_->loop().post([alive = weak_from_this()] {
-            if (const auto self = alive.lock()) {
-                self->publisher_.sweep();
-            }
-        });
+        post([](Sender& self) { self.publisher_.sweep(); });
     }
     return written;
 }
@@ -148,7 +131,7 @@ void Sender::flush(bool for_all_threads, const std::stop_token& stop) {
     }
 }
 
-PendingReply Sender::request(Envelope envelope, Duration timeout, const std::stop_token& stop) {
+std::shared_ptr<PendingRequest> Sender::new_request(Envelope envelope, Duration timeout) {
     if (timeout <= Duration::zero()) {
         throw InvalidArgument{"a request's timeout must be positive"};
     }
@@ -164,6 +147,18 @@ PendingReply Sender::request(Envelope envelope, Duration timeout, const std::sto
     Properties& properties = call->request->message.rewrite().properties;
     properties.correlation_id = call->correlation_id;
     properties.reply_to = direct_reply_queue;
+    return call;
+}
+
+ErrorValue Sender::unanswered(const PendingRequest& call, bool written) const {
+    return ErrorValue::timeout((written ? "no reply came within " : "the request could not be sent within ") +
+                               setting("its timeout", call.timeout) + " s")
+        .during("calling exchange " + in_quotes(core_->options().topology.exchange))
+        .for_send(written);
+}
+
+PendingReply Sender::request(Envelope envelope, Duration timeout, const std::stop_token& stop) {
+    const auto call = new_request(std::move(envelope), timeout);
     requests_.add(call);
     PendingReply pending{shared_from_this(), call};
     submit(call->request, true, stop);
@@ -177,12 +172,7 @@ Envelope Sender::await_reply(PendingRequest& call, const std::stop_token& stop) 
         }
         requests_.remove(call);
         if (!call.reply && !call.failure) {
-            const bool written = withdraw(*call.request);
-            call.failure =
-                ErrorValue::timeout((written ? "no reply came within " : "the request could not be sent within ") +
-                                    setting("its timeout", call.timeout) + " s")
-                    .during("calling exchange " + in_quotes(core_->options().topology.exchange))
-                    .for_send(written);
+            call.failure = unanswered(call, withdraw(*call.request));
         }
     }
     if (call.reply) {
@@ -197,6 +187,12 @@ std::optional<ErrorValue> Sender::close(Clock::time_point deadline, const std::s
         requests_.fail_all(ErrorValue::closed());
     });
     sends_.await_all(deadline, stop);
+    core_->loop().run([this] {
+        shut_down_ = true;
+        line_timer_.cancel();
+        sweep_timer_.cancel();
+        fail_in_line(never, true);
+    });
     core_->loop().run([this] { publisher_.shut_down(); });
     core_->loop().run([this] { core_->loop().remove_listener(publisher_); });
     return sends_.take_all_failures();

@@ -17,56 +17,78 @@ Direction direction_for(const TopologyOptions& topology) {
     return topology.queue.empty() && topology.queues.empty() ? Direction::publishing : Direction::consuming;
 }
 
-Counts attempt(TransportCore& core, const Declarations& steps, const std::stop_token& stop) {
-    core.loop().start();
-    const auto ticket = core.retries().admit();
-    if (!ticket) {
-        ErrorValue::circuit_open().raise();
-    }
-    struct Attempt final : LoopFailureListener {
-        explicit Attempt(EventLoop& loop) : finished{loop} {}
+/// Makes the declarations once, or as often as the `retry` options say. Connecting and each step have their own
+/// deadlines.
+class DeclareCall final : public PendingCall {
+public:
+    DeclareCall(TransportCore& core, Declarations steps, Callback done)
+        : PendingCall{core.loop(), std::move(done)}, core_{&core}, steps_{std::move(steps)} {}
 
-        Waiter finished;
-        std::optional<Declared> result;
+    void begin() override {
+        ticket_ = core_->retries().admit();
+        if (!ticket_) {
+            abort(ErrorValue::circuit_open());
+            return;
+        }
+        declarer_.emplace(*core_, direction_for(core_->options().topology), steps_,
+                          [this](Declared result) { end_attempt(std::move(result)); });
+    }
 
-        void end(Declared declared) {
-            result = std::move(declared);
-            finished.completer()();
+    void abort(const ErrorValue& reason) override {
+        declarer_.reset();
+        if (const auto ticket = std::exchange(ticket_, std::nullopt)) {
+            core_->retries().record(*ticket, CircuitBreaker::Outcome::ignored);
         }
-        void on_loop_failed(const ErrorValue& failure) override { end({.failure = failure}); }
-    } pending{core.loop()};
-    std::optional<Declared>& result = pending.result;
-    std::optional<Declarer> declarer;
-    bool listening = false;
-    core.loop().run([&] {
-        core.loop().add_listener(pending);
-        listening = true;
-        if (!core.closing().stop_requested()) {
-            declarer.emplace(core, direction_for(core.options().topology), steps,
-                             [&](Declared declared) { pending.end(std::move(declared)); });
+        end(reason.exception());
+    }
+
+    void on_loop_failed(const ErrorValue& failure) override { end_attempt({.failure = failure}); }
+
+    /// Once it has succeeded.
+    [[nodiscard]] const Counts& counts() const noexcept { return counts_; }
+
+private:
+    void end_attempt(Declared result) {
+        declarer_.reset();
+        if (const auto ticket = std::exchange(ticket_, std::nullopt)) {
+            core_->retries().record(*ticket, result.failure);
         }
-    });
-    // Connecting and each step have their own deadlines.
-    pending.finished.wait(listening ? never : Clock::now(), EitherStop{stop, core.closing()}.token());
-    core.loop().run([&] {
-        core.loop().remove_listener(pending);
-        declarer.reset();
-    });
-    if (!result) {
-        core.retries().record(*ticket, CircuitBreaker::Outcome::ignored);
-        core.retries().raise_interrupted();
+        if (!result.failure) {
+            counts_ = std::move(result.counts);
+            end(nullptr);
+        } else if (const auto next = core_->retries().after_failure(*result.failure, ++failures_); next.failure) {
+            abort(*next.failure);
+        } else {
+            timer().set(deadline_after(next.pause), [this] { begin(); });
+        }
     }
-    core.retries().record(*ticket, result->failure);
-    if (result->failure) {
-        result->failure->raise();
-    }
-    return std::move(result->counts);
-}
+
+    TransportCore* core_;
+    Declarations steps_;
+    std::optional<CircuitBreaker::Ticket> ticket_;
+    std::optional<Declarer> declarer_;
+    std::size_t failures_ = 0;
+    Counts counts_;
+};
 
 Counts perform(TransportCore& core, const Declarations& steps, const std::stop_token& stop) {
-    Counts counts;
-    core.retries().run([&] { counts = attempt(core, steps, stop); }, stop);
-    return counts;
+    EventLoop::require_right_to_wait();
+    const Waiter ended{core.loop()};
+    const auto failure = std::make_shared<std::exception_ptr>();
+    const auto call =
+        std::make_shared<DeclareCall>(core, steps, [failure, wake = ended.completion()](std::exception_ptr outcome) {
+            failure->swap(outcome);
+            wake();
+        });
+    const Canceller cancel = core.calls().begin(call);
+    if (!ended.wait(never, stop)) {
+        cancel();
+        core.retries().raise_interrupted();
+    }
+    if (*failure) {
+        std::rethrow_exception(std::exchange(*failure, nullptr));
+    }
+    return call->counts();
 }
 
 std::vector<QueueOptions> required_queues(const TransportCore& core, const std::string& activity) {
@@ -123,6 +145,14 @@ void connect(TransportCore& core, const std::stop_token& stop) {
 
 void setup(TransportCore& core, const std::stop_token& stop) {
     perform(core, setup_plan(core.options()), stop);
+}
+
+Canceller begin_connect(TransportCore& core, Callback done) {
+    return core.calls().begin(std::make_shared<DeclareCall>(core, Declarations{}, std::move(done)));
+}
+
+Canceller begin_setup(TransportCore& core, Callback done) {
+    return core.calls().begin(std::make_shared<DeclareCall>(core, setup_plan(core.options()), std::move(done)));
 }
 
 void setup_delays(TransportCore& core, const std::vector<DelayRoute>& routes, const std::stop_token& stop) {
