@@ -11,6 +11,7 @@ option(CONSOOMER_WITH_MESSENGER "Build consoomer::messenger" ${PROJECT_IS_TOP_LE
 option(CONSOOMER_WITH_SQL "Build consoomer::sql" ${PROJECT_IS_TOP_LEVEL})
 option(CONSOOMER_WITH_MYSQL "Add MySQL and MariaDB to consoomer::sql, on MariaDB Connector/C" OFF)
 option(CONSOOMER_WITH_PROMETHEUS "Build consoomer::prometheus" ${PROJECT_IS_TOP_LEVEL})
+option(CONSOOMER_WITH_S3 "Add the S3 store for the claim check, which needs libcurl" OFF)
 option(CONSOOMER_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(CONSOOMER_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(CONSOOMER_WARNINGS_AS_ERRORS "Treat warnings in consoomer's own code as errors" ${PROJECT_IS_TOP_LEVEL})

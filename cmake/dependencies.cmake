@@ -5,7 +5,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/providers.cmake)
 # consoomer_link(<target> PUBLIC|PRIVATE|INTERFACE <name>...)
 #
 # target_link_libraries() that also knows the dependencies by these names:
-#   asio  Catch2  CLI11  fmt  libmariadb  libpq  nlohmann_json  OpenSSL  prometheus-cpp  prometheus-cpp-pull
+#   asio  Catch2  CLI11  fmt  libcurl  libmariadb  libpq  nlohmann_json  OpenSSL  prometheus-cpp  prometheus-cpp-pull
 #   rabbitmq-c  spdlog  SQLite3  Threads  yaml-cpp
 function(consoomer_link target scope)
     foreach(name IN LISTS ARGN)
@@ -30,6 +30,10 @@ endmacro()
 
 macro(_consoomer_provide_OpenSSL)
     _consoomer_find_on_system(OpenSSL OpenSSL::SSL OpenSSL::Crypto)
+endmacro()
+
+macro(_consoomer_provide_libcurl)
+    _consoomer_find_on_system(CURL CURL::libcurl)
 endmacro()
 
 macro(_consoomer_provide_libmariadb)

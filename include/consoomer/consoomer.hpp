@@ -1,6 +1,7 @@
 #pragma once
 
 // The whole core. The messenger and the SQL transport have headers of their own.
+#include <consoomer/blob_store.hpp>
 #include <consoomer/callback.hpp>
 #include <consoomer/circuit_breaker.hpp>
 #include <consoomer/confirmation.hpp>

@@ -58,6 +58,8 @@ struct Unreadable {
     std::function<std::string()> load_body{};
 };
 
+struct BodyOrigin;
+
 /// Shared by the copies of a received envelope. Each kind of transport derives its own, whose destructor gives an
 /// unsettled message back.
 struct CONSOOMER_API Delivery {
@@ -69,6 +71,8 @@ struct CONSOOMER_API Delivery {
     ReceivedStamp stamp{};
     /// Null for an ordinary message. Only a worker is given the others.
     std::shared_ptr<const Unreadable> unreadable{};
+    /// Set if the body came from a claim check's store.
+    std::shared_ptr<const BodyOrigin> body_origin{};
 };
 
 struct EnvelopeAccess;
@@ -172,6 +176,11 @@ struct EnvelopeAccess {
         envelope.delivery_ = std::move(delivery);
         envelope.properties_as_received_ = true;
         return envelope;
+    }
+
+    /// A copy with the same stamps and delivery.
+    static Envelope with_content(const Envelope& envelope, Content content) {
+        return envelope.changed(&Envelope::content_, std::make_shared<Content>(std::move(content)));
     }
 
     static Delivery* delivery(const Envelope& envelope) noexcept { return envelope.delivery_.get(); }

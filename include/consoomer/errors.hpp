@@ -86,6 +86,13 @@ public:
         : Error{message, traits} {}
 };
 
+/// The store of a claim check could not be reached, or refused. A message that was being sent has not been.
+class CONSOOMER_API StoreError : public Error {
+public:
+    explicit StoreError(const std::string& message, ErrorTraits traits = {.retryable = true})
+        : Error{message, traits} {}
+};
+
 /// Throw this from a serializer or handler for a message that can never be read. The message is rejected.
 class CONSOOMER_API DecodeError : public Error {
 public:

@@ -21,6 +21,8 @@ class logger;
 
 namespace consoomer {
 
+class BlobStore;
+
 struct Host {
     /// A name or an address; IPv6 without brackets.
     std::string name = "localhost";
@@ -221,6 +223,18 @@ struct RetryOptions {
     CircuitBreakerOptions circuit_breaker{};
 };
 
+/// Keeps large bodies in a store, so that only a reference to each passes through the broker.
+struct ClaimCheckOptions {
+    /// `file:///directory` or `s3://bucket/prefix`. Without it and `store` there is no claim check.
+    std::string url{};
+    /// A body of more bytes than this is stored. `max_body_bytes` still bounds it.
+    std::size_t above = std::size_t{1} << 20U;
+    /// How long a request to S3 may go without progress. Zero is no limit.
+    Duration timeout = std::chrono::seconds{30};
+    /// A store of the program's own, in place of `url`.
+    std::shared_ptr<BlobStore> store{};
+};
+
 /// Everything that a DSN can say, and what only code can. docs/options.md maps one to the other.
 struct Options {
     ConnectionOptions connection{};
@@ -235,6 +249,7 @@ struct Options {
     std::shared_ptr<spdlog::logger> logger{};
     Events events{};
     Tracer tracer{};
+    ClaimCheckOptions claim_check{};
 };
 
 } // namespace consoomer

@@ -294,6 +294,11 @@ bool detail::TransportAccess::holds(Transport& transport, const Envelope& envelo
     return transport.state().receiver->buffer().holds(envelope);
 }
 
+QueueStats detail::TransportAccess::declare(Transport& transport, const Declarations& steps,
+                                            const std::stop_token& stop) {
+    return admin::declare(*transport.state().core, steps, stop);
+}
+
 void detail::TransportAccess::keep_unreadable(Transport& transport) {
     transport.state().receiver->keep_unreadable();
 }

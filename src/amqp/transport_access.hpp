@@ -1,5 +1,6 @@
 #pragma once
 
+#include <consoomer/detail/topology/topology_plan.hpp>
 #include <consoomer/export.hpp>
 #include <consoomer/transport.hpp>
 
@@ -31,6 +32,9 @@ struct CONSOOMER_API TransportAccess {
     /// From now on, a delivery that is too large or nests too deep is handed out as `Delivery::unreadable`, and not
     /// rejected. A large body waits in a temporary file.
     static void keep_unreadable(Transport& transport);
+
+    /// Makes these requests in order, as `setup()` would, and gives the counts of the last one's queue.
+    static QueueStats declare(Transport& transport, const Declarations& steps, const std::stop_token& stop);
 };
 
 } // namespace consoomer::detail

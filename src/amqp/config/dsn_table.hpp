@@ -76,6 +76,11 @@ void for_each_option(Group& options, const Visit& visit) {
     visit("delay.strategy", delay.strategy);
     visit("delay.symfony_exchange", delay.symfony_exchange);
 
+    auto& claim_check = options.claim_check;
+    visit("claim_check", claim_check.url);
+    visit("claim_check_above", claim_check.above);
+    visit("claim_check_timeout", claim_check.timeout);
+
     auto& retry = options.retry;
     visit("retry", retry.enabled);
     visit("retry_count", retry.count);

@@ -2,6 +2,7 @@
 
 #include "dsn_table.hpp"
 #include "dsn_url.hpp"
+#include "store_url.hpp"
 #include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/detail/text.hpp>
 #include <consoomer/options.hpp>
@@ -82,7 +83,7 @@ void check_range(std::string_view option, const T& value) {
     if constexpr (std::is_same_v<T, Duration>) {
         require(value >= Duration::zero(), option, "must not be negative");
     } else if constexpr (std::is_same_v<T, std::size_t>) {
-        require(value > 0 || option == "max_body_bytes", option, "must be at least 1");
+        require(value > 0 || option == "max_body_bytes" || option == "claim_check_above", option, "must be at least 1");
     } else if constexpr (std::is_same_v<T, std::string>) {
         check_text(value, option);
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
@@ -298,6 +299,9 @@ inline void check_options(const Options& options) {
     check_queues(options);
     check_key(options.publish.default_publish_routing_key, "default_publish_routing_key");
     check_delay(options);
+    if (!options.claim_check.url.empty()) {
+        read_store_url(options.claim_check.url);
+    }
 }
 
 } // namespace consoomer::detail::dsn

@@ -22,6 +22,10 @@ struct AmqpDelivery final : Delivery {
     std::shared_ptr<const Content> stream_content;
     /// The content that it came with, if that is small enough for its memory to be kept. Only for comparing.
     const Content* reusable = nullptr;
+    /// It came with a claim check, and is not handed out until its body has been loaded.
+    bool awaits_body = false;
+    /// If that proves impossible, it is handed out as unreadable, and not rejected.
+    bool kept_if_unreadable = false;
 };
 
 struct SpareMessages {

@@ -3,7 +3,7 @@
 namespace consoomer::detail {
 
 DeliveryBuffer::DeliveryBuffer(TransportCore& core, const std::vector<QueueOptions>& queues, Task on_change)
-    : loop_{&core.loop()}, completions_{core.loop()}, on_change_{std::move(on_change)},
+    : core_{&core}, loop_{&core.loop()}, completions_{core.loop()}, on_change_{std::move(on_change)},
       deliveries_{core.options().consume, queues} {}
 
 void DeliveryBuffer::enter(TakeCall& call) const {
@@ -20,11 +20,12 @@ DeliveryBuffer::Taken DeliveryBuffer::take(std::vector<Envelope>& batch, std::si
     std::unique_lock lock{mutex_};
     enter(call);
     const auto wait_is_over = [&] { return !consuming_ || deliveries_.has_ready() || is_interrupted(call); };
-    if (!wait_is_over()) {
+    for (bool in_time = true; in_time && !wait_is_over() && !stop.stop_requested();) {
+        pursue_body();
         if (!call.deadline) {
             call.begin_to_wait();
         }
-        completions_.wait(lock, *call.deadline, stop, wait_is_over);
+        in_time = completions_.wait(lock, *call.deadline, stop, [&] { return wait_is_over() || is_body_wanted(); });
     }
     return stop.stop_requested() ? Taken::interrupted : hand_out(batch, most, call);
 }
@@ -43,6 +44,10 @@ DeliveryBuffer::Taken DeliveryBuffer::hand_out(std::vector<Envelope>& batch, std
         return Taken::not_consuming;
     }
     if (!deliveries_.has_ready()) {
+        pursue_body();
+        if (body_failure_ && call.deadline && Clock::now() >= *call.deadline) { // an outage is no empty queue
+            body_failure_->raise();
+        }
         return Taken::none_in_time;
     }
     for (; most > 0 && deliveries_.has_ready(); --most) {
@@ -125,6 +130,8 @@ std::optional<Envelope> DeliveryBuffer::poll(bool& wake, std::optional<ErrorValu
         }
     } else if (deliveries_.has_ready()) {
         return deliveries_.hand_out();
+    } else {
+        pursue_body();
     }
     return std::nullopt;
 }
@@ -134,7 +141,7 @@ void DeliveryBuffer::when_news(Completion completion, bool& wake) {
     if (closed_) {
         ErrorValue::closed().raise();
     }
-    const bool has_news = consuming_ ? deliveries_.has_ready() : failure_ && !failure_polled_;
+    const bool has_news = consuming_ ? deliveries_.has_ready() || is_body_wanted() : failure_ && !failure_polled_;
     completions_.add([this, has_news, seen = changes_] { return has_news || changes_ != seen; }, std::move(completion));
     wake = !consuming_ && ask_for_start();
 }
@@ -249,6 +256,7 @@ std::uint64_t DeliveryBuffer::lose_channel(const ErrorValue& cause) {
     consuming_ = false;
     last_loss_ = cause;
     handover_wanted_ = false;
+    forget_body();
     const std::uint64_t generation = deliveries_.clear();
     announce();
     return generation;
@@ -261,6 +269,7 @@ void DeliveryBuffer::stop_consuming(bool hand_over) {
     failure_.reset();
     ++stops_;
     handover_wanted_ = hand_over;
+    forget_body();
     deliveries_.give_back_waiting();
     wake_calls();
 }
@@ -273,6 +282,7 @@ bool DeliveryBuffer::is_ready_to_hand_over() const {
 void DeliveryBuffer::close() {
     const std::lock_guard lock{mutex_};
     closed_ = true;
+    forget_body();
     spares_ = {};
     announce();
 }
@@ -296,7 +306,7 @@ bool DeliveryBuffer::deliver(std::vector<Arrival>& arrivals, SpareMessages& spar
 void DeliveryBuffer::take_settlements(std::vector<Settlement>& frames, bool timer_fired) {
     const std::lock_guard lock{mutex_};
     deliveries_.take_settlements(frames, timer_fired);
-    if (std::exchange(requeued_, false) && deliveries_.has_ready()) {
+    if (std::exchange(requeued_, false) && (deliveries_.has_ready() || is_body_wanted())) {
         announce();
     }
 }

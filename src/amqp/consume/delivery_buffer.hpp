@@ -89,6 +89,10 @@ public:
     // For the loop.
     void complete_due();
     void announce_again();
+    /// `report` is called on the loop for each delivery that is rejected since its stored body cannot be had.
+    void on_rejected(std::function<void(const Envelope&, const std::string& reason)> report) {
+        on_rejected_ = std::move(report);
+    }
     [[nodiscard]] bool start_is_wanted() const;
     void end_attempt(std::optional<ErrorValue> failure);
     /// A consumer has gone, and its channel has not.
@@ -118,6 +122,17 @@ private:
     void wake_calls();
     void announce();
 
+    /// Whether the next message's body has yet to be asked for.
+    [[nodiscard]] bool is_body_wanted() const noexcept {
+        return !loading_body_ && deliveries_.awaiting_body() != nullptr;
+    }
+    /// Asks for it if so, and then throws the last attempt's failure unless a caller has had that.
+    void pursue_body();
+    void load_body();
+    void forget_body();
+    void on_body_loaded(std::uint64_t tag, const Envelope& message, std::optional<ErrorValue> failure);
+
+    TransportCore* core_;
     EventLoop* loop_;
     mutable std::mutex mutex_;
     Completions completions_;
@@ -140,6 +155,13 @@ private:
     std::uint64_t stops_ = 0;
     bool handover_wanted_ = false;
     bool closed_ = false;
+
+    bool loading_body_ = false;
+    /// Of the last attempt to load the next message's body.
+    std::optional<ErrorValue> body_failure_;
+    bool body_failure_told_ = false;
+    ReconnectPause body_pause_;
+    std::function<void(const Envelope&, const std::string&)> on_rejected_;
 };
 
 } // namespace consoomer::detail

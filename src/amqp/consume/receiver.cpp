@@ -119,7 +119,11 @@ DeliveryBuffer::Taken Receiver::take_now(std::vector<Envelope>& batch, std::size
 
 Canceller Receiver::begin_get(GetRequest& request, Callback done) {
     require_queues();
-    const DeliveryBuffer::Taken taken = take_now(*request.batch, request.most, request.call);
+    auto taken = DeliveryBuffer::Taken::none_in_time;
+    try {
+        taken = take_now(*request.batch, request.most, request.call);
+    } catch (const StoreError&) { // NOLINT(bugprone-empty-catch): the call hears how the next attempt ends
+    }
     if (taken == DeliveryBuffer::Taken::some) {
         done(nullptr);
         return {};

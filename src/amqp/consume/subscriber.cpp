@@ -25,6 +25,10 @@ Subscriber::Subscriber(TransportCore& core, DeliveryBuffer& buffer, const std::v
         owns_exclusive_queue_ = owns_exclusive_queue_ || flags.exclusive;
         has_ordered_queue_ = has_ordered_queue_ || buffer.keeps_order(consumers_.size() - 1);
     }
+    buffer.on_rejected([this](const Envelope& envelope, const std::string& reason) {
+        log_rejection(envelope, reason);
+        flush();
+    });
     core.loop().run([this] { core_->loop().add_listener(*this); });
 }
 

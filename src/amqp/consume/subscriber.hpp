@@ -67,6 +67,8 @@ private:
     void report_stopped();
     void cancel(Consumer& consumer, const Task& then);
     [[nodiscard]] Clock::time_point push_out_settlements();
+    void expect_body(AmqpDelivery& delivery, Inbound& message);
+    void log_rejection(const Envelope& envelope, const std::string& reason) const;
     void warn_if_early(const Consumer& consumer, const Headers& headers);
     void warn_if_stream(Consumer& consumer, const Headers& headers);
     void after_round_trip(Task then);
@@ -92,6 +94,7 @@ private:
     std::uint64_t generation_ = 1;
     bool shut_down_ = false;
     bool keeps_unreadable_ = false;
+    bool warned_of_reference_ = false;
     /// The channel that `pass_to_standby` is closing, and when.
     std::shared_ptr<Channel> leaving_;
     Clock::time_point leaves_at_;

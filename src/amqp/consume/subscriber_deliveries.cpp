@@ -1,6 +1,8 @@
 // What the subscriber does with deliveries and with the broker's cancels.
 #include "subscriber.hpp"
 
+#include "amqp/store/claim_check.hpp"
+
 #include <consoomer/detail/protocol/route_headers.hpp>
 
 #include <charconv>
@@ -162,6 +164,9 @@ void Subscriber::on_message(Inbound& message) {
     delivery->reusable =
         message.size <= SpareMessages::largest && !stamp.stream_offset ? message.content.get() : nullptr;
 
+    if (BodyReference::is_in(message.content->body, headers) && message.poison.empty()) {
+        expect_body(*delivery, message);
+    }
     if (!message.poison.empty() && keeps_unreadable_) {
         delivery->unreadable = unreadable_from(message);
     }
@@ -173,11 +178,35 @@ void Subscriber::on_message(Inbound& message) {
         verdict = Verdict::requeue;
     } else if (!message.poison.empty() && !keeps_unreadable_) {
         verdict = Verdict::reject;
-        core_->log().error("rejected message " + in_quotes(envelope.properties().message_id.value_or("")) +
-                           " of queue " + in_quotes(consumer.queue) + " unread: " + message.poison);
+        log_rejection(envelope, message.poison);
     }
     arrivals_.push_back({std::move(envelope), verdict});
     message.spare = spares_.contents.take();
+}
+
+void Subscriber::expect_body(AmqpDelivery& delivery, Inbound& message) {
+    if (!core_->claim_check()) {
+        if (!keeps_unreadable_ && !std::exchange(warned_of_reference_, true)) {
+            core_->log().warn("a message of queue " + in_quotes(delivery.stamp.queue) +
+                              " has its body in a store, and is handed out without it; set the sender's claim_check "
+                              "here too, unless you only pass such messages on");
+        }
+        return;
+    }
+    try {
+        static_cast<void>(read_reference(message.content->headers, core_->options().consume.max_body_bytes));
+    } catch (const DecodeError& error) {
+        message.poison = error.what();
+        return;
+    }
+    delivery.awaits_body = true;
+    delivery.kept_if_unreadable = keeps_unreadable_;
+    delivery.reusable = nullptr;
+}
+
+void Subscriber::log_rejection(const Envelope& envelope, const std::string& reason) const {
+    core_->log().error("rejected message " + in_quotes(envelope.properties().message_id.value_or("")) + " of queue " +
+                       in_quotes(own_delivery_of(envelope).stamp.queue) + " unread: " + reason);
 }
 
 /// The header proves nothing, since any publisher can set it, and settling a queue as a stream would lose messages.

@@ -1,5 +1,7 @@
 #include "unsettled_deliveries.hpp"
 
+#include "amqp/store/claim_check.hpp"
+
 #include <consoomer/detail/config/effective_options.hpp>
 
 namespace consoomer::detail {
@@ -15,6 +17,8 @@ Envelope unopened_copy(const AmqpDelivery& original) {
     copy->queue = original.queue;
     copy->unreadable = original.unreadable;
     copy->stream_content = original.stream_content;
+    copy->awaits_body = original.body_origin != nullptr;
+    copy->kept_if_unreadable = original.kept_if_unreadable;
     return EnvelopeAccess::received(original.stream_content, std::move(copy));
 }
 
@@ -58,6 +62,27 @@ void UnsettledDeliveries::put_back(Envelope envelope) {
     ready_.push_front(queue, std::move(envelope));
     --received_;
     --handed_out_;
+}
+
+void UnsettledDeliveries::give_body(std::shared_ptr<const Content> loaded, const ClaimCheckOptions& store) {
+    Envelope& next = ready_.front();
+    AmqpDelivery& delivery = own_delivery_of(next);
+    delivery.body_origin = std::make_shared<BodyOrigin>(BodyOrigin{read_reference(next.headers(), 0), store, loaded});
+    delivery.awaits_body = false;
+    next = EnvelopeAccess::received(std::move(loaded), EnvelopeAccess::shared_delivery(next));
+}
+
+std::optional<Envelope> UnsettledDeliveries::lose_body(std::string reason) {
+    AmqpDelivery& delivery = own_delivery_of(ready_.front());
+    ++poisoned_;
+    if (delivery.kept_if_unreadable) {
+        delivery.unreadable = std::make_shared<Unreadable>(Unreadable{std::move(reason)});
+        delivery.awaits_body = false;
+        return std::nullopt;
+    }
+    cursor(delivery.queue).settled(delivery.stamp.delivery_tag);
+    ledger_.decide(delivery.stamp.delivery_tag, delivery.stamp.stream_offset ? Verdict::ack : Verdict::reject);
+    return ready_.pop();
 }
 
 bool UnsettledDeliveries::take_back(AmqpDelivery& delivery) {

@@ -27,11 +27,19 @@ public:
 
     /// With a verdict, it is settled without being handed out.
     void add(Envelope envelope, std::optional<Verdict> verdict);
-    [[nodiscard]] bool has_ready() const noexcept { return !ready_.empty(); }
+    [[nodiscard]] bool has_ready() const noexcept { return !ready_.empty() && awaiting_body() == nullptr; }
     [[nodiscard]] Envelope hand_out();
     /// Undoes `hand_out` for an open delivery that the program has not seen.
     void put_back(Envelope envelope);
     [[nodiscard]] std::size_t handed_out() const noexcept { return handed_out_; }
+
+    /// The next message, if it cannot be handed out until its body has been loaded. The other two are about that one.
+    [[nodiscard]] const Envelope* awaiting_body() const noexcept {
+        return !ready_.empty() && own_delivery_of(ready_.front()).awaits_body ? &ready_.front() : nullptr;
+    }
+    void give_body(std::shared_ptr<const Content> loaded, const ClaimCheckOptions& store);
+    /// Returns the message if it has been rejected for that.
+    std::optional<Envelope> lose_body(std::string reason);
 
     [[nodiscard]] bool is_open(const AmqpDelivery& delivery) const noexcept {
         return !delivery.settled && delivery.stamp.generation == generation_;

@@ -1,8 +1,12 @@
 #include "transport_core.hpp"
 
+#include "amqp/store/claim_check.hpp"
+
 namespace consoomer::detail {
 
-TransportCore::TransportCore(Options validated) : options_{std::move(validated)} {
+TransportCore::TransportCore(Options validated)
+    : options_{std::move(validated)},
+      claim_check_{is_enabled(options_.claim_check) ? std::make_shared<const ClaimCheck>(options_) : nullptr} {
     if (options_.tls.enabled && !options_.tls.verify) {
         log_.warn("ssl_verify is off: anyone on the network can pose as the broker");
     } else if (options_.tls.enabled && options_.tls.cacert.empty()) {
@@ -23,8 +27,16 @@ std::shared_ptr<Channel> TransportCore::open_channel(Direction direction, Channe
 }
 
 void TransportCore::disconnect(Clock::time_point deadline, const std::stop_token& stop) {
-    loop().run([this] { health_.stop_observing(); });
+    loop().run([this] {
+        health_.stop_observing();
+        for (StoreThread& thread : store_threads_) {
+            thread.cancel();
+        }
+    });
     session_->leave(deadline, stop);
+    for (StoreThread& thread : store_threads_) {
+        thread.await_idle(deadline, stop);
+    }
 }
 
 } // namespace consoomer::detail

@@ -112,6 +112,8 @@ void ErrorValue::raise() const {
         throw Nacked{message, traits};
     case Kind::decode:
         throw UnreadableReply{message};
+    case Kind::store:
+        throw StoreError{message, traits};
     case Kind::exhausted:
         throw RetryExhausted{message, cause->exception(), traits};
     case Kind::circuit_open:

@@ -21,6 +21,7 @@ struct ErrorValue {
         unroutable,
         nacked,
         decode,
+        store,
         exhausted,
         circuit_open,
         cancelled,

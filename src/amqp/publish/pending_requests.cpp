@@ -30,6 +30,11 @@ bool PendingRequests::await(PendingRequest& call, Clock::time_point until, const
     return call.ended.wait(lock, until, stop, [&call] { return call.reply || call.failure; });
 }
 
+bool PendingRequests::contains(const std::string& correlation_id) {
+    const std::lock_guard lock{mutex_};
+    return requests_.contains(correlation_id);
+}
+
 bool PendingRequests::any_written() {
     const std::lock_guard lock{mutex_};
     return std::any_of(requests_.begin(), requests_.end(),

@@ -43,6 +43,7 @@ public:
     /// Whether the call has a reply or a failure, waiting for one until `until` or `stop`.
     bool await(PendingRequest& call, Clock::time_point until, const std::stop_token& stop);
 
+    [[nodiscard]] bool contains(const std::string& correlation_id);
     /// Whether a reply is expected on the present channel.
     [[nodiscard]] bool any_written();
 

@@ -94,6 +94,10 @@ bool Publisher::may_write(Publish& publish, Clock::time_point now) {
     if (delays_.busy()) {
         return false;
     }
+    if (publish.message.body == Outgoing::Body::to_store) {
+        store_body(publish);
+        return false;
+    }
     publish.alone = publish.alone || is_untried_decimal(publish.message);
     const bool alone = publish.alone || (publish.message.delay && delays_.risks_connection());
     if ((!window_.empty() && (alone_in_flight_ || alone)) || channel_->congested()) {
@@ -162,7 +166,7 @@ bool Publisher::encode(const Publish& publish) {
     }
     return channel_->publish(
         {0, as_bytes(message.exchange), as_bytes(message.routing_key), message.mandatory ? 1 : 0, 0}, properties,
-        EnvelopeAccess::content(message.envelope));
+        message.written_content());
 }
 
 void Publisher::listen_for_replies() {
@@ -226,7 +230,7 @@ void Publisher::on_returned(std::shared_ptr<Publish> publish) {
 
 void Publisher::on_message(Inbound& message) {
     if (!message.returned) {
-        requests_->answer(message);
+        on_reply(message);
         return;
     }
     const Content& echo = *message.content;
@@ -244,7 +248,7 @@ ReturnKey Publisher::return_key(const Publish& publish) const {
         return {};
     }
     if (const auto& id = sent.properties().message_id) { // the program's own ids need not be unique
-        return ReturnKey::of(*id, sent.exchange, sent.routing_key, sent.envelope.body(), sent.headers());
+        return ReturnKey::of(*id, sent.exchange, sent.routing_key, sent.written_body(), sent.headers());
     }
     const MessageIds::Text id = sends_->message_ids().of(publish.id);
     return ReturnKey::of_unique_id({id.data(), id.size()});

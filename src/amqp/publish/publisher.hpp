@@ -47,6 +47,11 @@ private:
     void on_returned(std::shared_ptr<Publish> publish);
     void on_blocked(const std::optional<std::string>& reason);
 
+    // The claim check.
+    void store_body(const Publish& publish);
+    void on_body_stored(const BodyReference& reference, const std::optional<ErrorValue>& failure);
+    void on_reply(Inbound& reply);
+
     void on_channel_open() override;
     void on_notice(Method method) override;
     void on_message(Inbound& message) override;
@@ -85,6 +90,8 @@ private:
     DelayDeclarer delays_;
     /// The send that `delays_` is at work for.
     std::uint64_t delayed_id_ = 0;
+    /// The send whose body is being stored.
+    std::uint64_t storing_id_ = 0;
     bool listening_for_replies_ = false;
     std::optional<std::string> blocked_;
 

@@ -1,5 +1,7 @@
 #include "sender.hpp"
 
+#include "amqp/store/claim_check.hpp"
+
 #include <algorithm>
 
 namespace consoomer::detail {
@@ -91,7 +93,25 @@ void Sender::start(const std::shared_ptr<Publish>& publish, const std::stop_toke
     }
 }
 
+/// A caller that blocks anyway does it itself, so that threads store side by side and hold up no other sends.
+void Sender::store_body(Outgoing& message, const std::stop_token& stop) {
+    EventLoop::require_right_to_wait();
+    const std::string& body = message.envelope.body();
+    try {
+        message.refer_to(
+            core_->claim_check()->store(body, message.body_origin.get(), EitherStop{stop, core_->closing()}.token()));
+    } catch (const Cancelled&) {
+        core_->retries().raise_interrupted();
+    }
+    if (send_waits_for_confirm(core_->options().publish)) { // the window need not bound what a waiting caller holds
+        message.size -= body.size();
+    }
+}
+
 void Sender::send_planned(Outgoing message, const std::stop_token& stop) {
+    if (message.body == Outgoing::Body::to_store) {
+        store_body(message, stop);
+    }
     const auto publish = std::make_shared<Publish>(std::move(message));
     if (!send_waits_for_confirm(core_->options().publish)) {
         start(publish, stop);

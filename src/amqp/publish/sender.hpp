@@ -66,6 +66,7 @@ private:
     SendQueue::Added submit(const std::shared_ptr<Publish>& publish, bool caller_waits, const std::stop_token& stop);
     void refuse_decimal_for_stream(const Outgoing& message) const;
     void wake_publisher(bool at_once);
+    void store_body(Outgoing& message, const std::stop_token& stop);
     void send_planned(Outgoing message, const std::stop_token& stop);
     /// Returns once it is queued on an open channel.
     void start(const std::shared_ptr<Publish>& publish, const std::stop_token& stop);

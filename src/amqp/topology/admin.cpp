@@ -201,4 +201,10 @@ std::size_t purge(TransportCore& core, const std::stop_token& stop) {
     return purged;
 }
 
+QueueStats declare(TransportCore& core, const Declarations& steps, const std::stop_token& stop) {
+    const Counts counts = perform(core, steps, stop);
+    return counts.empty() ? QueueStats{}
+                          : QueueStats{steps.back().name, counts.back().messages, counts.back().consumers};
+}
+
 } // namespace consoomer::detail::admin

@@ -20,5 +20,7 @@ void setup_delays(TransportCore& core, const std::vector<DelayRoute>& routes, co
 std::vector<TopologyFinding> check_topology(TransportCore& core, const std::stop_token& stop);
 std::vector<QueueStats> queue_stats(TransportCore& core, const std::stop_token& stop);
 std::size_t purge(TransportCore& core, const std::stop_token& stop);
+/// See `TransportAccess::declare`.
+QueueStats declare(TransportCore& core, const Declarations& steps, const std::stop_token& stop);
 
 } // namespace consoomer::detail::admin

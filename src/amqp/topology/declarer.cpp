@@ -57,6 +57,9 @@ void Declarer::send_next() {
         call(AMQP_QUEUE_UNBIND_METHOD,
              amqp_queue_unbind_t{0, name, as_bytes(step.source), as_bytes(step.routing_key), arguments});
         break;
+    case Declaration::Kind::queue_deletion: // a quorum queue refuses if-empty and if-unused
+        call(AMQP_QUEUE_DELETE_METHOD, amqp_queue_delete_t{0, name, 0, 0, 0});
+        break;
     case Declaration::Kind::purge:
         call(AMQP_QUEUE_PURGE_METHOD, amqp_queue_purge_t{0, name, 0});
         break;

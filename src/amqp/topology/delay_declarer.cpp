@@ -72,7 +72,7 @@ void DelayDeclarer::count_queue(const std::string& name) {
         first_queues_.size() == many_queues) {
         core_->log().warn("exchange " + in_quotes(core_->options().topology.exchange) + " has " +
                           std::to_string(many_queues) +
-                          " delay queues by now, one for each delay and key, and they are never deleted; "
+                          " delay queues by now, one for each delay and key, and only consoomer prune deletes them; "
                           "delay.strategy=ladder takes any delay through a fixed set of queues");
     }
 }

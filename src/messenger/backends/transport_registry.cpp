@@ -8,6 +8,7 @@
 #include "messenger/config/validation.hpp"
 #include "messenger/formats/formats.hpp"
 #include <consoomer/detail/config/effective_options.hpp>
+#include <consoomer/detail/protocol/claim_check.hpp>
 #include <consoomer/detail/text.hpp>
 #include <consoomer/dsn.hpp>
 
@@ -250,6 +251,11 @@ Backend* TransportRegistry::message_sender(std::string_view name) {
         throw InvalidArgument{transport.source.foreign_format};
     }
     return backend;
+}
+
+std::optional<ClaimCheckOptions> TransportRegistry::claim_check_of(std::string_view name) const {
+    const std::optional<Options> amqp = describe(name).amqp;
+    return amqp && is_enabled(amqp->claim_check) ? std::optional{amqp->claim_check} : std::nullopt;
 }
 
 bool TransportRegistry::share_a_queue(std::string_view one, std::string_view other) {

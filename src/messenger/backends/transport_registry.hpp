@@ -47,6 +47,8 @@ public:
     /// A backend for one worker to consume from.
     [[nodiscard]] std::unique_ptr<Backend> open(std::string_view name, std::size_t prefetch,
                                                 std::string_view suffix) const;
+    /// The transport's claim check; nothing if it has none.
+    [[nodiscard]] std::optional<ClaimCheckOptions> claim_check_of(std::string_view name) const;
     /// Whether both names lead to one queue, as far as their settings show.
     bool share_a_queue(std::string_view one, std::string_view other);
     /// Throws unless a worker can take messages from it.

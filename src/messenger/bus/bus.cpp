@@ -7,6 +7,7 @@
 #include "messenger/backends/amqp_backend.hpp"
 #include "messenger/formats/formats.hpp"
 #include "messenger/formats/resending.hpp"
+#include <consoomer/detail/protocol/claim_check.hpp>
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
@@ -122,7 +123,7 @@ std::string Bus::send_back(const Envelope& failed, const std::stop_token& stop) 
 }
 
 std::string Bus::send_back_to(const Envelope& failed, std::string_view queue, const std::stop_token& stop) {
-    const Envelope fresh = with_fresh_count(failed);
+    Envelope fresh = with_fresh_count(failed);
     History history = history_of(failed);
     if (history.original_transport.empty()) {
         throw InvalidArgument{"the message does not say which transport it failed on; name one to send it to"};
@@ -150,6 +151,10 @@ std::string Bus::send_back_to(const Envelope& failed, std::string_view queue, co
         }
         throw InvalidArgument{"the message does not say on which queue of " + in_quotes(history.original_transport) +
                               " it failed; name the queue to send it to, one of " + names};
+    }
+    if (const detail::BodyOrigin* origin = detail::body_origin_of(failed)) {
+        const auto store = state_->transports().claim_check_of(history.original_transport);
+        fresh = store && origin->is_in(*store) ? detail::by_reference(failed, fresh) : fresh;
     }
     send(history.original_transport, fresh.with(std::move(address)), stop);
     return std::move(history.original_transport);

@@ -4,6 +4,7 @@
 
 #include "common/trace_scope.hpp"
 #include "messenger/formats/formats.hpp"
+#include <consoomer/blob_store.hpp>
 #include <consoomer/detail/text.hpp>
 
 #include <nlohmann/json.hpp>
@@ -160,7 +161,12 @@ void dispatch_message(BusState& bus, const DeclaredType& declared, const ErasedM
 
 void send_envelope(BusState& bus, const std::string& transport, const Envelope& envelope, const std::stop_token& stop) {
     const MessageFormat& format = bus.transports().format(transport);
-    format.check_sendable(envelope, transport);
+    if (!has_claim_check(envelope)) { // its body was checked when it was first sent
+        format.check_sendable(envelope, transport);
+    } else if (bus.transports().sender(transport) == nullptr) {
+        throw InvalidArgument{"the message's body is in a store, so a synchronous handler cannot take it; call "
+                              "load_body() first"};
+    }
     deliver(bus, destination_for(bus, transport, format.type_of(envelope), envelope), stop);
 }
 

@@ -2,6 +2,7 @@
 
 #include "messenger/backends/amqp_backend.hpp"
 #include "platform/type_name.hpp"
+#include <consoomer/blob_store.hpp>
 #include <consoomer/detail/config/message_limits.hpp>
 #include <consoomer/messenger/errors.hpp>
 
@@ -114,11 +115,15 @@ Step after_failure(const FailurePolicy& from, const messenger::RetryStrategy& st
 }
 
 Step give_up(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure, WallTime now) {
+    // A reference gets this far only once its body has been read, from the store of another transport.
+    const auto why_undecodable = [](const MessageFormat& format, const Envelope& envelope) {
+        return has_claim_check(envelope) ? std::string{} : format.why_undecodable(envelope);
+    };
     std::string reason = failure.details.message;
     if (const Unreadable* unreadable = unreadable_of(message.envelope)) {
         reason = unreadable->reason;
     } else if (failure.kind != HandlerFailure::Kind::undecodable) {
-        reason = from.format->why_undecodable(message.envelope);
+        reason = why_undecodable(*from.format, message.envelope);
     }
     if (failure.kind != HandlerFailure::Kind::undecodable && reason.empty()) {
         if (from.failure_transport.empty()) {
@@ -127,7 +132,7 @@ Step give_up(const FailurePolicy& from, const FailedMessage& message, const Hand
         const MessageFormat& to = *from.failure_format;
         Envelope parked =
             passed_on(message, to.for_parking(message.envelope, *from.format, attempt_of(from, message, failure, now)));
-        reason = to.why_undecodable(parked); // not every format can hold every message
+        reason = why_undecodable(to, parked); // not every format can hold every message
         if (reason.empty()) {
             return {.kind = Step::Kind::park, .transport = from.failure_transport, .envelope = std::move(parked)};
         }

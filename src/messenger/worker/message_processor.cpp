@@ -4,6 +4,7 @@
 #include "common/trace_scope.hpp"
 #include "common/waiting.hpp"
 #include "messenger/bus/handling_scope.hpp"
+#include <consoomer/blob_store.hpp>
 #include <consoomer/detail/text.hpp>
 
 namespace consoomer::detail::messaging {
@@ -15,27 +16,54 @@ Timeout timeout_error(Duration timeout) {
                    std::to_string(std::chrono::ceil<std::chrono::milliseconds>(timeout).count()) + " ms"};
 }
 
+/// A failure transport keeps a reference without having a store. The transport that the message failed on has it.
+Envelope MessageProcessor::load_parked_body(const Job& job) const {
+    constexpr std::chrono::seconds outage_pause{5};
+    const TransportRegistry& transports = worker_.bus->transports();
+    const std::string origin = job.source->format().history(job.envelope).original_transport;
+    const auto& all = transports.config().transports;
+    if (std::ranges::find(all, origin, &messenger::TransportConfig::name) == all.end() ||
+        !transports.claim_check_of(origin)) {
+        throw DecodeError{"its body is in a store, and " + in_quotes(job.source->policy().name) +
+                          " has no claim_check; set the sender's on it"};
+    }
+    const Options options = transports.describe(origin).amqp.value_or(Options{});
+    try {
+        return load_body(job.envelope, *open_blob_store(options.claim_check), options.consume.max_body_bytes,
+                         stopping_);
+    } catch (const StoreError& error) {
+        worker_.bus->log().warn("a message from " + in_quotes(job.source->policy().name) +
+                                " must wait for its body: " + error.what());
+        throw messenger::Defer{outage_pause};
+    }
+}
+
 /// What it has read stays in `decoded` if it throws.
 void MessageProcessor::decode(const Job& job, Decoded& decoded) const {
     const MessageFormat& format = job.source->format();
     if (const Unreadable* unreadable = unreadable_of(job.envelope)) {
         throw DecodeError{unreadable->reason};
     }
-    decoded.info = format.read(job.envelope);
+    if (has_claim_check(job.envelope)) {
+        decoded.info.type = format.type_of(job.envelope);
+        decoded.loaded = load_parked_body(job);
+    }
+    const Envelope& envelope = decoded.loaded ? *decoded.loaded : job.envelope;
+    decoded.info = format.read(envelope);
     if (job.key_error) {
         throw DecodeError{"order_by threw: " + classify_failure(job.key_error).details.message};
     }
     decoded.entry = &handlers_.find(decoded.info.type);
     const Handler* handler = decoded.entry->handler;
     // What cannot be decoded is parked, whether or not there is a handler.
-    decoded.message = handler != nullptr ? format.decode(job.envelope, *handler) : format.decode(job.envelope, {});
+    decoded.message = handler != nullptr ? format.decode(envelope, *handler) : format.decode(envelope, {});
     if (handler == nullptr) {
         throw messenger::NoHandler{"this worker has no handler for " + in_quotes(decoded.info.type)};
     }
 }
 
 Context MessageProcessor::context_for(const Job& job, const Decoded& decoded) const {
-    return {.envelope = job.envelope,
+    return {.envelope = decoded.loaded ? *decoded.loaded : job.envelope,
             .type = decoded.info.type,
             .transport = job.source->policy().name,
             .retry_count = decoded.info.retry_count + job.retries,
@@ -98,6 +126,7 @@ std::size_t MessageProcessor::process_one(HandlerSlot& slot) {
     } catch (...) {
         attempt.exception = std::current_exception();
     }
+    decoded.message.reset(); // the next step copies the body, which may be large
     return conclude(slot, {&decoded, 1}, attempt);
 }
 

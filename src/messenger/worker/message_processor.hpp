@@ -32,6 +32,8 @@ private:
         MessageInfo info{};
         const HandlerTable::Entry* entry = nullptr;
         std::shared_ptr<const void> message{};
+        /// The job's envelope with its body, if its transport has handed out only a claim check.
+        std::optional<Envelope> loaded{};
     };
 
     struct Attempt {
@@ -43,6 +45,7 @@ private:
 
     std::size_t process_one(HandlerSlot& slot);
     std::size_t process_batch(HandlerSlot& slot);
+    [[nodiscard]] Envelope load_parked_body(const Job& job) const;
     void decode(const Job& job, Decoded& decoded) const;
     [[nodiscard]] messenger::Context context_for(const Job& job, const Decoded& decoded) const;
     template <class Call>

@@ -3,6 +3,7 @@
 #include "messenger/backends/amqp_backend.hpp"
 
 #include "common/waiting.hpp"
+#include <consoomer/detail/protocol/claim_check.hpp>
 #include <consoomer/detail/text.hpp>
 #include <consoomer/retry_policy.hpp>
 
@@ -137,7 +138,14 @@ void Redeliverer::take_handed_over() {
     }
 }
 
-void Redeliverer::send(const PendingRedelivery& pending) {
+void Redeliverer::send(PendingRedelivery& pending) {
+    if (const BodyOrigin* origin = body_origin_of(pending.message.envelope)) {
+        // A failure transport needs no store to keep a reference. Any other transport's consumers must have that store.
+        const auto store = worker_.bus->transports().claim_check_of(pending.step.transport);
+        if (store ? origin->is_in(*store) : pending.step.kind == Step::Kind::park) {
+            pending.step.envelope = by_reference(pending.message.envelope, std::move(pending.step.envelope));
+        }
+    }
     Backend& backend = *worker_.bus->transports().sender(pending.step.transport);
     const Envelope& envelope = pending.step.envelope;
     if (const Unreadable* unreadable = unreadable_of(pending.message.envelope); unreadable && unreadable->load_body) {

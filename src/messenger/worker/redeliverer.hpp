@@ -60,7 +60,7 @@ public:
 private:
     /// Whether the message is settled.
     bool attempt(PendingRedelivery& pending);
-    void send(const PendingRedelivery& pending);
+    void send(PendingRedelivery& pending);
     /// Whether the step's destination has refused everything for so long that nobody seems to be putting it right.
     bool keeps_refusing(const Step& step);
     void arrived(const PendingRedelivery& pending);

@@ -23,6 +23,10 @@ public:
     void push(std::size_t queue, Item item) { buffer_in_turn(queue).push_back(std::move(item)); }
     void push_front(std::size_t queue, Item item) { buffer_in_turn(queue).push_front(std::move(item)); }
 
+    /// What `pop` would give. The rotation must not be empty.
+    [[nodiscard]] Item& front() { return buffers_[turns_.front()].front(); }
+    [[nodiscard]] const Item& front() const { return buffers_[turns_.front()].front(); }
+
     /// The rotation must not be empty.
     Item pop() {
         const std::size_t queue = turns_.front();

@@ -2,12 +2,14 @@
 
 #include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/detail/config/message_limits.hpp>
+#include <consoomer/detail/protocol/claim_check.hpp>
 #include <consoomer/detail/protocol/route_headers.hpp>
 #include <consoomer/detail/topology/delay_plan.hpp>
 #include <consoomer/envelope.hpp>
 #include <consoomer/options.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -17,6 +19,9 @@ namespace consoomer::detail {
 
 /// A message that has been checked and routed.
 struct Outgoing {
+    /// Where its body travels.
+    enum class Body : std::uint8_t { in_message, to_store, stored };
+
     /// As the program gave it, less its delivery.
     Envelope envelope{};
     /// These view the plan's text, or this message's own.
@@ -29,10 +34,28 @@ struct Outgoing {
     std::unique_ptr<DelayRoute> delay{};
     /// What it counts against the publish window.
     std::size_t size = 0;
+    Body body = Body::in_message;
+    /// For a body to store: where that of a received envelope came from.
+    std::shared_ptr<const BodyOrigin> body_origin{};
 
     [[nodiscard]] const Headers& headers() const { return rewritten ? rewritten->headers : envelope.headers(); }
     [[nodiscard]] const Properties& properties() const {
         return rewritten ? rewritten->properties : envelope.properties();
+    }
+
+    /// That whose body is written; null for none.
+    [[nodiscard]] const std::shared_ptr<const Content>& written_content() const noexcept {
+        static const std::shared_ptr<const Content> none;
+        return body == Body::stored ? none : EnvelopeAccess::content(envelope);
+    }
+    [[nodiscard]] std::string_view written_body() const noexcept {
+        return body == Body::stored ? std::string_view{} : envelope.body();
+    }
+
+    /// The envelope keeps its body, for a report of its failure.
+    void refer_to(const BodyReference& reference) {
+        reference.write_to(rewrite().headers);
+        body = Body::stored;
     }
 
     void set_routing_key(std::string key) {
@@ -138,6 +161,11 @@ private:
         }
         check_properties(out.properties());
         out.size = body_size + checked_size(out.headers(), headers_limit_for(out.envelope));
+        if (body_size > options_->claim_check.above && is_enabled(options_->claim_check)) {
+            out.body = Outgoing::Body::to_store;
+            const Delivery* delivery = EnvelopeAccess::delivery(out.envelope);
+            out.body_origin = delivery != nullptr ? delivery->body_origin : nullptr;
+        }
         return out;
     }
 

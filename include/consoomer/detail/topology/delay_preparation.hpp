@@ -33,6 +33,10 @@ public:
         if (reply_code == 403) {
             return skip_lookup(message) || use_existing(message);
         }
+        // `consoomer prune` may have deleted the queue between its declaration and its binding.
+        if (reply_code == 404 && message.starts_with("binding queue") && !std::exchange(lost_a_queue_, true)) {
+            return true;
+        }
         if (is_name_taken(reply_code, message)) {
             queue_name_ = plan_->other_name(queue_name_);
         } else if (changed_durability_ || !cache_->learn_durability(reply_code, message)) {
@@ -79,6 +83,7 @@ private:
     Declarations steps_;
     std::string lacking_right_;
     bool changed_durability_ = false;
+    bool lost_a_queue_ = false;
 };
 
 } // namespace consoomer::detail

@@ -12,7 +12,7 @@ namespace consoomer::detail {
 
 /// One request about the broker's topology.
 struct Declaration {
-    enum class Kind { exchange, queue, queue_binding, exchange_binding, purge, queue_unbinding };
+    enum class Kind { exchange, queue, queue_binding, exchange_binding, purge, queue_unbinding, queue_deletion };
 
     Kind kind = Kind::exchange;
     /// For a binding, its destination.
@@ -46,6 +46,8 @@ inline std::string describe(const Declaration& step) {
         return "binding exchange " + name + " to exchange " + in_quotes(step.source);
     case Declaration::Kind::queue_unbinding:
         return "unbinding queue " + name + " from exchange " + in_quotes(step.source);
+    case Declaration::Kind::queue_deletion:
+        return "deleting queue " + name;
     case Declaration::Kind::purge:
         break;
     }

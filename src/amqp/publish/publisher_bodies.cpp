@@ -1,0 +1,70 @@
+// What the publisher has a claim check's store do: keep the bodies of sends, and give back those of replies.
+#include "publisher.hpp"
+
+#include "amqp/store/claim_check.hpp"
+
+#include <algorithm>
+
+namespace consoomer::detail {
+
+/// The send stays first in the queue meanwhile, which keeps the order.
+void Publisher::store_body(const Publish& publish) {
+    if (storing_id_ == publish.id) {
+        return;
+    }
+    core_->send_stores().cancel(); // that of a send which has ended
+    const auto reference = std::make_shared<BodyReference>();
+    core_->send_stores().start(
+        [claim_check = core_->claim_check(), content = EnvelopeAccess::content(publish.message.envelope),
+         origin = publish.message.body_origin, reference](const std::stop_token& stop) {
+            *reference = claim_check->store(content->body, origin.get(), stop);
+        },
+        [this, reference](const std::optional<ErrorValue>& failure) { on_body_stored(*reference, failure); });
+    storing_id_ = publish.id;
+}
+
+void Publisher::on_body_stored(const BodyReference& reference, const std::optional<ErrorValue>& failure) {
+    const std::uint64_t id = std::exchange(storing_id_, 0);
+    last_progress_ = Clock::now();
+    for (auto& publish : take_queued()) {
+        if (failure && publish->message.body == Outgoing::Body::to_store) { // each would wait out the same outage
+            fail(std::move(publish), *failure);
+            continue;
+        }
+        if (publish->id == id) {
+            publish->message.refer_to(reference);
+        }
+        queued_.push_back(std::move(publish));
+    }
+    pump();
+}
+
+void Publisher::on_reply(Inbound& reply) {
+    if (!reply.poison.empty() || !BodyReference::is_in(reply.content->body, reply.content->headers)) {
+        requests_->answer(reply);
+        return;
+    }
+    if (!core_->claim_check()) {
+        reply.poison = "its body is in a store; set the replier's claim_check on this transport too";
+        requests_->answer(reply);
+        return;
+    }
+    std::string id = reply.content->properties.correlation_id.value_or("");
+    if (!requests_->contains(id)) {
+        return;
+    }
+    const auto message = std::make_shared<Envelope>(EnvelopeAccess::received(std::move(reply.content), nullptr));
+    core_->reply_loads().start([claim_check = core_->claim_check(),
+                                message](const std::stop_token& stop) { *message = claim_check->load(*message, stop); },
+                               [this, message, id = std::move(id)](const std::optional<ErrorValue>& failure) {
+                                   if (failure) {
+                                       requests_->fail(id, failure->during("loading the reply").for_send(true));
+                                       return;
+                                   }
+                                   Inbound loaded{
+                                       .content = std::const_pointer_cast<Content>(EnvelopeAccess::content(*message))};
+                                   requests_->answer(loaded);
+                               });
+}
+
+} // namespace consoomer::detail
