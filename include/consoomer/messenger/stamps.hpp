@@ -31,7 +31,7 @@ struct ErrorDetails {
     bool operator==(const ErrorDetails&) const = default;
 };
 
-/// What the headers of a received or stored message say about it, in whichever format. The texts come from the
+/// What a received or stored message says about itself, in whichever format. The texts come from the
 /// message, so escape them before showing them.
 struct History {
     /// Empty if it has none. One that comes from a routing key or `type_from` may show only once the message is parked.
@@ -51,11 +51,11 @@ struct History {
 /// Reads what it can, and leaves out what is malformed.
 [[nodiscard]] CONSOOMER_API History history_of(const Envelope& envelope);
 
-/// A copy of a failed message that starts afresh: with no retry count and no mark of a failure transport. Its body,
+/// A copy of a failed message that starts afresh: with no retry count and no mark of a failure transport. Its payload,
 /// other headers and errors stay, the errors cut if a broker would refuse their size, and its routing key as an
 /// `AmqpStamp`. It is not a delivery, so settle the original. `Bus::send_back` sends such a copy.
-/// Throws `InvalidArgument` for a message whose headers were packed into its body when it was parked, and for one in
-/// PHP's own format that has these marks in its body.
+/// Throws `InvalidArgument` for a message whose headers were packed into its body when it was parked, for a malformed
+/// one in PHP's own format, and for one whose signature covers these marks, which only `send_back` can sign again.
 [[nodiscard]] CONSOOMER_API Envelope with_fresh_count(const Envelope& failed);
 
 } // namespace consoomer::messenger

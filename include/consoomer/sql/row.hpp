@@ -37,7 +37,7 @@ struct Row {
 struct Selection {
     /// An empty list selects nothing.
     std::optional<std::vector<RowId>> ids{};
-    /// The whole type, as `messenger::history_of` finds it without the body.
+    /// The whole type, as `messenger::history_of` finds it.
     std::optional<std::string> type{};
     /// No later row. `Counts::last_id` here confines a call to the rows that were counted.
     std::optional<RowId> last_id{};

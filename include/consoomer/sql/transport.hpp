@@ -83,7 +83,8 @@ public:
     /// Up to `limit` rows (1 to 10,000) with ids above `after`, in any state. Late pages are as quick as the first.
     [[nodiscard]] Page list(const Selection& selection = {}, RowId after = 0, std::size_t limit = 50,
                             const std::stop_token& stop = {});
-    /// Like `list()`, but every body is empty and none is read. Such a row is for showing: do not send it.
+    /// Like `list()`, but every body is empty. Only those in PHP's own format are read, for their type and history,
+    /// which come as headers. Such a row is for showing: do not send it.
     [[nodiscard]] Page list_without_bodies(const Selection& selection = {}, RowId after = 0, std::size_t limit = 50,
                                            const std::stop_token& stop = {});
     [[nodiscard]] std::optional<Row> find(RowId id, const std::stop_token& stop = {});

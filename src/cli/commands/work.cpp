@@ -17,6 +17,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <set>
 #include <system_error>
 
 namespace consoomer::cli {
@@ -116,16 +117,29 @@ std::string path_of_command(const std::string& name) {
 /// The handler of every message.
 class CommandRunner {
 public:
-    CommandRunner(const WorkArguments& arguments, messenger::Worker& worker, std::stop_token stop)
+    CommandRunner(const WorkArguments& arguments, const WorkerTargets& targets, messenger::Worker& worker,
+                  std::stop_token stop)
         : model_{.path = path_of_command(arguments.command.front()),
                  .arguments = arguments.command,
                  .timeout = arguments.command_timeout},
-          worker_{&worker}, stop_{std::move(stop)} {}
+          worker_{&worker}, stop_{std::move(stop)} {
+        for (const std::string& name : targets.transports) {
+            if (targets.bus.describe(name).format == messenger::Format::php) {
+                php_transports_.insert(name);
+            }
+        }
+    }
 
     void handle(const messenger::Context& context) {
         ChildRequest request = model_;
         request.environment = environment_of(context);
         request.input = context.envelope.body();
+        std::string json;
+        if (php_transports_.contains(context.transport)) {
+            json = messenger::php::message_as_json(context.envelope).value_or("");
+            request.input = json;
+            request.environment["CONSOOMER_CONTENT_TYPE"] = "application/json";
+        }
         const ChildResult result = run_or_stop(request, context.abandoned);
         if (platform::stdout_is_closed()) { // Every command that prints would fail from now on.
             worker_->stop();
@@ -167,6 +181,8 @@ private:
     }
 
     ChildRequest model_;
+    /// Their messages are given to the command as JSON.
+    std::set<std::string, std::less<>> php_transports_;
     messenger::Worker* worker_;
     std::stop_token stop_;
     mutable std::mutex mutex_;
@@ -278,7 +294,7 @@ ExitStatus run(const WorkArguments& arguments, const std::stop_token& stop) {
 
     const messenger::WorkerOptions options = options_of(arguments, targets);
     messenger::Worker worker{targets.bus, options};
-    const auto runner = std::make_shared<CommandRunner>(arguments, worker, stop);
+    const auto runner = std::make_shared<CommandRunner>(arguments, targets, worker, stop);
     worker.on_any([runner](const messenger::Context& context) { runner->handle(context); },
                   handler_options_of(arguments));
 

@@ -32,7 +32,7 @@ auto blaming(const TransportConfig& transport, Action action) {
 
 std::string why_unsupported(const TransportConfig& transport) {
     const std::string scheme = scheme_of(transport.dsn);
-    const bool symfony = transport.format == messenger::Format::symfony_json;
+    const bool symfony = is_symfonys(transport.format);
     if (scheme.empty()) {
         return std::string{"the DSN must start with a scheme, such as "} + (symfony ? "amqp" : "amqp-consoomer") +
                "://, with no quotes around it";
@@ -237,7 +237,7 @@ Backend* TransportRegistry::sender(std::string_view name) {
 }
 
 std::optional<std::string> TransportRegistry::routing_key_for(std::string_view name, std::string_view type) {
-    if (find(name).format == messenger::Format::symfony_json) {
+    if (is_symfonys(find(name).format)) {
         return std::nullopt;
     }
     return opened_sender(name).fixed_key.value_or(std::string{type});

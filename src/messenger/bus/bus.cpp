@@ -6,6 +6,7 @@
 
 #include "messenger/backends/amqp_backend.hpp"
 #include "messenger/formats/formats.hpp"
+#include "messenger/formats/php_from_json.hpp"
 #include "messenger/formats/resending.hpp"
 #include <consoomer/detail/protocol/claim_check.hpp>
 #include <consoomer/detail/text.hpp>
@@ -70,6 +71,11 @@ void Declaration::route(std::vector<std::string> transports) const {
     bus_->route(type_, std::move(transports));
 }
 
+Declaration Declaration::php_properties(std::vector<php::Property> properties) const {
+    bus_->set_php_type(type_, checked_php_type(std::move(properties)));
+    return *this;
+}
+
 Bus::Bus(Config config, TransportFactory sql) : state_{std::make_shared<BusState>(std::move(config), std::move(sql))} {}
 
 Declaration Bus::declare_type(std::type_index type, std::string_view type_name,
@@ -123,8 +129,10 @@ std::string Bus::send_back(const Envelope& failed, const std::stop_token& stop) 
 }
 
 std::string Bus::send_back_to(const Envelope& failed, std::string_view queue, const std::stop_token& stop) {
-    Envelope fresh = with_fresh_count(failed);
     History history = history_of(failed);
+    const auto& transports = state_->transports().config().transports;
+    const auto source = std::ranges::find(transports, history.original_transport, &TransportConfig::name);
+    Envelope fresh = with_fresh_count_signed(failed, source != transports.end() ? source->signing : Signing{});
     if (history.original_transport.empty()) {
         throw InvalidArgument{"the message does not say which transport it failed on; name one to send it to"};
     }

@@ -13,6 +13,7 @@ namespace consoomer::detail::messaging {
 
 Handler with_codec(Handler handler, const DeclaredType& declared) {
     handler.codec = declared.codec;
+    handler.php_type = declared.php_type;
     if (!handler.codec && !handler.decode) {
         throw InvalidArgument{"cannot decode " + in_quotes(declared.name) +
                               ": give its type a from_json and include nlohmann/json.hpp, or declare it with a codec"};
@@ -46,6 +47,12 @@ void BusState::route(std::type_index type, std::vector<std::string> transports) 
     }
     const std::lock_guard lock{mutex_};
     types_.at(type).transports = std::move(transports);
+}
+
+void BusState::set_php_type(std::type_index type, messenger::php::Type php_type) {
+    auto shared = std::make_shared<const messenger::php::Type>(std::move(php_type));
+    const std::lock_guard lock{mutex_};
+    types_.at(type).php_type = std::move(shared);
 }
 
 DeclaredType BusState::declared(std::type_index type) const {

@@ -26,6 +26,8 @@ struct DeclaredType {
     std::vector<std::string> transports{};
     /// Null for JSON.
     std::shared_ptr<const ErasedCodec> codec{};
+    /// Null without `php_properties`.
+    std::shared_ptr<const messenger::php::Type> php_type{};
 };
 
 /// The handler with the type's codec. Throws `InvalidArgument` if it then has no way to decode.
@@ -48,6 +50,7 @@ public:
     void declare(std::type_index type, std::string_view name, std::vector<std::string> interfaces,
                  std::shared_ptr<const ErasedCodec> codec);
     void route(std::type_index type, std::vector<std::string> transports);
+    void set_php_type(std::type_index type, messenger::php::Type php_type);
     [[nodiscard]] DeclaredType declared(std::type_index type) const;
 
     void use(messenger::DispatchMiddleware middleware);

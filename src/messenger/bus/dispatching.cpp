@@ -104,7 +104,8 @@ void deliver(BusState& bus, const Destination& to, const std::stop_token& stop) 
 
 void dispatch_message(BusState& bus, const DeclaredType& declared, const ErasedMessage& message,
                       const DispatchStamps& stamps, messenger::EncodedMessage* unsent) {
-    Dispatch dispatch{.type = declared.name, .message = nullptr, .stamps = &stamps};
+    Dispatch dispatch{
+        .type = declared.name, .message = nullptr, .stamps = &stamps, .php_type = declared.php_type.get()};
     nlohmann::json json;
     std::string encoded;
     if (declared.codec) {

@@ -14,7 +14,17 @@ std::unique_ptr<const MessageFormat> make_format(const messenger::TransportConfi
 /// The best guess for an envelope that comes without its transport.
 const MessageFormat& format_of(const Envelope& envelope);
 
-/// Whether every message of the config is typed by a PHP class.
+inline bool is_symfonys(messenger::Format format) {
+    return format == messenger::Format::symfony_json || format == messenger::Format::php;
+}
+
+/// `with_fresh_count`, for a message whose signature, if it has one, these secrets may verify and renew.
+Envelope with_fresh_count_signed(const Envelope& failed, const messenger::Signing& signing);
+
+/// Headers from which `history_of` finds, with no body, what it finds in the whole envelope.
+CONSOOMER_API Headers headers_with_history(const Envelope& envelope);
+
+/// Whether every message of the config has its type from Symfony.
 bool is_all_symfony(const messenger::Config& config);
 
 /// A declared name as messages carry it. Throws `InvalidArgument` if none of the config's formats allows it.

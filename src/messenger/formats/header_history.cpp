@@ -82,6 +82,16 @@ void read_header_history(const Headers& headers, messenger::History& history) {
     }
 }
 
+void write_header_history(Headers& headers, const messenger::History& history) {
+    headers.set(retry_count_header, count_field(history.retry_count));
+    headers.set(failed_at_header, history.failed_at);
+    headers.set(std::string{original_transport_header}, history.original_transport);
+    if (history.error) {
+        headers.set(error_class_header, clipped_text(history.error->exception_class, longest_error_text));
+        headers.set(error_header, clipped_text(history.error->message, longest_error_text));
+    }
+}
+
 void reset_header_history(Headers& headers) {
     erase_counts(headers);
     shorten_error_to_fit(headers);

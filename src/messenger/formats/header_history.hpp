@@ -9,7 +9,7 @@ class HeaderHistoryFormat : public MessageFormat {
 public:
     [[nodiscard]] messenger::History history(const Envelope& envelope) const override;
     [[nodiscard]] std::string why_undecodable(const Envelope& envelope) const override;
-    [[nodiscard]] bool type_is_header() const override { return false; }
+    [[nodiscard]] bool backend_can_read_type() const override { return false; }
     void check_sendable(const Envelope& envelope, std::string_view transport) const override;
 
     [[nodiscard]] Content for_retry(const Envelope& envelope, const FailedAttempt& attempt,
@@ -24,6 +24,8 @@ std::size_t retry_count_in(const Headers& headers);
 bool has_header_history(const Headers& headers);
 /// Lays what those headers say over `history`.
 void read_header_history(const Headers& headers, messenger::History& history);
+/// So that `origin_in` and `read_header_history` find it.
+void write_header_history(Headers& headers, const messenger::History& history);
 /// Leaves only the last error, if there is room for it.
 void reset_header_history(Headers& headers);
 void erase_header_history(Headers& headers);

@@ -146,10 +146,14 @@ std::shared_ptr<const void> decode_parsed(std::string_view text, const JsonDecod
     if (message.value.is_discarded()) {
         throw DecodeError{otherwise};
     }
-    return blaming_the_body([&] { return decode_with_empty_maps(decoder, message.value, text.size()); });
+    return decode_value(message.value, decoder, text.size());
 }
 
 } // namespace
+
+std::shared_ptr<const void> decode_value(Json& value, const JsonDecoder& decoder, std::size_t body_size) {
+    return blaming_the_body([&] { return decode_with_empty_maps(decoder, value, body_size); });
+}
 
 std::string encode_json(const Json& value) {
     return checked_dump(value, false);

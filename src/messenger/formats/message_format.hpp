@@ -20,6 +20,8 @@ struct MessageInfo {
     std::size_t retry_count = 0;
     /// Null unless the message is one.
     std::shared_ptr<const messenger::CloudEvent> cloud_event{};
+    /// It has a DeduplicateStamp, whose lock only PHP can release.
+    bool holds_php_lock = false;
 };
 
 struct Dispatch {
@@ -29,6 +31,8 @@ struct Dispatch {
     const DispatchStamps* stamps;
     std::string_view encoded{};
     std::string_view content_type = "application/json";
+    /// Null unless the type was declared with `php_properties`.
+    const messenger::php::Type* php_type = nullptr;
 };
 
 /// What a retry or a parking adds to a message's history.
@@ -61,8 +65,9 @@ public:
     [[nodiscard]] virtual messenger::History history(const Envelope& envelope) const = 0;
     /// Why no consumer of this format could read the envelope, whatever types it knows; empty if one could.
     [[nodiscard]] virtual std::string why_undecodable(const Envelope& envelope) const = 0;
-    /// Whether the type is always the `type` header, by which a backend may then filter.
-    [[nodiscard]] virtual bool type_is_header() const = 0;
+    /// Whether the type is always the `type` header or the class in a body of PHP's, by which a backend may then
+    /// filter.
+    [[nodiscard]] virtual bool backend_can_read_type() const = 0;
 
     // These throw `InvalidArgument` for what the format's consumers could not read.
     /// The bus adds the timestamp, and the stamps that the transport acts on.

@@ -110,6 +110,13 @@ messenger::History origin_in(const Headers& headers) {
     return history;
 }
 
+void erase_origin(Headers& headers) {
+    for (const std::string_view name :
+         {original_queue_header, original_transport_header, undecodable_header, undecodable_class_header}) {
+        headers.erase(name);
+    }
+}
+
 void refuse_packed(const Headers& headers) {
     if (headers.contains(packed_header)) {
         throw DecodeError{"its headers are packed into the first line of its body, since they could not be sent"};

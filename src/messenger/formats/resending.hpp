@@ -30,6 +30,7 @@ inline bool gave_up_before(const Envelope& envelope, const MessageFormat& format
 
 /// Where a message first gave up, and why it was set aside, as far as those headers say.
 messenger::History origin_in(const Headers& headers);
+void erase_origin(Headers& headers);
 
 /// Throws `DecodeError` for a message that has the `packed_header`.
 void refuse_packed(const Headers& headers);

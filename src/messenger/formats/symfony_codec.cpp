@@ -4,11 +4,12 @@
 #include "header_history.hpp"
 #include "json_body.hpp"
 #include "message_type.hpp"
+#include "php_envelope.hpp"
 #include "php_json.hpp"
+#include "php_names.hpp"
 #include "resending.hpp"
 
 #include "common/utc_time.hpp"
-#include "messenger/config/routing.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <array>
@@ -24,6 +25,27 @@ using Json = nlohmann::json;
 constexpr std::string_view stamp_prefix = "X-Message-Stamp-";
 constexpr std::string_view symfony_stamp_prefix = R"(X-Message-Stamp-Symfony\Component\Messenger\Stamp\)";
 
+std::string in_snake_case(std::string_view name) {
+    std::string result;
+    for (const char c : name) {
+        if (c >= 'A' && c <= 'Z') {
+            result.append({'_', static_cast<char>(c - 'A' + 'a')});
+        } else {
+            result += c;
+        }
+    }
+    return result;
+}
+
+/// An application's `name_converter` renames the fields of stamps too. Null if the entry has neither spelling.
+const Json* field_in(const Json& entry, const char* field) {
+    auto value = entry.find(field);
+    if (value == entry.end()) {
+        value = entry.find(in_snake_case(field));
+    }
+    return value != entry.end() ? &*value : nullptr;
+}
+
 /// A stamp of Symfony's that we read or append to, and the field that none of its entries may lack.
 struct StampClass {
     std::string_view name;
@@ -38,13 +60,14 @@ struct StampClass {
     }
 
     [[nodiscard]] bool accepts(const Json& entry) const {
-        const auto value = entry.find(field);
-        return value != entry.end() && (numeric ? value->is_number_integer() : value->is_string());
+        const Json* value = field_in(entry, field);
+        return value != nullptr && (numeric ? value->is_number_integer() : value->is_string());
     }
 };
 
 constexpr StampClass bus_name_stamp{"BusNameStamp", "busName", false};
 constexpr StampClass message_id_stamp{"TransportMessageIdStamp", "id", true};
+constexpr StampClass deduplicate_stamp{"DeduplicateStamp", "key", false};
 constexpr StampClass delay_stamp{"DelayStamp", "delay", true};
 constexpr StampClass redelivery_stamp{"RedeliveryStamp", "retryCount", true};
 constexpr StampClass error_stamp{"ErrorDetailsStamp", "exceptionMessage", false};
@@ -73,21 +96,39 @@ JsonDocument entry_with(const StampClass& stamp, Json value) {
 }
 
 std::string text_in(const Json& entry, const char* field) {
-    const auto value = entry.find(field);
-    return value != entry.end() && value->is_string() ? value->get<std::string>() : std::string{};
+    const Json* value = field_in(entry, field);
+    return value != nullptr && value->is_string() ? value->get<std::string>() : std::string{};
 }
 
 std::size_t last_retry_count(const Json& entries) {
-    if (entries.empty() || !entries.back().at(redelivery_stamp.field).is_number_unsigned()) {
+    const Json* count = entries.empty() ? nullptr : field_in(entries.back(), redelivery_stamp.field);
+    if (count == nullptr || !count->is_number_unsigned()) {
         return 0;
     }
     // One more must still be an integer to PHP.
     constexpr auto highest = static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max() - 1);
-    return std::min(entries.back().at(redelivery_stamp.field).get<std::size_t>(), highest);
+    return std::min(count->get<std::size_t>(), highest);
 }
 
+/// Headers whose stamps are to be added to, in one spelling.
+struct StampedHeaders {
+    /// The spelling is that of the stamps that they have, and only without any, the one given.
+    StampedHeaders(Headers given, bool snake_case_otherwise)
+        : headers{std::move(given)}, snake_case{snake_case_otherwise} {
+        for (const StampClass& stamp : {bus_name_stamp, redelivery_stamp, failure_stamp, error_stamp}) {
+            if (const JsonDocument entries = entries_of(headers, stamp); !entries.value.empty()) {
+                snake_case = !entries.value.back().contains(stamp.field);
+                break;
+            }
+        }
+    }
+
+    Headers headers;
+    bool snake_case;
+};
+
 /// Keeps the first entry and the latest ones, as Symfony does. All headers together must fit one AMQP frame.
-void append(Headers& headers, const StampClass& stamp, JsonDocument earlier, JsonDocument entry) {
+void append(StampedHeaders& to, const StampClass& stamp, JsonDocument earlier, JsonDocument entry) {
     constexpr std::size_t most_entries = 10;
     constexpr std::size_t most_bytes = std::size_t{32} << 10U;
     auto& entries = earlier.value.get_ref<Json::array_t&>();
@@ -95,7 +136,10 @@ void append(Headers& headers, const StampClass& stamp, JsonDocument earlier, Jso
         std::for_each(first, last, empty_out);
         entries.erase(first, last);
     };
-    entries.push_back(std::move(entry.value));
+    Json& added = entries.emplace_back(Json::object());
+    for (auto field = entry.value.begin(); field != entry.value.end(); ++field) {
+        added[to.snake_case ? in_snake_case(field.key()) : field.key()] = std::move(*field);
+    }
     if (entries.size() > most_entries) {
         drop(entries.begin() + 1, entries.end() - static_cast<std::ptrdiff_t>(most_entries - 1));
     }
@@ -105,11 +149,11 @@ void append(Headers& headers, const StampClass& stamp, JsonDocument earlier, Jso
         drop(oldest, oldest + 1);
         text = earlier.value.dump();
     }
-    headers.set(stamp.header(), std::move(text));
+    to.headers.set(stamp.header(), std::move(text));
 }
 
-void append(Headers& headers, const StampClass& stamp, JsonDocument entry) {
-    append(headers, stamp, entries_of(headers, stamp), std::move(entry));
+void append(StampedHeaders& to, const StampClass& stamp, JsonDocument entry) {
+    append(to, stamp, entries_of(to.headers, stamp), std::move(entry));
 }
 
 JsonDocument error_entry(std::string_view exception_class, std::string_view message, std::size_t longest) {
@@ -121,15 +165,6 @@ JsonDocument error_entry(std::string_view exception_class, std::string_view mess
     return entry;
 }
 
-/// PHP's own serializer keeps the stamps in the body, which it writes in base64 if it is not UTF-8.
-bool holds_php_failure(const Envelope& envelope) {
-    const std::string& body = envelope.body();
-    const auto holds = [&body](const StampClass& stamp) { return body.find(stamp.name) != std::string::npos; };
-    return !envelope.headers().contains("type") &&
-           (body.starts_with("TzozNjpc") ||
-            (body.starts_with("O:") && (holds(failure_stamp) || holds(redelivery_stamp))));
-}
-
 std::string class_of(std::string given, const Envelope& envelope) {
     return given.empty() ? std::string{envelope.headers().text("type").value_or("")} : std::move(given);
 }
@@ -137,8 +172,7 @@ std::string class_of(std::string given, const Envelope& envelope) {
 MessageInfo read_headers(const Headers& headers, std::string type) {
     MessageInfo info{.type = std::move(type)};
     if (info.type.empty() || !is_utf8(info.type)) {
-        throw DecodeError{"there is no 'type' header with a class name; a PHP sender needs "
-                          "'serializer: messenger.transport.symfony_serializer'"};
+        throw DecodeError{"there is no 'type' header with a class name, as Symfony's JSON serializer writes one"};
     }
     refuse_packed(headers);
     for (const TableEntry& header : headers) {
@@ -146,6 +180,7 @@ MessageInfo read_headers(const Headers& headers, std::string type) {
             continue;
         }
         const std::string_view text = header.value.text().value_or("");
+        info.holds_php_lock = info.holds_php_lock || deduplicate_stamp.is(header.name);
         const auto* const known =
             std::ranges::find_if(failure_stamps, [&](const StampClass* stamp) { return stamp->is(header.name); });
         const bool is_known = known != failure_stamps.end();
@@ -160,42 +195,42 @@ MessageInfo read_headers(const Headers& headers, std::string type) {
     return info;
 }
 
-void stamp_delay(Headers& headers, std::chrono::milliseconds delay) {
-    append(headers, delay_stamp, entry_with(delay_stamp, delay.count()));
+void stamp_delay(StampedHeaders& to, std::chrono::milliseconds delay) {
+    append(to, delay_stamp, entry_with(delay_stamp, delay.count()));
 }
 
-void stamp_redelivery(Headers& headers, std::size_t retry_count, WallTime now) {
+void stamp_redelivery(StampedHeaders& to, std::size_t retry_count, WallTime now) {
     JsonDocument entry = entry_with(redelivery_stamp, retry_count);
     entry.value["redeliveredAt"] = format_utc(std::chrono::floor<std::chrono::seconds>(now)) + "+00:00";
-    append(headers, redelivery_stamp, std::move(entry));
+    append(to, redelivery_stamp, std::move(entry));
 }
 
-void stamp_error(Headers& headers, const messenger::ErrorDetails& error) {
+void stamp_error(StampedHeaders& to, const messenger::ErrorDetails& error) {
     JsonDocument entry = error_entry(error.exception_class, error.message, longest_error_text);
-    JsonDocument entries = entries_of(headers, error_stamp);
+    JsonDocument entries = entries_of(to.headers, error_stamp);
     const auto same = [&](const char* field) {
         return text_in(entries.value.back(), field) == text_in(entry.value, field);
     };
     if (entries.value.empty() || !same("exceptionClass") || !same(error_stamp.field)) {
-        append(headers, error_stamp, std::move(entries), std::move(entry));
+        append(to, error_stamp, std::move(entries), std::move(entry));
     }
 }
 
 /// Cuts the history of errors until the headers fit what any sender may give a broker. Where the other headers leave
 /// no room, a short form of the latest error stays.
-void fit_errors(Headers& headers) {
-    if (fit_a_broker(headers)) {
+void fit_errors(StampedHeaders& to) {
+    if (fit_a_broker(to.headers)) {
         return;
     }
-    const JsonDocument entries = entries_of(headers, error_stamp);
+    const JsonDocument entries = entries_of(to.headers, error_stamp);
     if (entries.value.empty()) {
         return;
     }
     const std::string exception_class = text_in(entries.value.back(), "exceptionClass");
     const std::string message = text_in(entries.value.back(), error_stamp.field);
     for (const std::size_t longest : {longest_error_text, std::size_t{200}}) {
-        append(headers, error_stamp, JsonDocument(Json::array()), error_entry(exception_class, message, longest));
-        if (fit_a_broker(headers)) {
+        append(to, error_stamp, JsonDocument(Json::array()), error_entry(exception_class, message, longest));
+        if (fit_a_broker(to.headers)) {
             return;
         }
     }
@@ -203,10 +238,14 @@ void fit_errors(Headers& headers) {
 
 class SymfonyCodec final : public MessageFormat {
 public:
-    SymfonyCodec(messenger::TypeFrom type_from, std::string bus_name)
-        : type_from_{std::move(type_from)}, bus_name_{std::move(bus_name)} {}
+    SymfonyCodec(messenger::TypeFrom type_from, std::string bus_name, bool snake_case_stamps)
+        : type_from_{std::move(type_from)}, bus_name_{std::move(bus_name)}, snake_case_{snake_case_stamps} {}
 
     [[nodiscard]] MessageInfo read(const Envelope& envelope) const override {
+        if (is_php_envelope(envelope.body())) {
+            throw DecodeError{
+                "the message is in PHP's own format, and this transport's serializer is Symfony's JSON one"};
+        }
         MessageInfo info = read_headers(envelope.headers(), class_of(given_type(type_from_, envelope), envelope));
         info.cloud_event = moved_event(envelope);
         return info;
@@ -236,10 +275,10 @@ public:
         }
     }
 
-    [[nodiscard]] bool type_is_header() const override { return !type_from_; }
+    [[nodiscard]] bool backend_can_read_type() const override { return !type_from_; }
 
     [[nodiscard]] Content encode(const Dispatch& dispatch) const override {
-        checked_class_name(dispatch.type);
+        checked_type_header(dispatch.type);
         std::string body = encode_body(dispatch);
         const DispatchStamps& stamps = *dispatch.stamps;
         Headers headers = stamps.headers;
@@ -254,13 +293,14 @@ public:
                 throw InvalidArgument{std::string{"Symfony could not decode a HeaderStamp: "} + error.what()};
             }
         }
-        if (!bus_name_.empty() && entries_of(headers, bus_name_stamp).value.empty()) {
-            append(headers, bus_name_stamp, entry_with(bus_name_stamp, bus_name_));
+        StampedHeaders stamped{std::move(headers), snake_case_};
+        if (!bus_name_.empty() && entries_of(stamped.headers, bus_name_stamp).value.empty()) {
+            append(stamped, bus_name_stamp, entry_with(bus_name_stamp, bus_name_));
         }
         if (stamps.delay && stamps.delay->delay.count() > 0) {
-            stamp_delay(headers, stamps.delay->delay);
+            stamp_delay(stamped, stamps.delay->delay);
         }
-        return {std::move(body), std::move(headers), {.content_type = "application/json"}};
+        return {std::move(body), std::move(stamped.headers), {.content_type = "application/json"}};
     }
 
     void check_sendable(const Envelope& envelope, std::string_view transport) const override {
@@ -275,37 +315,37 @@ public:
 
     [[nodiscard]] Content for_retry(const Envelope& envelope, const FailedAttempt& attempt,
                                     std::chrono::milliseconds delay) const override {
-        Headers headers = resendable_headers(envelope);
-        erase_header_history(headers);
-        stamp_error(headers, attempt.error);
-        stamp_delay(headers, delay);
-        stamp_redelivery(headers, attempt.retry_count + 1, attempt.time);
-        return fitted(envelope, std::move(headers));
+        StampedHeaders stamped{resendable_headers(envelope), snake_case_};
+        erase_header_history(stamped.headers);
+        stamp_error(stamped, attempt.error);
+        stamp_delay(stamped, delay);
+        stamp_redelivery(stamped, attempt.retry_count + 1, attempt.time);
+        return fitted(envelope, std::move(stamped));
     }
 
     [[nodiscard]] Content for_deferral(const Envelope& envelope, std::chrono::milliseconds delay) const override {
-        Headers headers = resendable_headers(envelope);
-        stamp_delay(headers, delay);
-        return fitted(envelope, std::move(headers));
+        StampedHeaders stamped{resendable_headers(envelope), snake_case_};
+        stamp_delay(stamped, delay);
+        return fitted(envelope, std::move(stamped));
     }
 
     [[nodiscard]] Content for_parking(const Envelope& envelope, const MessageFormat& from,
                                       const FailedAttempt& attempt) const override {
-        Headers headers = adopted_headers(envelope, from);
+        StampedHeaders stamped{adopted_headers(envelope, from), snake_case_};
         if (const std::string first = from.history(envelope).original_transport; first.empty()) {
-            headers.set(std::string{original_queue_header}, std::string{attempt.queue});
-        } else if (entries_of(headers, failure_stamp).value.empty()) {
-            append(headers, failure_stamp, entry_with(failure_stamp, first));
+            stamped.headers.set(std::string{original_queue_header}, std::string{attempt.queue});
+        } else if (entries_of(stamped.headers, failure_stamp).value.empty()) {
+            append(stamped, failure_stamp, entry_with(failure_stamp, first));
         }
-        stamp_error(headers, attempt.error);
-        append(headers, failure_stamp, entry_with(failure_stamp, attempt.transport));
-        stamp_delay(headers, std::chrono::milliseconds{0});
-        stamp_redelivery(headers, 0, attempt.time);
-        return fitted(envelope, std::move(headers));
+        stamp_error(stamped, attempt.error);
+        append(stamped, failure_stamp, entry_with(failure_stamp, attempt.transport));
+        stamp_delay(stamped, std::chrono::milliseconds{0});
+        stamp_redelivery(stamped, 0, attempt.time);
+        return fitted(envelope, std::move(stamped));
     }
 
     [[nodiscard]] Content for_forwarding(const Envelope& envelope, const MessageFormat& from) const override {
-        return fitted(envelope, adopted_headers(envelope, from));
+        return fitted(envelope, {adopted_headers(envelope, from), snake_case_});
     }
 
 private:
@@ -319,19 +359,21 @@ private:
         return headers;
     }
 
-    static Content fitted(const Envelope& envelope, Headers headers) {
-        fit_errors(headers);
-        return {envelope.body(), std::move(headers), envelope.properties()};
+    static Content fitted(const Envelope& envelope, StampedHeaders stamped) {
+        fit_errors(stamped);
+        return {envelope.body(), std::move(stamped.headers), envelope.properties()};
     }
 
     messenger::TypeFrom type_from_;
     std::string bus_name_;
+    bool snake_case_;
 };
 
 } // namespace
 
-std::unique_ptr<const MessageFormat> make_symfony_codec(messenger::TypeFrom type_from, std::string bus_name) {
-    return std::make_unique<SymfonyCodec>(std::move(type_from), std::move(bus_name));
+std::unique_ptr<const MessageFormat> make_symfony_codec(messenger::TypeFrom type_from, std::string bus_name,
+                                                        bool snake_case_stamps) {
+    return std::make_unique<SymfonyCodec>(std::move(type_from), std::move(bus_name), snake_case_stamps);
 }
 
 messenger::History stamped_history(const Headers& headers) {
@@ -351,19 +393,14 @@ messenger::History stamped_history(const Headers& headers) {
 }
 
 Headers without_failure_marks(const Envelope& failed) {
-    if (holds_php_failure(failed)) {
-        throw InvalidArgument{"the message is in PHP's own format, with its failure recorded in its body, so PHP would "
-                              "drop it at its next failure; retry it with messenger:failed:retry"};
-    }
     Headers headers = resendable_headers(failed);
     for (const StampClass& stamp : {delay_stamp, redelivery_stamp, failure_stamp, message_id_stamp}) {
         headers.erase(stamp.header());
     }
-    for (const std::string_view name :
-         {original_queue_header, original_transport_header, undecodable_header, undecodable_class_header}) {
-        headers.erase(name);
-    }
-    fit_errors(headers);
+    erase_origin(headers);
+    StampedHeaders stamped{std::move(headers), false};
+    fit_errors(stamped);
+    headers = std::move(stamped.headers);
     if (!fit_a_broker(headers)) { // a message that was sent at the limit has no room even for the short form
         Headers without_errors = headers;
         if (without_errors.erase(error_stamp.header()) && fit_a_broker(without_errors)) {
@@ -371,28 +408,6 @@ Headers without_failure_marks(const Envelope& failed) {
         }
     }
     return headers;
-}
-
-bool is_class_name(std::string_view given) {
-    const std::string_view name = unrooted(given);
-    bool at_start = true;
-    for (const char c : name) {
-        const bool letter =
-            (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || static_cast<unsigned char>(c) >= 0x80;
-        if (!letter && (at_start || (c != '\\' && (c < '0' || c > '9')))) {
-            return false;
-        }
-        at_start = c == '\\';
-    }
-    return !at_start && is_utf8(name);
-}
-
-std::string checked_class_name(std::string_view given) {
-    if (!is_class_name(given)) {
-        throw InvalidArgument{in_quotes(given) + R"( is not a PHP class name; in C++ write "App\\Message\\Name")" +
-                              ", or give the transport another format"};
-    }
-    return std::string{unrooted(given)};
 }
 
 } // namespace consoomer::detail::messaging

@@ -8,17 +8,12 @@ namespace consoomer::detail::messaging {
 
 /// Symfony Messenger's JSON format. Symfony deletes what it cannot decode, so this writes nothing that PHP would
 /// refuse.
-std::unique_ptr<const MessageFormat> make_symfony_codec(messenger::TypeFrom type_from, std::string bus_name);
+std::unique_ptr<const MessageFormat> make_symfony_codec(messenger::TypeFrom type_from, std::string bus_name,
+                                                        bool snake_case_stamps = false);
 
 /// What Symfony's stamps and `origin_in` say, which is all but the type.
 messenger::History stamped_history(const Headers& headers);
-/// The headers for `with_fresh_count`, as far as those go. Throws `InvalidArgument` if the marks are in the body.
+/// The headers for `with_fresh_count`, as far as those go.
 Headers without_failure_marks(const Envelope& failed);
-
-/// It may start with a backslash.
-bool is_class_name(std::string_view given);
-
-/// The name as PHP sends it. Throws `InvalidArgument` unless it is a class name.
-std::string checked_class_name(std::string_view given);
 
 } // namespace consoomer::detail::messaging

@@ -4,6 +4,7 @@
 #include "platform/type_name.hpp"
 #include <consoomer/blob_store.hpp>
 #include <consoomer/detail/config/message_limits.hpp>
+#include <consoomer/detail/text.hpp>
 #include <consoomer/messenger/errors.hpp>
 
 #include <algorithm>
@@ -169,9 +170,15 @@ std::optional<Step> after_refusal(const FailurePolicy& from, const FailedMessage
 
 Step forward_to(const FailurePolicy& from, const std::string& transport, const MessageFormat& format,
                 const FailedMessage& message) {
-    return {.kind = Step::Kind::forward,
-            .transport = transport,
-            .envelope = passed_on(message, format.for_forwarding(message.envelope, *from.format))};
+    Envelope forwarded = passed_on(message, format.for_forwarding(message.envelope, *from.format));
+    if (const std::string reason = format.why_undecodable(forwarded); !reason.empty()) {
+        const HandlerFailure failure = classify_failure(
+            std::make_exception_ptr(DecodeError{"cannot be forwarded to " + in_quotes(transport) + ": " + reason}));
+        if (Step step = give_up(from, message, failure, {}); step.kind != Step::Kind::reject) {
+            return step;
+        }
+    }
+    return {.kind = Step::Kind::forward, .transport = transport, .envelope = std::move(forwarded)};
 }
 
 std::size_t crashes_of(const Envelope& suspect) {

@@ -29,6 +29,11 @@ void MessageProcessor::settle_handled(const Job& job, const MessageInfo& info) {
         worker_.bus->log().warn(message_name(info.type, transport) +
                                 " was handled, but was no longer ours to ack, and may be delivered again");
     }
+    if (info.holds_php_lock && !worker_.warned_of_php_lock.exchange(true)) {
+        worker_.bus->log().warn(message_name(info.type, transport) +
+                                " has a DeduplicateStamp, whose lock only PHP can release; until its ttl ends, PHP "
+                                "drops new messages with the same key. This is said once");
+    }
     {
         const std::lock_guard lock{worker_.counters_mutex};
         ++worker_.counters.handled;

@@ -57,7 +57,7 @@ SourceSet::SourceSet(WorkerState& worker, const HandlerTable& handlers, const st
         Subscription subscription{.notify = [events] { events->notify_one(); },
                                   .threads = threads,
                                   .prefetch = feed_a_backlog_ ? prefetch : 0};
-        if (!worker.catch_all && policy.format->type_is_header()) {
+        if (!worker.catch_all && policy.format->backend_can_read_type()) {
             subscription.types.emplace();
             for (const auto& [type, handler] : handlers.typed()) {
                 subscription.types->push_back(type);

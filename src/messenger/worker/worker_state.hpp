@@ -8,6 +8,7 @@
 
 #include <consoomer/messenger/worker.hpp>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -58,6 +59,7 @@ struct WorkerState {
 
     mutable std::mutex counters_mutex;
     messenger::WorkerMetrics counters;
+    std::atomic<bool> warned_of_php_lock = false;
 
     /// Guards the rest.
     mutable std::mutex mutex;

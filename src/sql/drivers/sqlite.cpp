@@ -44,7 +44,7 @@ void check_path(const Options& options, IfMissing if_missing) {
 
 class Sqlite final : public Connection {
 public:
-    Sqlite(const Options& options, IfMissing if_missing, const std::stop_token& stop) : options_{options} {
+    Sqlite(const Options& options, IfMissing if_missing) : options_{options} {
         check_sqlite_version(sqlite3_libversion_number());
         check_path(options, if_missing);
         const bool create = if_missing == IfMissing::create;
@@ -63,14 +63,10 @@ public:
         }
         sqlite3_progress_handler(
             opened, 10'000, [](void* self) { return static_cast<Sqlite*>(self)->must_end() ? 1 : 0; }, this);
-        // Readers then never wait for the writer. The mode stays with the file, so somebody else's is left alone.
-        if (create && run("PRAGMA page_count", {}, stop).at(0).at(0) == "0") {
-            run("PRAGMA journal_mode = WAL", {}, stop);
-        }
     }
 
     // No busy handler, which SQLite skips at times. We only ever wait at a point where the statement can be repeated:
-    // outside a transaction, at BEGIN IMMEDIATE, or at COMMIT.
+    // outside a transaction, at BEGIN, or at COMMIT.
     Result run(const std::string& sql, const Parameters& parameters, const std::stop_token& stop) override {
         throw_if_stopped(options_, stop);
         deadline_ = deadline_after(options_.query_timeout);
@@ -88,7 +84,9 @@ public:
         }
     }
 
-    void begin(const std::stop_token& stop) override { run("BEGIN IMMEDIATE", {}, stop); }
+    // Symfony's worker reads and then writes in one transaction, and gives up if it could read while we were writing.
+    // So it must wait for us before it reads, which it would not after BEGIN IMMEDIATE, nor in a file in WAL mode.
+    void begin(const std::stop_token& stop) override { run("BEGIN EXCLUSIVE", {}, stop); }
 
     [[nodiscard]] std::size_t rows_changed() const override {
         return static_cast<std::size_t>(sqlite3_changes(database_.get()));
@@ -178,7 +176,8 @@ void check_sqlite_version(int version) {
 }
 
 std::unique_ptr<Connection> connect_sqlite(const Options& options, IfMissing if_missing, const std::stop_token& stop) {
-    return std::make_unique<Sqlite>(options, if_missing, stop);
+    throw_if_stopped(options, stop);
+    return std::make_unique<Sqlite>(options, if_missing);
 }
 
 } // namespace consoomer::sql::detail

@@ -208,7 +208,7 @@ bool ClaimLoop::claim_rows(std::size_t room) {
     std::vector<RowId> ids;
     for (StoredRow& row : found) {
         StoredMessage message = decode({std::move(row.columns.body), row.columns.headers});
-        if (search_->wants(row, message.headers.text("type").value_or(""))) {
+        if (search_->wants(row, search_->filters_by_type() ? type_to_filter_by(message) : "")) {
             ids.push_back(row.id);
             rows.push_back({.id = row.id,
                             .redelivered = !row.delivered_at.empty(),

@@ -6,6 +6,7 @@
 #include <consoomer/detail/publish/message_ids.hpp>
 #include <consoomer/detail/text.hpp>
 #include <consoomer/errors.hpp>
+#include <consoomer/messenger/stamps.hpp>
 #include <consoomer/sql/row.hpp>
 
 #include <openssl/rand.h>
@@ -200,6 +201,11 @@ StoredMessage decode(Columns columns) {
     message.exchange = kept.text("exchange").value_or("");
     message.routing_key = kept.text("routing_key");
     return message;
+}
+
+std::string type_to_filter_by(const StoredMessage& message) {
+    return starts_like_php(message.body) ? messenger::history_of(Envelope{message.body}).type
+                                         : std::string{message.headers.text("type").value_or("")};
 }
 
 Envelope envelope_of(Columns columns) {

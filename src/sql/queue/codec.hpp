@@ -3,6 +3,7 @@
 #include "common/utc_time.hpp"
 #include <consoomer/envelope.hpp>
 
+#include <array>
 #include <chrono>
 #include <string>
 #include <string_view>
@@ -35,6 +36,16 @@ StoredMessage decode(Columns columns);
 Headers decode_headers(std::string_view column);
 /// As `Row::envelope`.
 Envelope envelope_of(Columns columns);
+
+/// How a body starts in PHP's own format, as text and as base64. Its type and its history are not in the headers.
+inline constexpr std::array<std::string_view, 2> php_body_starts{"O:36:", "TzozN"};
+
+inline bool starts_like_php(std::string_view body) {
+    return body.starts_with(php_body_starts[0]) || body.starts_with(php_body_starts[1]);
+}
+
+/// By which a consumer leaves a message to others. Empty if it has none.
+std::string type_to_filter_by(const StoredMessage& message);
 
 /// `YYYY-MM-DD HH:MM:SS` in UTC.
 inline std::string to_column(Seconds time) {

@@ -58,6 +58,8 @@ public:
         return leaves_rows_ ? &passed_over_ : nullptr;
     }
 
+    [[nodiscard]] bool filters_by_type() const noexcept { return types_.has_value(); }
+
     /// Call it for each row of the step, in order. A row with no type is wanted, so that it can be parked.
     bool wants(const StoredRow& row, std::string_view type) {
         if (step_in_order_) {

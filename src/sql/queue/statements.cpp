@@ -1,5 +1,6 @@
 #include "statements.hpp"
 
+#include "messenger/formats/formats.hpp"
 #include <consoomer/messenger/stamps.hpp>
 
 #include <fmt/format.h>
@@ -14,6 +15,9 @@
 namespace consoomer::sql::detail {
 
 namespace {
+
+/// Enough to tell PHP's own format by.
+constexpr std::string_view body_start = "substr(body, 1, 5)";
 
 std::int64_t number(const std::string& cell) {
     return cell.empty() ? 0 : std::stoll(cell);
@@ -55,7 +59,7 @@ void keep_type(std::vector<StoredRow>& rows, const std::string& type) {
     lead.back() = ',';
     std::erase_if(rows, [&](const StoredRow& row) {
         const std::string& headers = row.columns.headers;
-        return !headers.starts_with(lead) && messenger::history_of(envelope_of({.headers = headers})).type != type;
+        return !headers.starts_with(lead) && messenger::history_of(envelope_of(row.columns)).type != type;
     });
 }
 
@@ -103,9 +107,10 @@ std::string Statements::time_text(std::string_view expression) const {
 }
 
 std::string Statements::columns(Seconds now, Reading reading) {
+    const std::string_view partial_body = reading == Reading::headers ? body_start : "''";
     return fmt::format("id, {}, {}, {}, {}, {}, {}", state(now), time_text("created_at"), time_text("available_at"),
                        time_text("delivered_at"), reading == Reading::times ? "''" : "headers",
-                       reading == Reading::everything ? "body" : "''");
+                       reading == Reading::everything ? "body" : partial_body);
 }
 
 std::string Statements::returning_id(const std::string& notified_queue) {
@@ -310,11 +315,38 @@ std::vector<StoredRow> Statements::read(std::string where, const Selection& sele
         where += fmt::format(" AND id <= {}", *selection.last_id);
     }
     if (selection.type) {
-        where += " AND " + fmt::format(fmt::runtime(dialect_.contains), "headers", bind(last_word(*selection.type)));
+        where += fmt::format(" AND ({} OR {} IN ('{}'))",
+                             fmt::format(fmt::runtime(dialect_.contains), "headers", bind(last_word(*selection.type))),
+                             body_start, fmt::join(php_body_starts, "','"));
         reading = std::max(reading, Reading::headers);
     }
-    return rows_of(run(fmt::format("SELECT {} FROM {} WHERE {} ORDER BY id LIMIT {}", columns(this_second(), reading),
-                                   table_, where, limit)));
+    std::vector<StoredRow> rows = rows_of(run(fmt::format("SELECT {} FROM {} WHERE {} ORDER BY id LIMIT {}",
+                                                          columns(this_second(), reading), table_, where, limit)));
+    if (reading == Reading::headers) {
+        add_php_histories(rows);
+    }
+    return rows;
+}
+
+// Few bodies are held at a time, since an e-mail's has its attachments.
+void Statements::add_php_histories(std::vector<StoredRow>& rows) {
+    constexpr std::size_t bodies_at_once = 16;
+    std::vector<RowId> ids;
+    for (StoredRow& row : rows) {
+        if (starts_like_php(std::exchange(row.columns.body, {}))) {
+            ids.push_back(row.id);
+        }
+    }
+    for (std::size_t done = 0; done < ids.size(); done += bodies_at_once) {
+        const auto some = std::span{ids}.subspan(done, std::min(bodies_at_once, ids.size() - done));
+        for (Cells& cells : run(fmt::format("SELECT id, body FROM {} WHERE {}", table_, id_in(some)))) {
+            std::string& headers = std::ranges::find(rows, number(cells[0]), &StoredRow::id)->columns.headers;
+            const Envelope whole = envelope_of({std::move(cells[1]), headers});
+            headers =
+                encode(whole.with_body({}).with_headers(consoomer::detail::messaging::headers_with_history(whole)))
+                    .headers;
+        }
+    }
 }
 
 StoredPage Statements::by_ids(const Selection& selection, std::span<const RowId> ids, std::size_t limit,

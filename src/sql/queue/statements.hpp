@@ -96,6 +96,9 @@ private:
                  std::vector<StoredRow>& rows);
     void release(const Claim& claim);
     std::vector<StoredRow> read(std::string where, const Selection& selection, std::size_t limit, Reading reading);
+    /// For rows that have the start of their body, which it takes off. One in PHP's own format gets its type and its
+    /// history from the whole body, as headers.
+    void add_php_histories(std::vector<StoredRow>& rows);
     StoredPage by_ids(const Selection& selection, std::span<const RowId> ids, std::size_t limit, Reading reading);
     StoredPage by_stretches(const Selection& selection, RowId after, std::size_t limit, Reading reading);
 

@@ -20,8 +20,9 @@ struct Subscription {
     /// Called, on any thread, whenever `poll` may have something new to do or say. It only wakes a waiter, and owns
     /// what it touches, since a call may still be on its way after `stop_consuming`.
     std::function<void()> notify{};
-    /// The `type` headers that the worker has handlers for; if not given, all. A backend that can leave messages to
-    /// other workers leaves the other types. It still hands out a message with no readable type, to be parked.
+    /// The `type` headers, or classes in PHP's own format, that the worker has handlers for; if not given, all. A
+    /// backend that can leave messages to other workers leaves the other types. It still hands out a message with no
+    /// readable type, to be parked.
     std::optional<std::vector<std::string>> types{};
     /// The worker's handler threads, which is how many messages it can take at once.
     std::size_t threads = 1;
