@@ -3,6 +3,7 @@
 #include "cli/terminal/line_reader.hpp"
 #include "cli/terminal/text.hpp"
 #include "commands.hpp"
+#include "symfony_encoder.hpp"
 #include "target.hpp"
 
 #include <consoomer/sql/transport.hpp>
@@ -210,9 +211,10 @@ Error too_long(std::size_t limit) {
 /// One run of the command.
 class Sending {
 public:
-    Sending(Target& target, const SendArguments& arguments, std::stop_token stop)
+    Sending(Resolver& resolver, Target& target, const SendArguments& arguments, std::stop_token stop)
         : report_{arguments.lines}, sender_{sender_for(target, arguments, report_)}, model_{model_of(arguments)},
-          stop_{std::move(stop)}, watch_format_{!target.transport.empty()} {}
+          encoder_{SymfonyEncoder::if_needed(resolver, target, model_)}, stop_{std::move(stop)},
+          watch_format_{!target.transport.empty()} {}
 
     void send_body(std::optional<std::string> body) {
         if (!body) {
@@ -273,6 +275,10 @@ public:
 
 private:
     void add(std::size_t line, std::string body) {
+        if (encoder_) {
+            add_encoded(*encoder_, line, std::move(body));
+            return;
+        }
         if (watch_format_ && !model_.headers().contains("type")) {
             warn(R"(a Symfony worker deletes a message with no type header; add -H 'type=App\Message\Name')");
             watch_format_ = false;
@@ -281,6 +287,18 @@ private:
             watch_format_ = false;
         }
         sender_->add(line, model_.with_body(std::move(body)), stop_);
+    }
+
+    void add_encoded(const SymfonyEncoder& encoder, std::size_t line, std::string body) {
+        Envelope envelope;
+        try {
+            envelope = encoder.encode(std::move(body));
+        } catch (const InvalidArgument& error) {
+            sender_->settle(stop_);
+            report_.fail(line, error);
+            return;
+        }
+        sender_->add(line, std::move(envelope), stop_);
     }
 
     void send_whole_lines(LineReader& reader) {
@@ -300,6 +318,7 @@ private:
     SendReport report_;
     std::unique_ptr<BulkSender> sender_;
     Envelope model_;
+    std::optional<SymfonyEncoder> encoder_;
     std::stop_token stop_;
     /// For a config's transport, until the first warning.
     bool watch_format_;
@@ -311,8 +330,9 @@ private:
 } // namespace
 
 ExitStatus run(const SendArguments& arguments, const std::stop_token& stop) {
-    Target target = Resolver{arguments.target.config}.one(arguments.target.name);
-    Sending sending{target, arguments, stop};
+    Resolver resolver{arguments.target.config};
+    Target target = resolver.one(arguments.target.name);
+    Sending sending{resolver, target, arguments, stop};
     if (!arguments.body && is_terminal(platform::standard_input)) {
         note("reading from the terminal; end with Ctrl-D");
     }

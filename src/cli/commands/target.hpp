@@ -59,6 +59,8 @@ public:
     /// With no name, every AMQP and SQL transport of the config.
     [[nodiscard]] Targets one_or_all(const std::optional<std::string>& name) const;
 
+    /// None without a config.
+    [[nodiscard]] const std::vector<messenger::TransportConfig>& transports() const { return config_.transports; }
     /// Null without a config.
     [[nodiscard]] messenger::Bus* bus() { return bus_ ? &*bus_ : nullptr; }
 

@@ -1,0 +1,59 @@
+#include "symfony_encoder.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace consoomer::cli {
+namespace {
+
+/// The bus does not look into it.
+struct JsonText {
+    std::string text;
+};
+
+struct JsonTextCodec {
+    static std::string encode(const JsonText& message) { return message.text; }
+    static JsonText decode(std::string_view body) { return {std::string{body}}; }
+    static std::string_view content_type() { return "application/json"; }
+};
+
+bool is_in_php_format(const Envelope& envelope) {
+    return !messenger::history_of(Envelope{envelope.body()}).type.empty();
+}
+
+} // namespace
+
+std::optional<SymfonyEncoder> SymfonyEncoder::if_needed(Resolver& resolver, const Target& target,
+                                                        const Envelope& model) {
+    const auto& transports = resolver.transports();
+    const auto found = std::ranges::find(transports, target.transport, &messenger::TransportConfig::name);
+    if (found == transports.end() || target.set_aside ||
+        (found->format != messenger::Format::php && !found->signing.all_types)) {
+        return std::nullopt;
+    }
+    return SymfonyEncoder{*resolver.bus(), target.transport, model};
+}
+
+SymfonyEncoder::SymfonyEncoder(const messenger::Bus& bus, std::string transport, Envelope model)
+    : bus_{bus}, transport_{std::move(transport)}, model_{std::move(model)} {
+    if (const auto type = model_.headers().text("type")) {
+        bus_.declare<JsonText>(*type, JsonTextCodec{}).route_to(transport_);
+    }
+}
+
+Envelope SymfonyEncoder::encode(std::string body) const {
+    if (Envelope given = model_.with_body(body); is_in_php_format(given)) {
+        return given;
+    }
+    Headers headers = model_.headers();
+    if (!headers.erase("type")) {
+        throw InvalidArgument{R"(PHP needs the message's class; add -H 'type=App\Message\Name')"};
+    }
+    const Envelope encoded = bus_.encode(JsonText{std::move(body)}).copies.at(0).envelope;
+    for (const auto& [name, value] : encoded.headers()) {
+        headers.set(name, value);
+    }
+    return model_.with_headers(std::move(headers)).with_body(encoded.body());
+}
+
+} // namespace consoomer::cli
