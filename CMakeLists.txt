@@ -14,6 +14,7 @@ option(CONSOOMER_WITH_PROMETHEUS "Build consoomer::prometheus" ${PROJECT_IS_TOP_
 option(CONSOOMER_WITH_S3 "Add the S3 store for the claim check, which needs libcurl" OFF)
 option(CONSOOMER_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(CONSOOMER_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(CONSOOMER_BUILD_LIBPQXX_EXAMPLE "Build the example that needs libpqxx too" OFF)
 option(CONSOOMER_WARNINGS_AS_ERRORS "Treat warnings in consoomer's own code as errors" ${PROJECT_IS_TOP_LEVEL})
 option(CONSOOMER_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 
@@ -64,6 +65,8 @@ if(CONSOOMER_BUILD_EXAMPLES)
     endif()
     if(CONSOOMER_WITH_SQL)
         add_subdirectory(examples/federation)
+        add_subdirectory(examples/orders)
+        add_subdirectory(examples/outbox)
     endif()
 endif()
 

@@ -30,6 +30,7 @@ struct Job {
     std::size_t window = 0;
     std::size_t pause_ms = 0;
     std::size_t order_keys = 0;
+    std::size_t backlog = 0;
     bool plain_format = false;
     bool quorum = false;
     bool shared = false;

@@ -4,6 +4,14 @@ if(CONSOOMER_BUILD_EXAMPLES)
     if(TARGET example_json_worker)
         target_sources(example_tests PRIVATE json_worker_test.cpp)
     endif()
+    if(TARGET example_orders)
+        get_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples/outbox PROPERTY BUILDSYSTEM_TARGETS)
+        add_dependencies(example_tests example_orders ${examples})
+        target_sources(example_tests PRIVATE outbox_examples_test.cpp)
+        target_compile_definitions(example_tests PRIVATE
+            $<$<TARGET_EXISTS:example_outbox_libpqxx>:WITH_LIBPQXX_EXAMPLE>
+            $<$<TARGET_EXISTS:example_outbox_mariadb>:WITH_MARIADB_EXAMPLE>)
+    endif()
 endif()
 
 if(CONSOOMER_INSTALL)

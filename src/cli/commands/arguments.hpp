@@ -43,6 +43,16 @@ struct SetupArguments {
     std::vector<std::string> routing_keys{};
     bool worker = false;
     std::optional<RetryDelays> retry_delays{};
+    bool outbox = false;
+    bool inbox = false;
+    bool print_sql = false;
+};
+
+struct RelayArguments {
+    std::optional<std::string> database{};
+    TargetArguments target{};
+    std::optional<std::int64_t> batch_size{};
+    std::optional<std::chrono::milliseconds> poll_interval{};
 };
 
 struct SendArguments {
@@ -81,6 +91,7 @@ struct WorkArguments {
 
 struct StatsArguments {
     TargetArguments target{};
+    bool outbox = false;
     bool watch = false;
     std::optional<std::chrono::milliseconds> interval{};
     bool json = false;
@@ -93,6 +104,7 @@ struct FailedArguments {
     TargetArguments target{};
     std::vector<std::int64_t> ids{};
     std::optional<std::string> type{};
+    bool outbox = false;
     bool all = false;
     bool group = false;
     std::optional<std::int64_t> limit{};
@@ -113,8 +125,9 @@ struct DoctorArguments {
     bool json = false;
 };
 
-using Arguments = std::variant<HelpArguments, CheckArguments, SetupArguments, SendArguments, ConsumeArguments,
-                               WorkArguments, StatsArguments, FailedArguments, PurgeArguments, DoctorArguments>;
+using Arguments =
+    std::variant<HelpArguments, CheckArguments, SetupArguments, SendArguments, ConsumeArguments, WorkArguments,
+                 RelayArguments, StatsArguments, FailedArguments, PurgeArguments, DoctorArguments>;
 
 /// Reads the words after the program's name. Throws a `UsageError`, which never repeats a DSN.
 Arguments parse_command_line(std::vector<std::string> words);

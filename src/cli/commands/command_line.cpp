@@ -145,6 +145,17 @@ void declare(Command& command, SetupArguments& arguments) {
     command.value("--routing-key", "KEY", "A key that is sent with those delays; may be repeated", add_key)->take_all();
     command.flag("--worker", arguments.worker, "Also the queues in which a worker of the DSN retries and parks");
     command.retry_delays(arguments.retry_delays, "That worker's delays, as for work; implies --worker");
+    command.flag("--outbox", arguments.outbox, "Only the tables of an outbox, in the database that TARGET names");
+    command.flag("--inbox", arguments.inbox, "Only the table of an inbox; may be combined with --outbox");
+    command.flag("--print-sql", arguments.print_sql, "Print the statements for those tables, and run none");
+}
+
+void declare(Command& command, RelayArguments& arguments) {
+    constexpr std::int64_t largest_batch = 10'000;
+    command.text("DATABASE", "", arguments.database, "The DSN of the outbox's database");
+    command.target(arguments.target);
+    command.number("--batch-size", arguments.batch_size, 1, largest_batch, "Rows in flight at once (default 1000)");
+    command.time("--poll-interval", arguments.poll_interval, "Between looks for new rows (default 100ms)");
 }
 
 void declare(Command& command, SendArguments& arguments) {
@@ -193,6 +204,7 @@ void declare(Command& command, WorkArguments& arguments) {
 
 void declare(Command& command, StatsArguments& arguments) {
     command.target(arguments.target);
+    command.flag("--outbox", arguments.outbox, "Only the outbox in the database of TARGET");
     command.flag("--watch", arguments.watch, "Redraw with rates until Ctrl-C");
     command.time("--interval", arguments.interval, "Between redraws (default 1s)");
     command.json(arguments.json);
@@ -201,6 +213,7 @@ void declare(Command& command, StatsArguments& arguments) {
 void declare(Command& command, FailedArguments& arguments) {
     using Action = FailedArguments::Action;
     command.target_or_its_failures(arguments.target);
+    command.flag("--outbox", arguments.outbox, "Use the rows that the relay of TARGET's outbox has set aside");
     command.list("ID", "These messages", [&arguments](const std::string& id) {
         arguments.ids.push_back(parse_integer("ID", id, 1, unbounded));
     });
@@ -248,6 +261,7 @@ void add_commands(Command& program, std::optional<Arguments>& chosen) {
     add(program, "send", help::send, chosen, SendArguments{});
     add(program, "consume", help::consume, chosen, ConsumeArguments{});
     add(program, "work", help::work, chosen, WorkArguments{});
+    add(program, "relay", help::relay, chosen, RelayArguments{});
     add(program, "stats", help::stats, chosen, StatsArguments{});
     Command failed = program.command("failed", help::failed);
     add(failed, "list", help::failed_list, chosen, FailedArguments{.action = Action::list});

@@ -10,6 +10,7 @@ namespace consoomer::cli {
 
 ExitStatus run(const CheckArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const SetupArguments& arguments, const std::stop_token& stop);
+ExitStatus run(const RelayArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const SendArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const ConsumeArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const WorkArguments& arguments, const std::stop_token& stop);

@@ -3,6 +3,7 @@
 #include "commands.hpp"
 #include "failed_resend.hpp"
 #include "failed_views.hpp"
+#include "outbox_target.hpp"
 #include "target.hpp"
 
 #include <fmt/format.h>
@@ -143,7 +144,7 @@ bool remove(sql::Transport& queue, const sql::Selection& selection, const sql::C
 
 ExitStatus run(const FailedArguments& arguments, const std::stop_token& stop) {
     Resolver resolver{arguments.target.config};
-    Target target = resolver.chosen(arguments.target);
+    Target target = arguments.outbox ? set_aside_rows_of(resolver, arguments) : resolver.chosen(arguments.target);
     if (target.sql() == nullptr) {
         const bool has_next = !target.failure_transport.empty() && !target.keeps_failures;
         throw UsageError{
@@ -159,6 +160,7 @@ ExitStatus run(const FailedArguments& arguments, const std::stop_token& stop) {
     selection.last_id = counts.last_id;
     if (target.transport.empty()) {
         point_to_parked(queue.options(), stop);
+        point_to_set_aside(target, stop);
     }
     bool complete = report_missing_ids(queue, selection, counts.total(), stop);
     if (counts.total() == 0 && !selection.ids) {

@@ -1,6 +1,7 @@
 #include "failed_resend.hpp"
 
 #include "cli/terminal/errors.hpp"
+#include "outbox_target.hpp"
 
 #include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/messenger/stamps.hpp>
@@ -97,6 +98,11 @@ std::optional<Target> origin_of(Target target) {
 
 Resend resend_for(Resolver& resolver, const Target& source, const FailedArguments& arguments,
                   const std::stop_token& stop) {
+    if (arguments.outbox && !arguments.to) {
+        return [outbox = sql::Outbox{database_of(resolver.one(arguments.target.name))}, stop](const Envelope& failed) {
+            outbox.put_back(failed, stop);
+        };
+    }
     const std::string queue = arguments.queue.value_or("");
     const bool of_dsn_worker = source.transport.empty() && (arguments.target.parked || arguments.target.undecodable);
     if (!arguments.to && resolver.bus() != nullptr && !of_dsn_worker) {

@@ -54,14 +54,7 @@ std::string name_of(sql::RowState state) {
 
 std::string age_of(std::chrono::sys_seconds time) {
     using namespace std::chrono;
-    const auto age = std::max(floor<seconds>(system_clock::now()) - time, seconds{0});
-    if (age < minutes{2}) {
-        return fmt::format("{}s", age.count());
-    }
-    if (age < hours{2}) {
-        return fmt::format("{}m", floor<minutes>(age).count());
-    }
-    return age < days{2} ? fmt::format("{}h", floor<hours>(age).count()) : fmt::format("{}d", floor<days>(age).count());
+    return brief_age(std::max(floor<seconds>(system_clock::now()) - time, seconds{0}));
 }
 
 std::string or_dash(const std::string& text) {

@@ -49,6 +49,18 @@ inline constexpr HelpText setup{
   consoomer setup - --worker --retry-delays 1s,10s,5m
   consoomer setup - --delay 30s --delay 1h --routing-key eu
   consoomer setup --config messenger.yaml
+  consoomer setup postgresql://app@db/shop --outbox --inbox --print-sql
+)"};
+
+inline constexpr HelpText relay{
+    .summary = "Send the committed rows of an outbox",
+    .usage = "consoomer relay DATABASE TARGET [FLAGS]\n       consoomer relay DATABASE [TARGET] --config FILE [FLAGS]",
+    .about = "Send the rows of the outbox in DATABASE to TARGET, in order, and delete each after its confirm. With a "
+             "config, each row goes to the transport that it names, and TARGET is for those that name none. Of several "
+             "relays one is active, and the others stand by. As DATABASE, doctrine://default reads DATABASE_URL, which "
+             "keeps its password out of the process list.",
+    .examples = R"(  consoomer relay postgresql://app@db/shop -
+  consoomer relay doctrine://default --config messenger.yaml
 )"};
 
 inline constexpr HelpText send{

@@ -1,5 +1,6 @@
 #include "cli/terminal/console.hpp"
 #include "commands.hpp"
+#include "outbox_target.hpp"
 #include "target.hpp"
 
 #include <consoomer/sql/transport.hpp>
@@ -74,6 +75,10 @@ bool set_up_worker(const Resolver& resolver, const std::string& transport, const
 } // namespace
 
 ExitStatus run(const SetupArguments& arguments, const std::stop_token& stop) {
+    if (arguments.outbox || arguments.inbox || arguments.print_sql) {
+        set_up_outbox_and_inbox(arguments, stop);
+        return ExitStatus::done;
+    }
     if (arguments.delays.empty() && !arguments.routing_keys.empty()) {
         throw UsageError{"--routing-key names the keys of delayed messages, so it needs --delay"};
     }

@@ -3,6 +3,7 @@
 #include "cli/terminal/table.hpp"
 #include "cli/terminal/text.hpp"
 #include "commands.hpp"
+#include "outbox_target.hpp"
 #include "target.hpp"
 
 #include <consoomer/retry_policy.hpp>
@@ -25,6 +26,8 @@ struct Reading {
     std::optional<std::size_t> consumers{};
     std::optional<std::size_t> delayed{};
     std::optional<std::size_t> claimed{};
+    /// Of an outbox's first row.
+    std::optional<Duration> oldest_age{};
     /// The change of `ready` in a second.
     std::optional<double> rate{};
     std::string error{};
@@ -64,11 +67,24 @@ Reading count_rows(const std::string& name, sql::Transport& transport, const std
     return {name, transport.options().queue_name, counts.ready, std::nullopt, counts.delayed, counts.claimed};
 }
 
+Readings count_outbox(const std::string& name, const sql::Outbox& outbox, const std::stop_token& stop) {
+    const sql::OutboxBacklog backlog = outbox.backlog(stop);
+    return {{.transport = name,
+             .queue = outbox.options().table_name,
+             .ready = backlog.waiting,
+             .oldest_age = backlog.oldest_age},
+            {.transport = name, .queue = outbox.failed_options().table_name, .ready = backlog.set_aside}};
+}
+
 /// Beside the queue itself: where its messages are set aside, or for a DSN that names no queue the whole table.
 void add_probes(const std::string& name, const sql::Options& options, std::vector<Probe>& probes) {
     const auto transport = std::make_shared<sql::Transport>(options);
     const auto read = [name, options, transport](const std::stop_token& stop) {
         const bool whole_table = name.empty() && options.queue_name == sql::Options{}.queue_name;
+        const auto outbox = whole_table ? existing_outbox({.options = options}, stop) : std::nullopt;
+        if (outbox && (outbox->options().table_name == options.table_name || !transport->table_exists(stop))) {
+            return count_outbox(name, *outbox, stop);
+        }
         if (!transport->table_exists(stop)) {
             throw Error{no_table_at(options)};
         }
@@ -82,6 +98,9 @@ void add_probes(const std::string& name, const sql::Options& options, std::vecto
                 sql::Transport other{other_options};
                 readings.push_back(count_rows(name, other, stop));
             }
+        }
+        if (outbox) {
+            std::ranges::move(count_outbox(name, *outbox, stop), std::back_inserter(readings));
         }
         return readings;
     };
@@ -146,6 +165,9 @@ Array as_objects(const Readings& readings, bool with_rates) {
         Table object{{"transport", or_null(reading.transport)}, {"queue", reading.queue},
                      {"ready", or_null(reading.ready)},         {"consumers", or_null(reading.consumers)},
                      {"delayed", or_null(reading.delayed)},     {"claimed", or_null(reading.claimed)}};
+        if (reading.oldest_age) {
+            object.set("oldest_age_seconds", std::chrono::duration<double>{*reading.oldest_age}.count());
+        }
         if (with_rates) {
             object.set("ready_per_second", or_null(reading.rate));
         }
@@ -180,6 +202,12 @@ std::string as_table(const Readings& readings, bool with_rates) {
     add_count("CONSUMERS", &Reading::consumers);
     add_count("DELAYED", &Reading::delayed);
     add_count("CLAIMED", &Reading::claimed);
+    if (std::ranges::any_of(readings, [](const Reading& r) { return r.oldest_age.has_value(); })) {
+        add({"OLDEST", Column::Kind::number}, [](const Reading& r) {
+            return r.oldest_age && r.ready > 0U ? brief_age(std::chrono::floor<std::chrono::seconds>(*r.oldest_age))
+                                                : "-";
+        });
+    }
     if (with_rates) {
         add({"READY/S", Column::Kind::number},
             [](const Reading& r) { return r.rate ? (*r.rate == 0 ? "0" : fmt::format("{:+.1f}", *r.rate)) : "-"; });
@@ -229,6 +257,11 @@ ExitStatus run(const StatsArguments& arguments, const std::stop_token& stop) {
     const Targets targets = resolver.one_or_all(arguments.target.name);
     std::vector<Probe> probes;
     for (const Target& target : targets.usable) {
+        if (arguments.outbox) {
+            const sql::Outbox outbox{database_of(resolver.one(arguments.target.name))};
+            probes.push_back({"", outbox.options().table_name, std::bind_front(count_outbox, "", outbox)});
+            break;
+        }
         std::visit([&](const auto& options) { add_probes(target.transport, options, probes); },
                    without_unused_queues(target, stop).options);
         const auto* amqp = std::get_if<Options>(&target.options);

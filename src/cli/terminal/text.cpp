@@ -130,6 +130,17 @@ std::string counted(std::uint64_t count, std::string_view noun) {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string brief_age(std::chrono::seconds age) {
+    using namespace std::chrono;
+    if (age < minutes{2}) {
+        return fmt::format("{}s", age.count());
+    }
+    if (age < hours{2}) {
+        return fmt::format("{}m", floor<minutes>(age).count());
+    }
+    return age < days{2} ? fmt::format("{}h", floor<hours>(age).count()) : fmt::format("{}d", floor<days>(age).count());
+}
+
 std::string utc_time(std::chrono::system_clock::time_point time) {
     return detail::format_utc(std::chrono::floor<std::chrono::seconds>(time)) + 'Z';
 }

@@ -26,6 +26,9 @@ std::string hanging(std::string_view lead, std::string_view text, std::size_t wi
 /// "1 message", "2 messages".
 std::string counted(std::uint64_t count, std::string_view noun);
 
+/// "90s", "5m", "3h" or "2d".
+std::string brief_age(std::chrono::seconds age);
+
 /// RFC 3339 in UTC, to the second.
 std::string utc_time(std::chrono::system_clock::time_point time);
 

@@ -126,6 +126,22 @@ def handling() -> list[Case]:
     ]
 
 
+def relaying() -> list[Case]:
+    job, probes = Job(18_000), Job(300, pause_ms=5)
+    return [
+        Case("outbox-rate", "The relay, from PostgreSQL to the broker", (
+            publisher(job, "publish", "Pipelined publish"),
+            Client("relay", "Relay", "outbox", "relay", job),
+            Client("million", "Relay, a million more rows waiting", "outbox", "relay", replace(job, backlog=10**6)),
+        )),
+        Case("outbox-latency", "From an outbox row's commit to a consumer", (
+            Client("new", "A new table", "outbox", "commit-to-consumer", probes),
+            Client("million", "A million rows just deleted", "outbox", "commit-to-consumer",
+                   replace(probes, backlog=10**6)),
+        )),
+    ]
+
+
 def matrix() -> list[Case]:
     counts = {256: 5000, 4 * KIB: 2500, MIB: 40}
     cases = []
@@ -149,5 +165,6 @@ CASES = [
     *scaling("stand-in-scale", ", stand-in broker", 80_000, stand_in=True),
     *working(),
     *handling(),
+    *relaying(),
     *matrix(),
 ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 Figures = dict[str, float]
-Program = Literal["plain", "transport", "worker", "symfony"]
+Program = Literal["plain", "transport", "worker", "outbox", "symfony"]
 
 
 class BenchError(Exception):
@@ -28,6 +28,7 @@ class Job:
     window: int = 1000  # unconfirmed publishes
     pause_ms: int = 0  # a handler's sleep, the gap between probes, or the time at rest
     order_keys: int = 0  # the keys of order_by; zero leaves a worker unordered
+    backlog: int = 0  # further rows in an outbox
     plain_format: bool = False  # a worker reads the plain format, and not Symfony's
     quorum: bool = False
     shared: bool = False  # the `persistent` option
@@ -43,7 +44,7 @@ class Client:
 
     @property
     def ours(self) -> bool:
-        return self.program in ("transport", "worker")
+        return self.program in ("transport", "worker", "outbox")
 
     @property
     def needs_backlog(self) -> bool:
@@ -55,11 +56,16 @@ class Client:
 
     @property
     def needs_database(self) -> bool:
-        return self.role in ("idle", "pick-up")
+        return self.program == "outbox" or self.role in ("idle", "pick-up")
+
+    @property
+    def reports_tally(self) -> bool:
+        """A relay compares its queue with its table itself."""
+        return not self.leaves_backlog and self.role != "relay"
 
     def scaled(self, factor: float) -> "Client":
         """Every queue keeps an equal share, of two messages or more."""
-        job = self.job
+        job = replace(self.job, backlog=round(self.job.backlog * factor))
         if self.role == "idle":
             return replace(self, job=replace(job, pause_ms=math.ceil(job.pause_ms * factor)))
         return replace(self, job=replace(job, count=max(2, round(job.count * factor / job.queues)) * job.queues))

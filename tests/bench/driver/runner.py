@@ -59,7 +59,7 @@ class Runner:
         finally:
             left = self._call("plain", "clean-up", helper)["left"]
         expect("messages in the queues afterwards", left, job.count if client.leaves_backlog else 0)
-        if not client.leaves_backlog:
+        if client.reports_tally:
             check_tally(job, raw)
         return raw
 

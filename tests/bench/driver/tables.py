@@ -17,6 +17,7 @@ LATENCY: list[Column] = [("p50_us", "p50 µs", True), ("p99_us", "p99 µs", Fals
 COLUMNS_BY_ROLE: dict[str, list[Column]] = {
     "round-trip": LATENCY + COSTS,
     "pick-up": [*LATENCY, MEMORY],
+    "commit-to-consumer": LATENCY,
     "idle": [("core_percent", "% of a core", False), MEMORY],
 }
 
