@@ -50,7 +50,7 @@ std::string stamped(const Json& event, const std::string& stamp, const std::stri
 /// The transports async, failed and dead, for PHP and for us. The last two are in PostgreSQL.
 class Application {
 public:
-    explicit Application(const std::string& kind, messenger::RetryStrategy retries = {2, 200ms, 2, 0ms, 0})
+    explicit Application(const std::string& kind, const messenger::RetryStrategy& retries = {2, 200ms, 2, 0ms, 0})
         : async{dsn_of(kind)},
           bus{{.transports = {{.name = "async", .dsn = async, .retry_strategy = retries, .failure_transport = "failed"},
                               {.name = "failed",

@@ -60,7 +60,7 @@ TEST_CASE("A message's own headers are not taken for the row's") {
         {"Content-Type", "own"}, {"X-Consoomer-Body-Encoding", "base64"}, {"X-Consoomer-Properties", "{}"}};
     const Envelope sent{
         "AP8=", headers, {.content_type = GENERATE(as<std::optional<std::string>>{}, std::nullopt, "x")}};
-    const sql::detail::Content back = sql::detail::decode(sql::detail::encode(sent));
+    const auto back = sql::detail::decode(sql::detail::encode(sent));
     CHECK(back.body == sent.body());
     CHECK(back.headers == headers);
     CHECK(back.properties == sent.properties());

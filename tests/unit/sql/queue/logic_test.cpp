@@ -39,7 +39,7 @@ TEST_CASE("Any body and headers become text that a column can hold, and come bac
         const std::string body = random.chance(0.5) ? random.bytes(random.below(10)) : random.text(random.below(10));
         const Columns columns = encode(Envelope{body, headers});
         const std::string both = columns.body + columns.headers;
-        const Content back = decode(columns);
+        const auto back = decode(columns);
         REQUIRE(
             (is_utf8(both) && both.find('\0') == std::string::npos && back.body == body && back.headers == headers));
     }
@@ -59,7 +59,7 @@ TEST_CASE("Headers that are no JSON object are passed on as text") {
     const std::string column =
         GENERATE(as<std::string>{}, "", "{", "null", "[1]", "a:0:{}", "{\"a\":\"\xFF\"}",
                  "{\"a\":" + std::string(100'000, '[') + std::string(100'000, ']') + ",\"b\":1}");
-    const Content content = decode({"body", column});
+    const auto content = decode({"body", column});
     CHECK(content.headers == Headers{{std::string{sql::raw_headers_header}, column}});
     CHECK(decode(encode(Envelope{content.body, content.headers})).headers == content.headers);
 }
