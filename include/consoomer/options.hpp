@@ -111,6 +111,8 @@ struct ExchangeBinding {
     std::string target{};
     /// If empty, the empty key.
     std::vector<std::string> routing_keys{};
+    /// What a `headers` exchange matches.
+    Table arguments{};
     bool operator==(const ExchangeBinding&) const = default;
 };
 

@@ -185,7 +185,7 @@ inline Setting settings_of(std::string_view query, const Table& beneath, Dialect
 
 [[noreturn]] inline void refuse_unknown(const Setting& setting, std::string_view name,
                                         const std::vector<std::string_view>& known) {
-    refuse(setting.label + " is unknown; did you mean " + in_quotes(nearest(name, known)) + "?");
+    refuse(setting.label + " is unknown" + suggestion(name, known));
 }
 
 } // namespace consoomer::detail::dsn

@@ -80,7 +80,7 @@ inline void read_setting(const Setting& setting, Options& options) {
         refuse("option 'queue' is given more than once; for several queues write queues[]=a&queues[]=b");
     }
     if (setting.name == "prefetch" || setting.name == "prefetch_count") {
-        refuse_unknown(setting, setting.name, {"max_unacked_messages"});
+        refuse(setting.label + " is unknown; did you mean 'max_unacked_messages'?");
     }
     if (setting.name == passphrase_option) {
         if (!setting.is_null()) {

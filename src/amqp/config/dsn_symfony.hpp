@@ -122,16 +122,13 @@ private:
         if (setting.name == "exchange") {
             read_exchange(setting);
         } else if (setting.name == "queues") {
-            has_queues_ = true;
-            options_->topology.queues.clear();
-            for (const Setting& entry : children_of(setting)) {
-                options_->topology.queues.push_back(queue_of(entry));
-            }
+            read_queues(setting);
         } else if (setting.name == "delay") {
             for (const Setting& part : children_of(setting)) {
                 if (part.name == "exchange_name") {
                     read(part, options_->delay.symfony_exchange);
-                } else if (!is_one_of(part.name, {"queue_name_pattern", "arguments", "daily_delay_queues"})) {
+                } else if (!is_one_of(part.name,
+                                      {"queue_name_pattern", "arguments", "daily_delay_queues", "granularity"})) {
                     read_option("delay." + part.name, part, *options_);
                 }
             }
@@ -139,6 +136,20 @@ private:
             return false;
         }
         return true;
+    }
+
+    /// `true` stands for the default queue, and `false` for none.
+    void read_queues(const Setting& setting) {
+        options_->topology.queues.clear();
+        bool default_queue = false;
+        if (!setting.is_group && is_one_of(lower_case(text_of(setting)), {"true", "false", "1", "0"})) {
+            read(setting, default_queue);
+        } else {
+            for (const Setting& entry : children_of(setting)) {
+                options_->topology.queues.push_back(queue_of(entry));
+            }
+        }
+        has_queues_ = !default_queue;
     }
 
     /// The options whose values mean something else to Symfony than to us, or matter only to PHP's connection.
@@ -152,6 +163,15 @@ private:
         }
         if (setting.name == "auto_setup" && setting.is_blank()) {
             options_->topology.auto_setup = false;
+            return true;
+        }
+        // Symfony before 6.0 ignores unknown options, and these come with DSNs that were written for other clients.
+        if (is_one_of(setting.name, {"lazy", "connection_timeout", "read_write_timeout", "keepalive", "queue_name"})) {
+            warnings_->push_back(setting.label + " means nothing to Symfony's AMQP transport, and is passed over");
+            return true;
+        }
+        // Its standard messenger.yaml has these for Doctrine, whatever the DSN is.
+        if (is_one_of(setting.name, {"use_notify", "check_delayed_interval"})) {
             return true;
         }
         // Its zero is no limit on a socket read; ours would make get() spin.
@@ -188,10 +208,33 @@ private:
                 has_exchange_flags_ = true;
             } else if (part.name == "arguments") {
                 read_unconverted(part, topology.exchange_arguments);
+            } else if (part.name == "bindings") {
+                for (const Setting& source : children_of(part)) {
+                    topology.exchange_bindings.push_back(binding_to(source));
+                }
             } else {
-                refuse_unknown(part, part.name, {"name", "type", "default_publish_routing_key", "flags", "arguments"});
+                refuse_unknown(part, part.name,
+                               {"name", "type", "default_publish_routing_key", "flags", "arguments", "bindings"});
             }
         }
+    }
+
+    static ExchangeBinding binding_to(const Setting& source) {
+        ExchangeBinding binding{.target = source.name};
+        for (const Setting& part : children_of(source)) {
+            if (part.name == "binding_arguments") {
+                read_unconverted(part, binding.arguments);
+            } else if (part.name != "binding_keys") {
+                refuse_unknown(part, part.name, {"binding_keys", "binding_arguments"});
+            } else if (part.is_group) {
+                read(part, binding.routing_keys);
+            }
+        }
+        if (source.listed || binding.routing_keys.empty()) {
+            refuse(source.label + " needs the source exchange's name and a list of keys, as in "
+                                  "exchange[bindings][name][binding_keys][]=key");
+        }
+        return binding;
     }
 
     static QueueOptions queue_of(const Setting& entry) {

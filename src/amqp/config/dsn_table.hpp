@@ -109,6 +109,7 @@ template <Is<ExchangeBinding> Group, class Visit>
 void for_each_option(Group& binding, const Visit& visit) {
     visit("target", binding.target);
     visit("routing_keys", binding.routing_keys);
+    visit("arguments", binding.arguments);
 }
 
 template <class Group>

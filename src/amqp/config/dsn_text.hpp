@@ -166,14 +166,18 @@ inline std::size_t edit_distance(std::string_view from, std::string_view to) {
     return row.back();
 }
 
-/// The name that `typed` most likely stands for: a close one, or else one that it is a part of.
-inline std::string_view nearest(std::string_view typed, const std::vector<std::string_view>& names) {
+/// For an error: "; did you mean 'name'?" with a name that is close to `typed`, or that it is a part of. Empty if there
+/// is none.
+inline std::string suggestion(std::string_view typed, const std::vector<std::string_view>& names) {
     const std::string word = lower_case(typed.substr(0, 64));
-    return *std::ranges::min_element(names, {}, [&word](std::string_view name) {
+    const std::size_t slips = std::clamp<std::size_t>(word.size() / 3, 1, 3);
+    const auto distance_to = [&](std::string_view name) {
         const std::size_t distance = edit_distance(word, name);
-        const bool related = distance <= 2 || (word.size() > 2 && has(name, word));
-        return related ? distance : distance + 100;
-    });
+        return distance <= slips || (word.size() > 2 && has(name, word)) ? distance : npos;
+    };
+    const auto nearest = std::ranges::min_element(names, {}, distance_to);
+    return nearest == names.end() || distance_to(*nearest) == npos ? ""
+                                                                   : "; did you mean '" + std::string{*nearest} + "'?";
 }
 
 } // namespace consoomer::detail::dsn

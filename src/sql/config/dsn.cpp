@@ -90,6 +90,33 @@ Url split_url(std::string_view dsn) {
     return url;
 }
 
+bool is_libpq_keyword(std::string_view name) {
+    const Keywords all{PQconninfoParse("", nullptr), PQconninfoFree};
+    for (const PQconninfoOption* keyword = all.get(); keyword != nullptr && keyword->keyword != nullptr; ++keyword) {
+        if (name == keyword->keyword) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/// Doctrine ignores what it does not know, so a DATABASE_URL may have settings for other programs. One that may be a
+/// typing error, be about TLS or belong to a password stays, and is refused.
+void drop_foreign_settings(Url& url) {
+    Settings unread = url.settings;
+    if (Database unused; among(mysql_schemes, url.scheme)) {
+        detail::read_mysql_dsn(url.address, unread, unused);
+    }
+    for (const auto& [name, value] : unread) {
+        const std::string word = text::lower_case(name);
+        if (!is_libpq_keyword(name) && !text::has(word, "ssl") && !text::has(word, "tls") &&
+            !unread.contains("password") && !unread.contains("sslpassword") &&
+            text::suggestion(name, {own_options.begin(), own_options.end()}).empty()) {
+            url.settings.erase(name);
+        }
+    }
+}
+
 Url database_behind(const Url& doctrine, std::optional<std::string> database_url) {
     if (doctrine.address != "default" && doctrine.address != "default/") {
         refuse("only doctrine://default is known, as DATABASE_URL; for another connection give its own "
@@ -106,6 +133,7 @@ Url database_behind(const Url& doctrine, std::optional<std::string> database_url
         if (url.scheme == "doctrine") {
             refuse("it must name the database itself");
         }
+        drop_foreign_settings(url);
         return url;
     } catch (const InvalidArgument& error) {
         refuse(std::string{"DATABASE_URL: "} + error.what());
@@ -130,16 +158,6 @@ Url resolve(std::string_view dsn, const Table& options, const std::optional<std:
     url.settings.merge(database.settings);
     database.settings = std::move(url.settings);
     return database;
-}
-
-bool is_libpq_keyword(std::string_view name) {
-    const Keywords all{PQconninfoParse("", nullptr), PQconninfoFree};
-    for (const PQconninfoOption* keyword = all.get(); keyword != nullptr && keyword->keyword != nullptr; ++keyword) {
-        if (name == keyword->keyword) {
-            return true;
-        }
-    }
-    return false;
 }
 
 void set_keyword(Database& database, const std::string& name, const std::string& value) {
@@ -208,8 +226,7 @@ void read_own_option(const std::string& name, const std::string& value, Options&
     if (settings.contains("password") || settings.contains("sslpassword")) {
         refuse("the DSN has an unknown option; if that is a part of a password, write its '&' as %26");
     }
-    refuse("unknown option " + in_quotes(name) + "; did you mean " +
-           in_quotes(text::nearest(name, {own_options.begin(), own_options.end()})) + "?");
+    refuse("unknown option " + in_quotes(name) + text::suggestion(name, {own_options.begin(), own_options.end()}));
 }
 
 } // namespace

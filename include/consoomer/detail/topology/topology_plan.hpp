@@ -99,7 +99,8 @@ inline Declarations exchange_plan(const TopologyOptions& topology) {
             steps.push_back({.kind = Declaration::Kind::exchange_binding,
                              .name = topology.exchange,
                              .source = binding.target,
-                             .routing_key = key});
+                             .routing_key = key,
+                             .arguments = binding.arguments});
         }
     }
     return steps;

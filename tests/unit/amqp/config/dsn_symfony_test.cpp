@@ -166,6 +166,15 @@ TEST_CASE("our options work in Symfony's DSN, and our schemes in parse_symfony_d
           describe(parse_query("queue=q")));
 }
 
+TEST_CASE("an unknown option is given no suggestion that is far from it", "[dsn]") {
+    CHECK_THROWS_WITH(symfony_query("colour=1"), "option 'colour' is unknown");
+}
+
+TEST_CASE("options for other transports, which Symfony 5 lets pass, change nothing", "[dsn]") {
+    CHECK(describe(symfony_query("use_notify=1&check_delayed_interval=60000&lazy=0&connection_timeout=3")) ==
+          describe(symfony_query("")));
+}
+
 TEST_CASE("a Symfony DSN that is wrong, or that PHP would misread, is refused", "[dsn]") {
     check_refusals(symfony_query, {{"exchang[name]=x", "did you mean 'exchange'"},
                                    {"exchange[typ]=x", "did you mean 'type'"},
@@ -174,6 +183,7 @@ TEST_CASE("a Symfony DSN that is wrong, or that PHP would misread, is refused", 
                                    {"queues[q][binding_keys][]=logs.#", "%23"},
                                    {"queues[q][binding_keys]=k", "must be a list"},
                                    {"queues[]=q", "write queues[name]"},
+                                   {"exchange[bindings][shop]", "a list of keys"},
                                    {"port=0", "65535"},
                                    {"password=hun&ter2=x", "parameter 2 of the DSN's query is unknown"}});
 }

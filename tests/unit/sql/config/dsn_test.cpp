@@ -96,6 +96,9 @@ TEST_CASE("doctrine://default means DATABASE_URL") {
     const auto options = parse_dsn("doctrine://default?queue_name=failed");
     CHECK(to_string(options.database) == "postgresql://app@db:5432/shop");
     CHECK(options.queue_name == "failed");
+    CHECK(resolved("doctrine://default", {}, "pgsql://db/shop?schema=public").database.parameters.empty());
+    CHECK_THROWS_WITH(resolved("doctrine://default", {}, "pgsql://db/shop?sslmod=require"),
+                      ContainsSubstring("sslmod"));
     CHECK(resolved("doctrine://default", {}, "sqlite:///other.db").database.name == "/other.db");
     unsetenv("DATABASE_URL");
 }
