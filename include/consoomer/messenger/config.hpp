@@ -3,10 +3,14 @@
 #include <consoomer/envelope.hpp>
 #include <consoomer/export.hpp>
 #include <consoomer/field.hpp>
+#include <consoomer/messenger/handler_options.hpp>
 #include <consoomer/messenger/retry_strategy.hpp>
 #include <consoomer/options.hpp>
 #include <consoomer/tracing.hpp>
 
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -24,12 +28,14 @@ struct TransportSource {
     std::string location{};
     /// Why the transport cannot be used at all, such as a variable that is not set.
     std::string unusable{};
-    /// Why messages can be neither sent to it nor handled from it: its serializer is not Symfony's JSON one.
+    /// Why messages can be neither sent to it nor handled from it: its serializer is the application's own.
     std::string foreign_format{};
     /// Why it cannot be worked, such as a retry strategy that is a PHP service.
     std::string unworkable{};
     /// If not empty, the transport is not what its DSN names but the queue beside it: the first queue's name plus this.
     std::string queue_suffix{};
+    /// Its format is `php` because the files say so. In memory, where Symfony serializes nothing, JSON is used instead.
+    bool chose_php = false;
 };
 
 } // namespace consoomer::detail::messaging
@@ -66,6 +72,23 @@ struct Signing {
 /// and from many threads at once. If it throws, the message is undecodable.
 using TypeFrom = std::function<std::string(const Envelope& envelope)>;
 
+/// Limits how fast a worker takes messages from the transports that name it, all of them together.
+struct RateLimiterConfig {
+    Rate rate{};
+    /// If not zero, the limiter is a token bucket of this size. It starts full, and gains `rate.count` tokens at the
+    /// end of each `rate.period`.
+    std::size_t burst = 0;
+};
+
+/// Makes a worker leave a transport alone for a while after its messages have failed several times in a row.
+struct CooldownStrategy {
+    /// How many failures in a row begin the first pause. Zero is no cooldown. A success resets the count, and
+    /// `Unrecoverable`, `Defer` and undecodable messages do not add to it.
+    std::size_t failure_threshold = 0;
+    /// Gives the length of the first pause and of each further one, as it would the delays of retries.
+    RetryStrategy pauses{.max_delay = std::chrono::minutes{1}};
+};
+
 struct TransportConfig {
     std::string name{};
     /// Symfony's `amqp://` or `amqps://`; `amqp-consoomer://` or `amqps-consoomer://`; `sync://`; `in-memory://`; or a
@@ -85,6 +108,11 @@ struct TransportConfig {
     /// For `symfony_json`: the application's serializer has a `name_converter` that writes snake_case, so stamps are
     /// written that way. Both spellings are read, and a message that has stamps keeps their spelling.
     bool snake_case_stamps = false;
+    /// One of `Config::rate_limiters`, or empty for no limit.
+    std::string rate_limiter{};
+    CooldownStrategy cooldown_strategy{};
+    /// A worker that names no transports takes those with a higher priority first.
+    std::int64_t priority = 0;
 };
 
 /// Gives a variable's value, or nothing if it is not set.
@@ -111,6 +139,12 @@ struct CONSOOMER_API Config {
     Tracer tracer{};
     /// The `source` attribute of the CloudEvents that we dispatch: a URI reference that names this program.
     std::string event_source = "/consoomer";
+    /// By name. Each worker counts for itself.
+    std::map<std::string, RateLimiterConfig> rate_limiters{};
+    /// A message that RabbitMQ flags as redelivered is not handled, but counts as a failure and is retried.
+    bool reject_redelivered_messages = false;
+    /// What the reader of the files had to pass over. A bus logs each of them once.
+    std::vector<std::string> warnings{};
 
     /// Two transports in the plain format: `default`, which is the DSN's and which every type is routed to, and its
     /// failure transport `failed`, the queue `<first queue>.failed` on the same server. A producer's DSN, which names
@@ -127,6 +161,13 @@ struct CONSOOMER_API Config {
     /// Throws `InvalidArgument`, naming the file, line and key, if the file as a whole cannot be read. What is wrong
     /// with one transport is thrown when that transport is used.
     [[nodiscard]] static Config from_yaml(const std::filesystem::path& file, const Environment& environment = {});
+
+    /// Reads the Symfony application in `folder` as its kernel would: the `.env` files, and the YAML files in `config`
+    /// for `APP_ENV` (default `dev`), with their imports and parameters. It runs no PHP and no command.
+    ///
+    /// The variables of `environment`, or without one the process's, win over the `.env` files. Throws as `from_yaml`
+    /// does.
+    [[nodiscard]] static Config from_project(const std::filesystem::path& folder, const Environment& environment = {});
 };
 
 } // namespace consoomer::messenger

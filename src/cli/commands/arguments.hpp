@@ -11,10 +11,17 @@
 
 namespace consoomer::cli {
 
+/// What `--config` or `--project` names.
+struct ConfigPath {
+    std::string path{};
+    /// A Symfony application's folder, and not one file.
+    bool is_project = false;
+};
+
 struct TargetArguments {
     /// A DSN, `-`, or the name of a transport in `config`.
     std::optional<std::string> name{};
-    std::optional<std::string> config{};
+    std::optional<ConfigPath> config{};
     /// In place of the target itself: where its worker parks failed messages, or those that it cannot decode.
     bool parked = false;
     bool undecodable = false;
@@ -76,7 +83,7 @@ struct ConsumeArguments {
 struct WorkArguments {
     /// One DSN or `-`, or the names of transports in `config`.
     std::vector<std::string> targets{};
-    std::optional<std::string> config{};
+    std::optional<ConfigPath> config{};
     std::optional<std::int64_t> threads{};
     std::optional<std::int64_t> limit{};
     std::optional<std::chrono::milliseconds> time_limit{};

@@ -1,6 +1,8 @@
+#include "abilities.hpp"
 #include "cli/terminal/console.hpp"
 #include "cli/terminal/json.hpp"
 #include "cli/terminal/table.hpp"
+#include "cli/terminal/text.hpp"
 #include "commands.hpp"
 #include "target.hpp"
 
@@ -8,6 +10,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <limits>
 #include <sstream>
 
 namespace consoomer::cli {
@@ -81,16 +85,86 @@ std::string as_table(const Table& options) {
     return render_table({{"OPTION"}, {"VALUE"}}, std::move(rows), std::nullopt);
 }
 
+Table abilities_as_json(const Abilities& abilities) {
+    return {{"transport", abilities.transport},
+            {"server", or_null(abilities.server)},
+            {"format", or_null(abilities.format)},
+            {"failure_transport", or_null(abilities.failure_transport)},
+            {"inspect", abilities.why_not_inspect.empty()},
+            {"send", abilities.why_not_send.empty()},
+            {"work", abilities.why_not_work.empty()},
+            {"why_not_inspect", or_null(abilities.why_not_inspect)},
+            {"why_not_send", or_null(abilities.why_not_send)},
+            {"why_not_work", or_null(abilities.why_not_work)},
+            {"remark", or_null(abilities.remark)}};
+}
+
+/// Whatever is a reason against one use is a reason against those after it.
+std::string explanation_of(const Abilities& abilities) {
+    if (!abilities.why_not_inspect.empty()) {
+        return "cannot be used: " + abilities.why_not_inspect;
+    }
+    if (!abilities.why_not_send.empty()) {
+        return "can only be inspected: " + abilities.why_not_send;
+    }
+    return abilities.why_not_work.empty() ? abilities.remark : "cannot be worked: " + abilities.why_not_work;
+}
+
+std::string abilities_as_text(const std::vector<Abilities>& all) {
+    const auto verdict = [](const std::string& why_not) { return why_not.empty() ? "yes" : "no"; };
+    const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
+    std::vector<Row> rows;
+    std::string explanations;
+    for (const Abilities& one : all) {
+        rows.push_back({one.transport, or_dash(one.format), verdict(one.why_not_inspect), verdict(one.why_not_send),
+                        verdict(one.why_not_work), or_dash(one.server)});
+        if (const std::string line = explanation_of(one); !line.empty()) {
+            explanations +=
+                hanging("", one.transport + ": " + line, stdout_width().value_or(std::numeric_limits<int>::max()));
+        }
+    }
+    return render_table({{"TRANSPORT"}, {"FORMAT"}, {"INSPECT"}, {"SEND"}, {"WORK"}, {"SERVER"}}, std::move(rows),
+                        std::nullopt) +
+           (explanations.empty() ? "" : '\n' + explanations);
+}
+
+ExitStatus check_all(const Resolver& resolver, bool as_json, const std::stop_token& stop) {
+    std::vector<Abilities> all;
+    Array objects;
+    for (const messenger::TransportConfig& transport : resolver.transports()) {
+        objects.emplace_back(abilities_as_json(all.emplace_back(abilities_of(resolver, transport))));
+    }
+    if (all.empty()) {
+        throw UsageError{"the config has no transport"};
+    }
+    print(as_json ? to_json(objects, JsonStyle::indented) + '\n' : abilities_as_text(all), stop);
+    return std::ranges::any_of(all, &Abilities::misconfigured) ? ExitStatus::usage : ExitStatus::done;
+}
+
 } // namespace
 
 ExitStatus run(const CheckArguments& arguments, const std::stop_token& stop) {
-    Target target = Resolver{arguments.target.config}.one(arguments.target.name);
+    const Resolver resolver{arguments.target.config};
+    if (arguments.target.config && !arguments.target.name) {
+        return check_all(resolver, arguments.json, stop);
+    }
+    Target target = resolver.one(arguments.target.name);
     Table options = target.amqp() != nullptr ? consoomer::describe(*target.amqp()) : describe(*target.sql());
     if (!target.transport.empty()) {
         options.set("failure_transport", or_null(target.failure_transport));
     }
+    Abilities abilities;
+    const auto configured =
+        std::ranges::find(resolver.transports(), target.transport, &messenger::TransportConfig::name);
+    if (configured != resolver.transports().end()) {
+        abilities = abilities_of(resolver, *configured);
+        options.set("format", or_null(abilities.format));
+    }
     print(arguments.json ? to_json(options, JsonStyle::indented) + '\n' : as_table(options), stop);
-    return ExitStatus::done;
+    if (!abilities.why_not_work.empty()) {
+        note(fmt::format("{} cannot be worked: {}", target.transport, abilities.why_not_work));
+    }
+    return abilities.misconfigured ? ExitStatus::usage : ExitStatus::done;
 }
 
 } // namespace consoomer::cli

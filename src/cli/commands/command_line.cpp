@@ -99,8 +99,17 @@ public:
         });
     }
 
-    void config(std::optional<std::string>& into) {
-        text("-c,--config", "FILE", into, "A config file that names transports");
+    void config(std::optional<ConfigPath>& into) {
+        const auto take = [&into](bool is_project) {
+            return [&into, is_project](const std::string& path) {
+                if (into) {
+                    throw UsageError{"give --config or --project, not both"};
+                }
+                into = ConfigPath{path, is_project};
+            };
+        };
+        value("-c,--config", "FILE", "A config file that names transports", take(false));
+        value("--project", "DIR", "In place of --config: a Symfony application's folder", take(true));
     }
 
     void target(TargetArguments& into) {

@@ -21,7 +21,8 @@ inline constexpr HelpText program{
     .usage = "consoomer COMMAND TARGET [FLAGS]",
     .about = "Inspect, feed, work and repair RabbitMQ queues and SQL queues. TARGET is a DSN, - for "
              "the DSN in CONSOOMER_DSN (which keeps its password out of the process list), or the name of a transport "
-             "with --config FILE. Exit status: 0 done, 1 failed, 2 wrong usage or configuration.",
+             "with --config FILE, or with --project DIR for a Symfony application. Exit status: 0 done, 1 failed, 2 "
+             "wrong usage or configuration.",
     .examples = R"(  export CONSOOMER_DSN='amqp-consoomer://localhost/%2f/orders?queue=billing'
   consoomer doctor -
   consoomer work - -- ./handle.py
@@ -31,11 +32,13 @@ inline constexpr HelpText program{
 
 inline constexpr HelpText check{
     .summary = "Show the effective options, without connecting",
-    .usage = "consoomer check TARGET [--json]",
+    .usage = "consoomer check TARGET [--json]\n       consoomer check --config FILE | --project DIR [--json]",
     .about = "Validate TARGET and show every option as it will be used, under its DSN name and in the DSN's units. It "
-             "makes no connection and never shows the password.",
+             "makes no connection and never shows the password. With a config and no TARGET, say of each transport "
+             "whether it can be inspected, sent to and worked, or why not.",
     .examples = R"(  consoomer check 'amqp-consoomer://localhost/%2f/orders?queue=billing'
   consoomer check deliver --config messenger.yaml --json
+  consoomer check --project /srv/shop
 )"};
 
 inline constexpr HelpText setup{

@@ -13,17 +13,13 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 
 namespace consoomer::cli {
 namespace {
 
 bool is_amqp_dsn(std::string_view dsn) {
     return dsn.substr(0, dsn.find("://")).find("amqp") != std::string_view::npos;
-}
-
-/// Such as `redis://` or `sync://`: nothing is wrong with it, but it has no queue that we could look at.
-bool has_other_scheme(std::string_view dsn) {
-    return dsn.find("://") != std::string_view::npos && !is_amqp_dsn(dsn) && !sql::is_dsn(dsn);
 }
 
 sql::Options sql_options(std::string_view dsn) {
@@ -70,16 +66,23 @@ Target side_of(Target target, const std::string& suffix) {
 
 } // namespace
 
-Resolver::Resolver(const std::optional<std::string>& config_file, Table amqp_defaults)
+Resolver::Resolver(const std::optional<ConfigPath>& config, Table amqp_defaults)
     : amqp_defaults_{std::move(amqp_defaults)} {
-    if (!config_file) {
+    if (!config) {
         return;
     }
-    if (config_file->find("://") != std::string::npos) {
-        throw UsageError{"--config takes the path of a messenger.yaml; give a DSN as TARGET instead"};
+    if (config->path.find("://") != std::string::npos) {
+        throw UsageError{std::string{config->is_project ? "--project takes the path of a folder"
+                                                        : "--config takes the path of a messenger.yaml"} +
+                         "; give a DSN as TARGET instead"};
     }
-    config_ = with_defaults(messenger::Config::from_yaml(*config_file));
+    if (std::error_code ignored; !config->is_project && std::filesystem::is_directory(config->path, ignored)) {
+        throw UsageError{"--config takes a file, and this is a folder; for a Symfony application use --project DIR"};
+    }
+    config_ = with_defaults(config->is_project ? messenger::Config::from_project(config->path)
+                                               : messenger::Config::from_yaml(config->path));
     bus_.emplace(config_, sql::transports());
+    config_.warnings.clear(); // a worker's bus would log them again
 }
 
 messenger::Config Resolver::with_defaults(messenger::Config config) const {
@@ -98,7 +101,8 @@ Target Resolver::one(const std::optional<std::string>& name) const {
     if (!name || name->empty()) {
         throw UsageError{
             bus_ ? fmt::format("TARGET is missing; the config has {}", fmt::join(bus_->transport_names(), ", "))
-                 : "TARGET is missing: give a DSN, - for CONSOOMER_DSN, or a transport with --config FILE"};
+                 : "TARGET is missing: give a DSN, - for CONSOOMER_DSN, or a transport with --config FILE or "
+                   "--project DIR"};
     }
     if (*name == "-") {
         return from_dsn(dsn_named(*name));
@@ -193,8 +197,8 @@ Targets Resolver::one_or_all(const std::optional<std::string>& name) const {
 
 void Resolver::require_transport(const std::string& name) const {
     if (!bus_) {
-        throw UsageError{
-            fmt::format("TARGET {} is not a DSN; if it names a transport, add --config FILE", mentioned(name))};
+        throw UsageError{fmt::format(
+            "TARGET {} is not a DSN; if it names a transport, add --config FILE or --project DIR", mentioned(name))};
     }
     if (!has_transport(name)) {
         throw UsageError{fmt::format("the config has no transport {}; it has {}", mentioned(name),
@@ -225,6 +229,10 @@ Target Resolver::from_config(const std::string& name) const {
                                 return other.failure_transport == name;
                             });
     return target;
+}
+
+bool has_other_scheme(std::string_view dsn) {
+    return dsn.find("://") != std::string_view::npos && !is_amqp_dsn(dsn) && !sql::is_dsn(dsn);
 }
 
 Table no_size_guard() {

@@ -47,7 +47,7 @@ struct WorkerTargets {
 class Resolver {
 public:
     /// `amqp_defaults` are DSN options that hold where neither the DSN nor the config gives them.
-    explicit Resolver(const std::optional<std::string>& config_file, Table amqp_defaults = {});
+    explicit Resolver(const std::optional<ConfigPath>& config, Table amqp_defaults = {});
 
     /// A DSN, `-`, a transport's name, or such a name plus `.undecodable` or `.suspect`.
     [[nodiscard]] Target one(const std::optional<std::string>& name) const;
@@ -76,6 +76,9 @@ private:
     messenger::Config config_;
     std::optional<messenger::Bus> bus_;
 };
+
+/// Such as `redis://` or `sync://`: nothing is wrong with it, but it has no queue that we could look at.
+bool has_other_scheme(std::string_view dsn);
 
 /// Turns off the size guard, which would destroy a large message unseen, unless TARGET asks for it.
 Table no_size_guard();

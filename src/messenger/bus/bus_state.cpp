@@ -22,7 +22,11 @@ Handler with_codec(Handler handler, const DeclaredType& declared) {
 }
 
 BusState::BusState(messenger::Config config, messenger::TransportFactory sql)
-    : transports_{std::move(config), std::move(sql)}, log_{transports_.config().logger} {}
+    : transports_{std::move(config), std::move(sql)}, log_{transports_.config().logger} {
+    for (const std::string& warning : transports_.config().warnings) {
+        log_.warn(warning);
+    }
+}
 
 void BusState::declare(std::type_index type, std::string_view type_name, std::vector<std::string> interfaces,
                        std::shared_ptr<const ErasedCodec> codec) {

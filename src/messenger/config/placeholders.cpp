@@ -1,42 +1,18 @@
 #include "placeholders.hpp"
 
+#include "env_processors.hpp"
+#include "text_editing.hpp"
+
 #include "amqp/config/dsn_text.hpp"
 #include <consoomer/detail/text.hpp>
 
-#include <algorithm>
-#include <array>
-#include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <utility>
 
 namespace consoomer::detail::messaging {
 
 namespace {
-
-constexpr std::string_view blanks = " \t\r\n";
-
-std::string_view trimmed(std::string_view text) {
-    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-    return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
-/// As PHP turns a scalar into a string; nothing for a list or a map.
-std::optional<std::string> as_text(const Field& value) {
-    if (const auto text = value.text()) {
-        return std::string{*text};
-    }
-    if (const auto number = value.integer()) {
-        return std::to_string(*number);
-    }
-    if (const auto* number = value.get_if<double>()) {
-        std::array<char, 32> digits{};
-        return std::string{digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), *number).ptr};
-    }
-    if (const auto* flag = value.get_if<bool>()) {
-        return *flag ? "1" : "";
-    }
-    return value == Field{} ? std::optional{std::string{}} : std::nullopt;
-}
 
 /// `%2f/%41` in a DSN is percent-encoding, not a parameter named `2f/`.
 bool looks_like_parameter(std::string_view name) {
@@ -49,23 +25,79 @@ bool looks_like_parameter(std::string_view name) {
            (!encoded || (name.size() > 2 && name[0] >= 'a' && name[1] >= 'a'));
 }
 
-std::optional<Field> php_constant(std::string_view name) {
-    constexpr std::array<std::pair<std::string_view, std::int64_t>, 6> flags{{{"AMQP_NOPARAM", 0},
-                                                                              {"AMQP_DURABLE", 2},
-                                                                              {"AMQP_PASSIVE", 4},
-                                                                              {"AMQP_EXCLUSIVE", 8},
-                                                                              {"AMQP_AUTODELETE", 16},
-                                                                              {"AMQP_INTERNAL", 32}}};
-    name.remove_prefix(name.starts_with('\\') ? 1 : 0);
-    const auto* const found = std::ranges::find(flags, name, [](const auto& flag) { return flag.first; });
-    return found != flags.end() ? std::optional<Field>{found->second} : std::nullopt;
-}
-
 } // namespace
+
+Placeholders::Placeholders(const Application& application) : application_{application} {
+    const std::string folder = application.folder.string();
+    const std::string cache = folder + "/var/cache/" + application.environment;
+    for (const auto& [name, value] : {std::pair{"kernel.environment", application.environment},
+                                      {"kernel.project_dir", folder},
+                                      {"kernel.cache_dir", cache},
+                                      {"kernel.build_dir", cache},
+                                      {"kernel.logs_dir", folder + "/var/log"}}) {
+        define({.value = replaced(value, "%", "%%"), .key = name});
+    }
+    const auto debug = application.variables("APP_DEBUG");
+    define(
+        {.value = debug ? processed("bool", *debug) : Field{application.environment != "prod"}, .key = "kernel.debug"});
+}
 
 Field Placeholders::resolve(const YamlNode& node) {
     depth_ = 0;
     return value_of(node);
+}
+
+std::string Placeholders::text(const YamlNode* node) {
+    const Field value = node != nullptr ? resolve(*node) : Field{};
+    if (const auto number = value.integer()) {
+        return std::to_string(*number);
+    }
+    if (node != nullptr && !value.text() && value != Field{}) {
+        throw node->refusal("expected a text here");
+    }
+    return std::string{value.text().value_or("")};
+}
+
+bool Placeholders::flag(const YamlNode* node) {
+    const Field value = node != nullptr ? resolve(*node) : Field{};
+    if (node != nullptr && value.get_if<bool>() == nullptr && value != Field{}) {
+        throw node->refusal("expected true or false");
+    }
+    return value == Field{true};
+}
+
+double Placeholders::number(const YamlNode& node, double least, double most, const std::string& wanted) {
+    std::optional<Field> value = resolve(node);
+    if (const auto digits = value->text()) {
+        value = yaml_number(std::string{*digits});
+    }
+    const auto whole = value ? value->integer() : std::nullopt;
+    const double* real = value ? value->get_if<double>() : nullptr;
+    const double result = real != nullptr ? *real : static_cast<double>(whole.value_or(0));
+    if ((real == nullptr && !whole) || std::isnan(result) || result < least || result > most ||
+        (wanted.starts_with("a whole") && std::floor(result) != result)) {
+        throw node.refusal("expected " + wanted);
+    }
+    return result;
+}
+
+void Placeholders::inline_collection(YamlNode& node) {
+    const std::string_view name = node.value.text().value_or("");
+    const bool is_placeholder = name.size() > 2 && name.starts_with('%') && name.ends_with('%');
+    const auto found = is_placeholder ? parameters_.find(name.substr(1, name.size() - 2)) : parameters_.end();
+    if (found != parameters_.end() && found->second.kind != YamlNode::Kind::scalar) {
+        asked_ = &node;
+        depth_ = 0;
+        spend(found->second.bytes());
+        node.kind = found->second.kind;
+        node.value = {};
+        node.children = found->second.children;
+    }
+}
+
+std::string Placeholders::not_defined() const {
+    return application_.is_whole ? " is not defined under 'parameters' in the application's YAML files"
+                                 : " is not defined under 'parameters' in this file";
 }
 
 void Placeholders::spend(std::size_t bytes) {
@@ -124,7 +156,7 @@ Field Placeholders::expand(std::string_view text) {
             if (!name.empty() && looks_like_parameter(name)) {
                 const bool in_password = text.find('@', end) != std::string_view::npos;
                 throw refusal((in_password ? "a name between two % signs" : "the parameter " + in_quotes(name)) +
-                              " is not defined under 'parameters' in this file; a literal % is written %%");
+                              not_defined() + "; a literal % is written %%");
             }
             result += text[at++];
         } else if (name.size() + 2 == text.size()) {
@@ -143,11 +175,9 @@ std::optional<Field> Placeholders::placeholder(std::string_view name) {
     std::optional<Field> value;
     ++depth_;
     if (name.starts_with("env(") && name.ends_with(')')) {
-        const std::string_view expression = name.substr(4, name.size() - 5);
-        value = variable(expression);
+        value = variable(name.substr(4, name.size() - 5));
         if (!value) {
-            throw refusal("the environment variable " + in_quotes(expression.substr(expression.rfind(':') + 1)) +
-                          " is not set; Symfony's .env files are not read, so export it");
+            throw refusal(missing_);
         }
     } else if (const auto found = parameters_.find(name); found != parameters_.end()) {
         value = value_of(found->second);
@@ -156,75 +186,93 @@ std::optional<Field> Placeholders::placeholder(std::string_view name) {
     return value;
 }
 
-/// Nothing if the variable is not set and has no default.
+/// Nothing if it leads to a variable, file or key that does not exist.
 std::optional<Field> Placeholders::variable(std::string_view expression) {
     constexpr std::size_t longest = 1000;
     if (expression.size() > longest) {
         throw refusal("an env() placeholder is longer than 1000 bytes");
     }
-    const std::size_t colon = expression.find(':');
-    if (colon == std::string_view::npos) {
-        if (auto value = environment_(std::string{expression})) {
-            spend(value->size());
-            return Field{*std::move(value)};
-        }
-        const auto fallback = parameters_.find("env(" + std::string{expression} + ")");
-        return fallback != parameters_.end() ? std::optional{value_of(fallback->second)} : std::nullopt;
+    const auto take_word = [&expression] {
+        const std::string_view word = expression.substr(0, expression.find(':'));
+        expression.remove_prefix(word.size() + 1);
+        return word;
+    };
+    if (!dsn::has(expression, ":")) {
+        return plain_variable(std::string{expression});
     }
-    const std::string_view processor = expression.substr(0, colon);
-    const std::string_view rest = expression.substr(colon + 1);
-    if (const std::size_t second = rest.find(':'); processor == "default" && second != std::string_view::npos) {
-        if (auto value = variable(rest.substr(second + 1)); value && *value != Field{} && value->text() != "") {
-            return value;
-        }
-        auto fallback = second == 0 ? std::optional{Field{}} : placeholder(rest.substr(0, second));
-        if (!fallback) {
-            throw refusal("the parameter " + in_quotes(rest.substr(0, second)) +
-                          " is not defined under 'parameters' in this file");
-        }
-        return fallback;
+    const std::string_view processor = take_word();
+    const bool has_argument = processor == "default" || processor == "key" || processor == "enum";
+    if (has_argument && !dsn::has(expression, ":")) {
+        throw refusal("the processor " + in_quotes(processor) + " takes a word before the variable's name");
     }
-    auto value = variable(rest);
-    if (!value || *value == Field{}) {
-        return value;
+    const std::string_view argument = has_argument ? take_word() : "";
+    if (processor == "default") {
+        return with_default(argument, expression);
     }
-    Field result = process(processor, as_text(*value).value_or(""), rest);
-    spend(result.text().value_or("").size());
-    return result;
+    auto value = variable(expression);
+    if (processor == "defined") {
+        return Field{value && *value != Field{} && value->text() != ""};
+    }
+    return value && *value != Field{} ? process(processor, argument, *value, expression) : value;
 }
 
-Field Placeholders::process(std::string_view processor, const std::string& text, std::string_view expression) {
-    const std::optional<Field> number = yaml_number(trimmed(text));
-    if (processor == "string") {
-        return text;
+std::optional<Field> Placeholders::plain_variable(const std::string& name) {
+    std::optional<std::string> value;
+    try {
+        value = application_.variables(name);
+    } catch (const InvalidArgument& error) {
+        throw refusal(error.what());
     }
-    if (processor == "trim") {
-        return trimmed(text);
+    if (value) {
+        spend(value->size());
+        return Field{*std::move(value)};
     }
+    if (const auto fallback = parameters_.find("env(" + name + ")"); fallback != parameters_.end()) {
+        return value_of(fallback->second);
+    }
+    missing_ = "the environment variable " + in_quotes(name) + " is not set" +
+               (application_.is_whole
+                    ? ", nor is it in the .env files for APP_ENV " + in_quotes(application_.environment)
+                    : "; export it, or read the application's folder with its .env files (--project, from_project)");
+    return std::nullopt;
+}
+
+std::optional<Field> Placeholders::with_default(std::string_view parameter, std::string_view expression) {
+    if (auto value = variable(expression); value && *value != Field{} && value->text() != "") {
+        return value;
+    }
+    auto fallback = parameter.empty() ? std::optional{Field{}} : placeholder(parameter);
+    if (!fallback) {
+        throw refusal("the parameter " + in_quotes(parameter) + not_defined());
+    }
+    return fallback;
+}
+
+std::optional<Field> Placeholders::process(std::string_view processor, std::string_view key, const Field& value,
+                                           std::string_view expression) {
+    const std::string text = as_text(value).value_or("");
+    spend(text.size());
     if (processor == "resolve") {
         return expand(text);
     }
-    if (processor == "file") {
-        try {
-            return read_small_file(text);
-        } catch (const InvalidArgument&) {
-            throw refusal(in_quotes(expression) + " does not name a readable file of at most 1 MiB");
+    std::optional<Field> result;
+    try {
+        if (processor == "key") {
+            missing_ = in_quotes(expression) + " has no key " + in_quotes(key);
+            result = entry_of(value, key);
+        } else if (processor == "file") {
+            missing_ = in_quotes(expression) + " does not name a readable file of at most 1 MiB";
+            // PHP's console is run from the application's folder.
+            const auto file = application_.is_whole ? application_.folder / text : std::filesystem::path{text};
+            result = is_present(file) ? std::optional<Field>{read_small_file(file)} : std::nullopt;
+        } else {
+            result = processed(processor, value);
         }
+    } catch (const InvalidArgument& error) {
+        throw refusal(processor == "file" ? missing_ : in_quotes(expression) + ' ' + error.what());
     }
-    if (processor == "bool" || processor == "not") {
-        const std::string word = dsn::lower_case(trimmed(text));
-        const bool yes = word == "true" || word == "on" || word == "yes" || (number && as_text(*number) != "0");
-        return yes == (processor == "bool");
-    }
-    if (processor != "int" && processor != "float") {
-        throw refusal("the env() processor " + in_quotes(processor) +
-                      " is not supported; use string, int, float, bool, not, trim, resolve, default or file");
-    }
-    if (!number || (processor == "int" && !number->integer())) {
-        throw refusal(in_quotes(expression) + " is not " + (processor == "int" ? "a whole number" : "a number"));
-    }
-    const auto whole = number->integer();
-    return processor == "float" && whole ? Field{static_cast<double>(*whole)} : *number;
+    spend(result ? result->text().value_or("").size() : 0);
+    return result;
 }
 
 } // namespace consoomer::detail::messaging

@@ -1,5 +1,7 @@
 #include "validation.hpp"
 
+#include "scheme.hpp"
+
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
@@ -76,6 +78,37 @@ void resolve_failure_routes(messenger::Config& config) {
     }
 }
 
+void check_throttles(const messenger::Config& config) {
+    constexpr std::size_t million = 1'000'000;
+    for (const auto& [name, limiter] : config.rate_limiters) {
+        if (std::max(limiter.rate.count, limiter.burst) > million || limiter.rate.period <= Duration::zero() ||
+            (limiter.burst > 0 && limiter.rate.count == 0)) {
+            throw InvalidArgument{"the rate limiter " + in_quotes(name) +
+                                  " needs a period above zero, and a count and a burst of at most 1,000,000; with a "
+                                  "burst, the count must be 1 or more"};
+        }
+    }
+    for (const TransportConfig& transport : config.transports) {
+        if (!transport.rate_limiter.empty() && !config.rate_limiters.contains(transport.rate_limiter)) {
+            throw refusal(transport, "rate_limiter names " + in_quotes(transport.rate_limiter) +
+                                         ", which is not one of the config's rate_limiters");
+        }
+        if (const std::string reason = why_invalid(transport.cooldown_strategy.pauses); !reason.empty()) {
+            throw refusal(transport, "the pauses of cooldown_strategy have the same rules as retries: " + reason);
+        }
+    }
+}
+
+/// A program may have changed a transport's DSN or format since the files were read.
+void settle_format(TransportConfig& transport) {
+    const std::string scheme = scheme_of(transport.dsn);
+    if (transport.format != messenger::Format::symfony_json && !transport.source.chose_php) {
+        transport.source.foreign_format.clear();
+    } else if (transport.format == messenger::Format::php && (scheme == "in-memory" || scheme == "sync")) {
+        transport.format = messenger::Format::symfony_json;
+    }
+}
+
 } // namespace
 
 InvalidArgument refusal(const TransportConfig& transport, const std::string& reason) {
@@ -102,7 +135,9 @@ std::string why_invalid(const messenger::RetryStrategy& strategy) {
 messenger::Config validated(messenger::Config config) {
     check_names(config);
     resolve_failure_routes(config);
-    for (const TransportConfig& transport : config.transports) {
+    check_throttles(config);
+    for (TransportConfig& transport : config.transports) {
+        settle_format(transport);
         if (const std::string reason = why_invalid(transport.retry_strategy); !reason.empty()) {
             throw refusal(transport, reason);
         }

@@ -158,6 +158,8 @@ private:
                 merge(child, merged, depth);
             } else if (keys.insert(key).second) {
                 node.children.push_back(std::move(child));
+            } else if (node.children.back().key == key && node.children.back().is_null()) { // Symfony lets it pass
+                node.children.back() = std::move(child);
             } else {
                 throw child.refusal("this key is given twice");
             }
@@ -181,6 +183,31 @@ const YamlNode* YamlNode::find(std::string_view name) const {
     return found == children.end() || found->is_null() ? nullptr : &*found;
 }
 
+const YamlNode* YamlNode::descend(std::initializer_list<std::string_view> names) const {
+    const YamlNode* node = this;
+    for (const std::string_view name : names) {
+        node = node != nullptr ? node->find(name) : nullptr;
+    }
+    return node;
+}
+
+std::span<const YamlNode> YamlNode::items() const {
+    return kind == Kind::list ? std::span{children} : std::span{this, 1};
+}
+
+std::size_t YamlNode::bytes() const { // NOLINT(misc-no-recursion): the reader bounds the depth
+    std::size_t sum = sizeof(YamlNode) + key.size() + location.size() + value.text().value_or("").size();
+    for (const YamlNode& child : children) {
+        sum += child.bytes();
+    }
+    return sum;
+}
+
+const std::vector<YamlNode>& entries_of(const YamlNode* node) {
+    static const std::vector<YamlNode> none;
+    return node != nullptr ? node->entries() : none;
+}
+
 const std::vector<YamlNode>& YamlNode::entries() const {
     if (kind != Kind::map && !is_null() && (kind != Kind::list || !children.empty())) {
         throw refusal("expected keys with values here; check the indentation, and the space after each colon");
@@ -191,6 +218,9 @@ const std::vector<YamlNode>& YamlNode::entries() const {
 void YamlNode::allow_keys(const std::vector<std::string_view>& names) const {
     for (const YamlNode& child : entries()) {
         if (std::ranges::none_of(names, [&](std::string_view name) { return same_key(child.key, name); })) {
+            if (const std::string near = dsn::suggestion(child.key, names); !near.empty()) {
+                throw child.refusal("unknown key" + near);
+            }
             std::string known;
             for (const std::string_view name : names) {
                 known.append(known.empty() ? "" : ", ").append(name);
@@ -217,8 +247,13 @@ std::optional<Field> yaml_number(std::string_view text) {
     return digits.size() > 1 && digits.starts_with('0') ? std::nullopt : whole_of<std::int64_t>(digits);
 }
 
-std::string read_small_file(const std::filesystem::path& file) {
-    constexpr std::size_t largest = std::size_t{1} << 20U;
+bool is_present(const std::filesystem::path& file) {
+    std::error_code error;
+    return std::filesystem::is_regular_file(file, error) || error == std::errc::permission_denied;
+}
+
+std::string read_small_file(const std::filesystem::path& file, std::size_t most_mebibytes) {
+    const std::size_t largest = most_mebibytes << 20U;
     std::string text;
     std::ifstream in{file, std::ios::binary};
     for (std::array<char, 4096> part{}; text.size() <= largest && !in.eof();) {
@@ -229,7 +264,7 @@ std::string read_small_file(const std::filesystem::path& file) {
         text.append(part.data(), static_cast<std::size_t>(in.gcount()));
     }
     if (text.size() > largest) {
-        throw InvalidArgument{printable(file.string()) + " is larger than 1 MiB"};
+        throw InvalidArgument{printable(file.string()) + " is larger than " + std::to_string(most_mebibytes) + " MiB"};
     }
     return text;
 }
@@ -241,8 +276,11 @@ YamlNode read_yaml(const std::filesystem::path& file) {
         ParseLimits::check(text);
         std::vector<YAML::Node> documents = YAML::LoadAll(text);
         const auto filled = std::ranges::count_if(documents, [](const YAML::Node& node) { return !node.IsNull(); });
-        if (filled != 1) {
-            throw InvalidArgument{name + (filled == 0 ? ": it is empty" : ": it holds more than one YAML document")};
+        if (filled == 0) {
+            return {.location = name};
+        }
+        if (filled > 1) {
+            throw InvalidArgument{name + ": it holds more than one YAML document"};
         }
         const auto root = std::ranges::find_if(documents, [](const YAML::Node& node) { return !node.IsNull(); });
         return Converter{name}.convert(*root, root->Mark(), "", 0);

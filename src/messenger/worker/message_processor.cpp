@@ -38,6 +38,12 @@ Envelope MessageProcessor::load_parked_body(const Job& job) const {
     }
 }
 
+/// One that was retried in place has had its failure, and a suspect is there for being redelivered.
+bool MessageProcessor::is_rejected_redelivery(const Job& job) const {
+    return worker_.bus->transports().config().reject_redelivered_messages && job.source->settings().is_amqp &&
+           job.retries == 0 && !job.source->has_suspects() && job.envelope.stamp<ReceivedStamp>()->redelivered;
+}
+
 /// What it has read stays in `decoded` if it throws.
 void MessageProcessor::decode(const Job& job, Decoded& decoded) const {
     const MessageFormat& format = job.source->format();
@@ -59,6 +65,9 @@ void MessageProcessor::decode(const Job& job, Decoded& decoded) const {
     decoded.message = handler != nullptr ? format.decode(envelope, *handler) : format.decode(envelope, {});
     if (handler == nullptr) {
         throw messenger::NoHandler{"this worker has no handler for " + in_quotes(decoded.info.type)};
+    }
+    if (is_rejected_redelivery(job)) {
+        throw std::runtime_error{"the message was redelivered, and reject_redelivered_messages is on"};
     }
 }
 

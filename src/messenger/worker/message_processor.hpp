@@ -46,6 +46,7 @@ private:
     std::size_t process_one(HandlerSlot& slot);
     std::size_t process_batch(HandlerSlot& slot);
     [[nodiscard]] Envelope load_parked_body(const Job& job) const;
+    [[nodiscard]] bool is_rejected_redelivery(const Job& job) const;
     void decode(const Job& job, Decoded& decoded) const;
     [[nodiscard]] messenger::Context context_for(const Job& job, const Decoded& decoded) const;
     template <class Call>

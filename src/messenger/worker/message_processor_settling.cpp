@@ -25,6 +25,9 @@ void MessageProcessor::try_singly(std::span<const Job> jobs) {
 
 void MessageProcessor::settle_handled(const Job& job, const MessageInfo& info) {
     const std::string& transport = job.source->policy().name;
+    if (Throttle* throttle = job.source->settings().throttle) {
+        throttle->record_success();
+    }
     if (!job.source->ack(job.envelope)) {
         worker_.bus->log().warn(message_name(info.type, transport) +
                                 " was handled, but was no longer ours to ack, and may be delivered again");
@@ -55,6 +58,13 @@ void MessageProcessor::settle_failed(const Job& job, const MessageInfo& info, Ha
     const auto& own_strategy = entry.policy->options.retry;
     const messenger::RetryStrategy& strategy = own_strategy ? *own_strategy : policy.retry_strategy;
     const WallTime now = std::chrono::system_clock::now();
+    if (Throttle* throttle = source.settings().throttle;
+        throttle != nullptr && entry.handler != nullptr && !is_rejected_redelivery(job)) {
+        if (const auto pause = throttle->record_failure(failure, worker_.clock.now(), random_fraction())) {
+            worker_.bus->log().warn("the messages of " + in_quotes(policy.name) +
+                                    " keep failing, so it cools down for " + std::to_string(pause->count()) + " ms");
+        }
+    }
     PendingRedelivery pending{&source, source.failed_message(job.envelope, info.retry_count + job.retries),
                               std::move(failure)};
     const bool cancelled = pending.failure.kind == HandlerFailure::Kind::cancelled && stopping_.stop_requested();

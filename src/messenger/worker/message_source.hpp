@@ -17,6 +17,8 @@
 
 namespace consoomer::detail::messaging {
 
+class Throttle;
+
 /// Adds a consuming backend's figures to its transport's.
 void add_deliveries(Metrics& sum, const Metrics& part);
 void add_health(Health& sum, const Health& part);
@@ -35,6 +37,8 @@ public:
         /// Once it is withdrawn, its messages go back all together when it closes. Requeued one by one, they would come
         /// to us again behind later ones, and a quorum queue would keep them in that order.
         bool returns_by_closing = false;
+        /// Null unless its transport has one.
+        Throttle* throttle = nullptr;
     };
 
     /// How far it is in being withdrawn.

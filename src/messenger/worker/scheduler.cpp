@@ -30,7 +30,7 @@ bool Scheduler::next(std::vector<Job>& call, bool wait) {
         }
         const auto quiet_before = sources_.quiet_until();
         std::optional<Clock::time_point> due;
-        if (backlog_ ? through_backlog(call, due) : from_sources(call)) {
+        if (backlog_ ? through_backlog(call, due) : from_sources(call, due)) {
             if (slept || due) { // one event may stand for many messages, and someone must watch the time
                 events_.notify_one();
             }
@@ -44,9 +44,9 @@ bool Scheduler::next(std::vector<Job>& call, bool wait) {
     }
 }
 
-bool Scheduler::from_sources(std::vector<Job>& call) {
+bool Scheduler::from_sources(std::vector<Job>& call, std::optional<Clock::time_point>& due) {
     if (worker_.options.message_limit == 0) {
-        return sources_.take(call);
+        return sources_.take(call, due);
     }
     // A thread that is turned away need not be woken: the one that has the reservation sees the same events.
     std::size_t reserved = reserved_.load();
@@ -55,7 +55,7 @@ bool Scheduler::from_sources(std::vector<Job>& call) {
             return false;
         }
     } while (!reserved_.compare_exchange_weak(reserved, reserved + 1));
-    const bool found = sources_.take(call);
+    const bool found = sources_.take(call, due);
     if (!found) {
         --reserved_;
     } else if (++taken_ == worker_.options.message_limit) {
@@ -73,16 +73,19 @@ bool Scheduler::through_backlog(std::vector<Job>& call, std::optional<Clock::tim
         }
         intake.lock(); // its holder may have looked before the message came that we were woken for
     }
-    fill_backlog();
+    std::optional<Clock::time_point> throttled_until;
+    fill_backlog(throttled_until);
     intake.unlock();
-    return from_backlog(call, due);
+    const bool found = from_backlog(call, due);
+    due = earlier_of(due, throttled_until);
+    return found;
 }
 
 /// It takes all that is at hand, so that a batch with no linger is as full as it can be.
-void Scheduler::fill_backlog() {
+void Scheduler::fill_backlog(std::optional<Clock::time_point>& due) {
     const std::size_t limit = worker_.options.message_limit;
     try {
-        while ((limit == 0 || taken_.load() + arrivals_.size() < limit) && sources_.take(arrivals_)) {
+        while ((limit == 0 || taken_.load() + arrivals_.size() < limit) && sources_.take(arrivals_, due)) {
             classify(arrivals_.back());
         }
     } catch (...) {
@@ -277,8 +280,14 @@ std::size_t Scheduler::waiting() const {
 }
 
 std::optional<Clock::time_point> Scheduler::next_due_after(Clock::time_point now) const {
+    std::optional<Clock::time_point> first;
+    for (const auto& [name, throttle] : worker_.throttles) {
+        if (const Clock::time_point time = throttle.free_at(); time > now) {
+            first = earlier_of(first, time);
+        }
+    }
     const std::lock_guard lock{backlog_mutex_};
-    return backlog_ ? backlog_->next_due_after(now) : std::nullopt;
+    return earlier_of(first, backlog_ ? backlog_->next_due_after(now) : std::nullopt);
 }
 
 } // namespace consoomer::detail::messaging

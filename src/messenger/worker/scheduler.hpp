@@ -38,9 +38,9 @@ public:
     [[nodiscard]] std::optional<Clock::time_point> next_due_after(Clock::time_point now) const;
 
 private:
-    bool from_sources(std::vector<Job>& call);
+    bool from_sources(std::vector<Job>& call, std::optional<Clock::time_point>& due);
     bool through_backlog(std::vector<Job>& call, std::optional<Clock::time_point>& due);
-    void fill_backlog();
+    void fill_backlog(std::optional<Clock::time_point>& due);
     void classify(Job& job) const;
     void add_to_backlog(std::vector<Job>& arrivals);
     bool from_backlog(std::vector<Job>& call, std::optional<Clock::time_point>& due);

@@ -1,5 +1,6 @@
 #include "source_set.hpp"
 
+#include "deadlines.hpp"
 #include "stop_timer.hpp"
 
 #include "messenger/backends/amqp_backend.hpp"
@@ -54,6 +55,14 @@ SourceSet::SourceSet(WorkerState& worker, const HandlerTable& handlers, const st
             // A quorum queue counts each return towards its delivery limit. Any one queue may have all the messages.
             prefetch = std::min(prefetch, limit * layout.queues);
         }
+        const auto throttled = worker.throttles.find(policy.name);
+        Throttle* const throttle = throttled != worker.throttles.end() ? &throttled->second : nullptr;
+        // What could not be taken well within a broker's consumer timeout is better left in its queue.
+        if (const auto allowed =
+                throttle != nullptr ? throttle->allowed_within(std::chrono::minutes{10}) : std::nullopt;
+            allowed && *allowed < static_cast<double>(prefetch)) {
+            prefetch = std::min(prefetch, std::max({static_cast<std::size_t>(*allowed), threads, layout.queues}));
+        }
         Subscription subscription{.notify = [events] { events->notify_one(); },
                                   .threads = threads,
                                   .prefetch = feed_a_backlog_ ? prefetch : 0};
@@ -75,7 +84,8 @@ SourceSet::SourceSet(WorkerState& worker, const HandlerTable& handlers, const st
                                                                       .rank = sources_.size(),
                                                                       .partitioned = layout.partitioned,
                                                                       .is_amqp = layout.is_amqp,
-                                                                      .returns_by_closing = ordered && suffix.empty()});
+                                                                      .returns_by_closing = ordered && suffix.empty(),
+                                                                      .throttle = throttle});
             }
         }
     }
@@ -91,10 +101,10 @@ SourceSet::SourceSet(WorkerState& worker, const HandlerTable& handlers, const st
     }
 }
 
-bool SourceSet::take(std::vector<Job>& jobs) {
+bool SourceSet::take(std::vector<Job>& jobs, std::optional<Clock::time_point>& due) {
     for (MessageSource& source : sources_) {
-        const auto take_suspect = [this](MessageSource& suspects) { return from(suspects); };
-        if (auto envelope = source.has_suspects() ? quarantine_.take_alone(source, take_suspect) : from(source)) {
+        const auto take_suspect = [this, &due](MessageSource& suspects) { return from(suspects, due); };
+        if (auto envelope = source.has_suspects() ? quarantine_.take_alone(source, take_suspect) : from(source, due)) {
             jobs.push_back({&source, std::move(*envelope)});
             return true;
         }
@@ -102,9 +112,13 @@ bool SourceSet::take(std::vector<Job>& jobs) {
     return false;
 }
 
-std::optional<Envelope> SourceSet::from(MessageSource& source) {
+std::optional<Envelope> SourceSet::from(MessageSource& source, std::optional<Clock::time_point>& due) {
+    Throttle* const throttle = source.settings().throttle;
     while (!source.withdrawn() && source.held.load() < prefetch_for(worker_.options.threads)) {
-        auto envelope = poll(source);
+        std::optional<Clock::time_point> until;
+        auto envelope =
+            throttle != nullptr ? throttle->admit(worker_.clock, until, [&] { return poll(source); }) : poll(source);
+        due = earlier_of(due, until);
         if (!envelope || !quarantine_.must_screen(*envelope)) {
             return envelope;
         }

@@ -24,8 +24,9 @@ public:
     [[nodiscard]] std::deque<MessageSource>& all() noexcept { return sources_; }
 
     /// Appends the next message, counted as in flight, if there is one. Throws a transport's permanent error. Call
-    /// `done` once it is settled or with the redeliverer.
-    bool take(std::vector<Job>& jobs);
+    /// `done` once it is settled or with the redeliverer. If a source is throttled, `due` becomes no later than the
+    /// end of that.
+    bool take(std::vector<Job>& jobs, std::optional<Clock::time_point>& due);
     void done(const Job& job);
     /// Returns a message that no handler has.
     void give_back(const Job& job);
@@ -40,7 +41,7 @@ public:
     void close_all();
 
 private:
-    std::optional<Envelope> from(MessageSource& source);
+    std::optional<Envelope> from(MessageSource& source, std::optional<Clock::time_point>& due);
     std::optional<Envelope> poll(MessageSource& source);
     void close(std::span<MessageSource* const> sources);
 

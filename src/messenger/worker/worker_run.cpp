@@ -44,7 +44,8 @@ WorkerRun::WorkerRun(WorkerState& worker)
                     work_events_->notify_one();
                     supervisor_events_.notify_all();
                 }} {
-    if (!worker.clock.is_real() && (sources_.feed_a_backlog() || handlers_.shortest_timeout())) {
+    if (!worker.clock.is_real() &&
+        (sources_.feed_a_backlog() || handlers_.shortest_timeout() || !worker.throttles.empty())) {
         follow_test_clock();
     }
 }

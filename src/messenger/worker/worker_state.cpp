@@ -113,7 +113,28 @@ messenger::WorkerOptions with_default_transports(messenger::WorkerOptions option
             options.transports.push_back(name);
         }
     }
+    std::ranges::stable_sort(options.transports, std::ranges::greater{},
+                             [&transports](const std::string& name) { return transports.find(name).priority; });
     return options;
+}
+
+std::map<std::string, Throttle> throttles_of(const std::vector<std::string>& names,
+                                             const TransportRegistry& transports) {
+    std::map<std::string, std::shared_ptr<Throttle::Limiter>> limiters;
+    for (const auto& [name, config] : transports.config().rate_limiters) {
+        limiters.emplace(name, std::make_shared<Throttle::Limiter>(config));
+    }
+    std::map<std::string, Throttle> throttles;
+    for (const std::string& name : names) {
+        const messenger::TransportConfig& transport = transports.find(name);
+        if (!transport.rate_limiter.empty()) {
+            throttles.try_emplace(name, limiters.at(transport.rate_limiter), transport.cooldown_strategy);
+        } else if (transport.cooldown_strategy.failure_threshold > 0) {
+            throttles.try_emplace(name, std::make_shared<Throttle::Limiter>(messenger::RateLimiterConfig{}),
+                                  transport.cooldown_strategy);
+        }
+    }
+    return throttles;
 }
 
 void check(const messenger::WorkerOptions& options, TransportRegistry& transports) {
@@ -153,6 +174,7 @@ WorkerState::WorkerState(std::shared_ptr<BusState> its_bus, messenger::WorkerOpt
         add_queue_senders(sends_to_queues_of, bus->transports(), policies.back(), options);
         layouts.push_back(layout_of(bus->transports(), name));
     }
+    throttles = throttles_of(options.transports, bus->transports());
     if (std::ranges::all_of(options.transports, [this](const std::string& name) {
             return bus->transports().describe(name).kind == TransportKind::in_memory;
         })) {

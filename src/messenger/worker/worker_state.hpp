@@ -2,6 +2,7 @@
 
 #include "failure_routing.hpp"
 #include "handler_policy.hpp"
+#include "throttle.hpp"
 #include "worker_clock.hpp"
 
 #include "messenger/bus/bus_state.hpp"
@@ -9,6 +10,7 @@
 #include <consoomer/messenger/worker.hpp>
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -43,6 +45,8 @@ struct WorkerState {
     /// One of each for each of `options.transports`.
     std::vector<FailurePolicy> policies;
     std::vector<QueueLayout> layouts;
+    /// By name, for the transports that have a rate limiter or a cooldown.
+    std::map<std::string, Throttle> throttles;
     WorkerClock clock;
     /// The AMQP transports on which it needs the right to send to one queue.
     std::set<std::string> sends_to_queues_of;

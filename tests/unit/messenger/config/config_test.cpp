@@ -79,22 +79,17 @@ TEST_CASE("a when@ section is laid over the rest") {
 
 TEST_CASE("what we cannot honour fails when its transport is used, naming the file and key") {
     Bus bus{load(sample)};
-    bus.declare<Ping>(R"(App\Message\Legacy)");
     const auto at = [](const std::string& place) { return ContainsSubstring("messenger.yaml:" + place); };
 
-    CHECK_THROWS_WITH(bus.dispatch(Ping{}),
-                      at("44: framework.messenger.transports.old") && ContainsSubstring("PHP would delete"));
-    CHECK_THROWS_WITH(Worker(bus, {.transports = {"old"}}), ContainsSubstring("PHP's own"));
-    CHECK(bus.describe("old").kind == TransportKind::amqp);
     CHECK_THROWS_WITH(bus.describe("mail"), at("49") && ContainsSubstring("'MAILER_QUEUE_DSN' is not set"));
     CHECK_THROWS_WITH(bus.setup("cache"), at("50") && ContainsSubstring("'redis'") && !ContainsSubstring("secret"));
     CHECK_THROWS_WITH(Worker(bus, {.transports = {"throttled"}}), ContainsSubstring("throttled.rate_limiter"));
-    CHECK_NOTHROW(Worker(bus, {.transports = {"inbox", "deliver", "failed"}}));
+    CHECK_NOTHROW(Worker(bus, {.transports = {"inbox", "deliver", "old", "failed"}}));
 
     const auto unworkable = [](const std::string& settings, const std::string& reason) {
         const Bus one{parse(with_transport(settings))};
         CHECK_THROWS_WITH(Worker(one, {.transports = {"a"}}),
-                          ContainsSubstring("messenger.yaml:4") && ContainsSubstring(reason));
+                          ContainsSubstring("messenger.yaml:") && ContainsSubstring(reason));
     };
     unworkable("~", "dsn is missing");
     unworkable("doctrine://default", "sql::transports()");
@@ -107,14 +102,122 @@ TEST_CASE("what we cannot honour fails when its transport is used, naming the fi
     unworkable("{dsn: 'in-memory://', retry_strategy: {max_retries: 1.5}}", "max_retries: expected a whole number");
     unworkable("{dsn: 'in-memory://', failure_transport: gone}", "'gone' is not the name of a transport");
     unworkable("{dsn: !php/const App\\Kernel::DSN }", "only PHP can work out");
+    unworkable("{dsn: 'in-memory://', retry_strategy: App\\Own}", "PHP service");
+    unworkable("{dsn: 'in-memory://', retry_strategy: {max_retry: 1}}", "did you mean 'max_retries'");
+    unworkable("{dsn: 'in-memory://', claim_check: {cache_pool: big, max_size: 9}}", "only PHP can read");
+    unworkable("{dsn: 'in-memory://', inbox: true}", "record of handled messages");
+    unworkable("in-memory://\n      b: {dsn: 'in-memory://', outbox: a}", "for PHP to forward");
+    unworkable("'%env(require:MESSENGER_TRANSPORT_DSN)%'", "'require', which needs PHP");
+    unworkable("'%env(json:MESSENGER_TRANSPORT_DSN)%'", "is not a JSON object or list");
+    unworkable("'%env(key:x:url:MESSENGER_TRANSPORT_DSN)%'", "has no key 'x'");
     unworkable("'%env(json:X)%'", "'X' is not set");
     unworkable("'%database_url%'", "'database_url' is not defined");
 }
 
 TEST_CASE("a worker refuses a failure transport from which PHP would delete its messages") {
-    const Bus bus{parse(with_transport("{dsn: 'in-memory://', failure_transport: b}\n      b: 'amqp://'"))};
+    const Bus bus{parse(
+        with_transport("{dsn: 'in-memory://', failure_transport: b}\n      b: {dsn: 'amqp://', serializer: own}"))};
     CHECK_THROWS_WITH(Worker(bus, {.transports = {"a"}}),
                       ContainsSubstring("the failure transport of 'a'") && ContainsSubstring("transports.b"));
+}
+
+TEST_CASE("the format is the one that Symfony would choose") {
+    const auto format = [](const std::string& settings) {
+        return Bus{parse(with_transport(settings))}.describe("a").format;
+    };
+    const std::string json_by_default =
+        "\n    serializer: {default_serializer: messenger.transport.symfony_serializer}";
+    CHECK(format("amqp://") == Format::php);
+    CHECK(format("{dsn: 'amqp://', serializer: messenger.transport.symfony_serializer}") == Format::symfony_json);
+    CHECK(format("amqp://" + json_by_default) == Format::symfony_json);
+    CHECK(format("{dsn: 'amqp://', serializer: messenger.default_serializer}" + json_by_default) ==
+          Format::symfony_json);
+    CHECK(format("{dsn: 'amqp://', serializer: messenger.transport.native_php_serializer}" + json_by_default) ==
+          Format::php);
+
+    SECTION("but JSON in memory, also where a test puts that in place of the file's DSN") {
+        Config config = parse(with_transport("amqp://"));
+        config.transports.at(0).dsn = "in-memory://";
+        CHECK(Bus{config}.describe("a").format == Format::symfony_json);
+    }
+    SECTION("and a program can name the format of the application's own serializer") {
+        Config config = parse(with_transport("{dsn: 'amqp://', serializer: App\\Own}"));
+        config.transports.at(0).format = Format::plain;
+        CHECK_NOTHROW(Worker{Bus{config}});
+    }
+}
+
+TEST_CASE("a when@ section replaces each option and each route whole") {
+    const Config config = parse(with_transport("{dsn: x, options: {exchange: {name: e, type: topic}, heartbeat: 5}}") +
+                                "      b: y\n    routing: {A: [a, b], B: a}\n"
+                                "when@prod:\n  framework:\n    messenger:\n      routing: {A: {senders: [b]}}\n"
+                                "      transports: {a: {options: {exchange: {name: f}}}, b: ~}\n");
+    CHECK(
+        (config.transports.at(0).options == Table{{"exchange", Table{{"name", "f"}}}, {"heartbeat", std::int64_t{5}}}));
+    CHECK(config.transports.at(1).dsn == "y");
+    CHECK(config.routing == decltype(config.routing){{"A", {"b"}}, {"B", {"a"}}});
+}
+
+TEST_CASE("the keys of Symfony 7.4 to 8.2 are read") {
+    const Config config = parse(R"(
+serializer: {name_converter: serializer.name_converter.camel_case_to_snake_case}
+messenger:
+    reject_redelivered_messages: true
+    identity_stamps: true
+    serializer: {default_serializer: messenger.transport.symfony_serializer, signing_secret: [new, '%env(OLD)%']}
+    transports:
+        a:
+            dsn: amqp://
+            priority: -3
+            sign: true
+            inbox: false
+            cooldown_strategy: {delay: 250}
+            options:
+                queues: false
+                delay: {granularity: 100}
+                exchange: {bindings: {shop: {binding_keys: ['#'], binding_arguments: {x-match: any}}}}
+)",
+                                {{"OLD", "old"}});
+    const TransportConfig& transport = config.transports.at(0);
+    CHECK(config.reject_redelivered_messages);
+    CHECK(transport.source.unworkable.empty());
+    CHECK(transport.priority == -3);
+    CHECK(transport.signing.all_types);
+    CHECK(transport.signing.secrets == std::vector<std::string>{"new", "old"});
+    CHECK(transport.snake_case_stamps);
+    CHECK(transport.cooldown_strategy.failure_threshold == 5);
+    CHECK(transport.cooldown_strategy.pauses == RetryStrategy{.delay = 250ms, .max_delay = 1min});
+    const TopologyOptions topology = Bus{config}.describe("a").amqp->topology;
+    CHECK(topology.queues.empty());
+    CHECK(topology.exchange_bindings == std::vector<ExchangeBinding>{{"shop", {"#"}, {{"x-match", "any"}}}});
+}
+
+TEST_CASE("a rate limiter is read, unless its storage may be shared") {
+    const auto with_limiter = [](const std::string& limiter, const std::string& cache = "{}") {
+        return parse(with_transport("{dsn: x, rate_limiter: slow}") + "  rate_limiter: {slow: {" + limiter +
+                     "}}\n  cache: " + cache + "\n");
+    };
+    const std::string window = "policy: sliding_window, limit: 10, interval: '1 hour 30 minutes'";
+    const Config config = with_limiter(window);
+    CHECK(config.transports.at(0).rate_limiter == "slow");
+    CHECK(config.rate_limiters.at("slow").rate.count == 10);
+    CHECK(config.rate_limiters.at("slow").rate.period == 90min);
+    const RateLimiterConfig bucket =
+        with_limiter("policy: token_bucket, limit: 50, rate: {interval: 2 seconds, amount: 5}")
+            .rate_limiters.at("slow");
+    CHECK(std::tuple{bucket.rate.count, bucket.rate.period, bucket.burst} == std::tuple{5U, 2s, 50U});
+    CHECK(with_limiter("policy: no_limit").rate_limiters.at("slow").rate.count == 0);
+
+    const auto verdict = [&](const std::string& limiter, const std::string& cache = "{}") {
+        return with_limiter(limiter, cache).transports.at(0).source.unworkable;
+    };
+    const std::string redis = "{app: cache.adapter.redis, pools: {near: {adapter: cache.adapter.apcu}, far: ~}}";
+    CHECK(verdict(window + ", cache_pool: near", redis).empty());
+    CHECK_THAT(verdict(window + ", cache_pool: far", redis), ContainsSubstring("may share"));
+    CHECK_THAT(verdict(window, redis), ContainsSubstring("may share"));
+    CHECK_THAT(verdict(window + ", storage_service: app.storage"), ContainsSubstring("may share"));
+    CHECK_THAT(verdict("policy: fixed_window, limit: 1, interval: 5 parsecs"), ContainsSubstring("'15 minutes'"));
+    CHECK_THAT(verdict("policy: fixed_window, interval: 1 day"), ContainsSubstring("limit is missing"));
 }
 
 TEST_CASE("the default serializer counts, unless its format is not JSON") {
@@ -165,6 +268,11 @@ TEST_CASE("values keep YAML's types, and placeholders are filled in") {
         {"'%env(default:name:EMPTY)%'", "box"},
         {"'%env(int:default:count:UNSET)%'", std::int64_t{3}},
         {"'%env(default::UNSET)%'", nullptr},
+        {"'%env(defined:EMPTY)%'", false},
+        {"'%env(defined:N)%'", true},
+        {"'%env(urlencode:PAD)%'", "%20text%20%0A"},
+        {"'%env(default:name:file:RAW)%'", "box"},
+        {"'%env(shuffle:csv:RAW)%'", Array{"%name%"}},
         {"'%kernel.environment%'", "prod"}};
     for (const auto& [yaml, expected] : cases) {
         INFO(yaml);
@@ -182,6 +290,7 @@ TEST_CASE("DATABASE_URL comes from the given environment alone, with the kernel'
     };
     CHECK(url({}).empty());
     CHECK(url({{"DATABASE_URL", "pgsql://u:%ab%cd%%@db/app"}}) == "pgsql://u:%ab%cd%%@db/app");
+    CHECK(url({{"DATABASE_URL", "pgsql://u:a%%40b%%2F@db/app"}}) == "pgsql://u:a%40b%2F@db/app");
     const std::string stock =
         url({{"DATABASE_URL", "sqlite:///%kernel.project_dir%/var/data_%kernel.environment%.db"}});
     CHECK(stock.starts_with("sqlite:////"));
@@ -195,7 +304,7 @@ TEST_CASE("a file that cannot be read says where and why") {
     CHECK_THROWS_WITH(load("/nowhere/messenger.yaml"), ContainsSubstring("No such file"));
     CHECK_THROWS_WITH(load(source_path("tests")), ContainsSubstring("Is a directory"));
     refused("# nothing\n", "empty");
-    refused("messenger:\n  transports: {}\n", "no 'framework:'");
+    refused("transports: {}\n", "no 'framework:'");
     refused("framework:\n  messenger: [\n", ":3: not valid YAML");
     refused("framework:\n\tmessenger:\n\t\t# all\n\t\ttransports:\n\t\t\ta: x\n", "has tabs");
     refused(with_transport("x\n    failure_transport:\xC2\xA0x\n    routing: {}"), "no-break space");
