@@ -120,6 +120,10 @@ void Relay::cut_before(std::string_view method_name) {
     arm(*loop_, {.method = std::string{method_name}});
 }
 
+void Relay::stall_before(std::string_view method_name) {
+    arm(*loop_, {.method = std::string{method_name}, .stalls = true});
+}
+
 bool Relay::has_cut() const {
     return ask(*loop_, [this] { return loop_->trap_sprung; });
 }

@@ -64,7 +64,9 @@ public:
     void cut_after_bytes(Direction direction, std::size_t count);
     /// Arms one cut in place of the next method of that name, which does not arrive.
     void cut_before(std::string_view method_name);
-    /// Whether the last cut that was armed has happened.
+    /// Arms one `stall()`, which begins with the next method of that name.
+    void stall_before(std::string_view method_name);
+    /// Whether the last cut or stall that was armed has happened.
     [[nodiscard]] bool has_cut() const;
     void disarm();
 

@@ -174,6 +174,10 @@ void RelayLoop::let_through(Link& link, Lane& lane, const Piece& piece, std::str
             bytes = bytes.substr(0, *trap->bytes);
             *trap->bytes -= bytes.size();
             link.being_cut = *trap->bytes == 0;
+        } else if (trap->stalls && !trap->method.empty() && trap->method == piece.method) {
+            stalled = lane.direction;
+            trap_sprung = true;
+            trap->method.clear();
         } else if (trap->frames == 0U || (!trap->method.empty() && trap->method == piece.method)) {
             bytes = {};
             link.being_cut = true;

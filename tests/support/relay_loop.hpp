@@ -51,6 +51,8 @@ public:
         std::optional<std::size_t> frames{};
         std::optional<std::size_t> bytes{};
         std::string method{};
+        /// The method is held back, and the connection is not cut.
+        bool stalls = false;
     };
 
     struct Traffic {

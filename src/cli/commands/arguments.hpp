@@ -127,6 +127,16 @@ struct PurgeArguments {
     bool yes = false;
 };
 
+struct PruneArguments {
+    TargetArguments target{};
+    std::optional<std::chrono::milliseconds> older_than{};
+    std::optional<std::string> management{};
+    std::optional<RetryDelays> keep{};
+    std::optional<std::chrono::milliseconds> watch{};
+    bool dry_run = false;
+    bool yes = false;
+};
+
 struct DoctorArguments {
     TargetArguments target{};
     bool json = false;
@@ -134,7 +144,7 @@ struct DoctorArguments {
 
 using Arguments =
     std::variant<HelpArguments, CheckArguments, SetupArguments, SendArguments, ConsumeArguments, WorkArguments,
-                 RelayArguments, StatsArguments, FailedArguments, PurgeArguments, DoctorArguments>;
+                 RelayArguments, StatsArguments, FailedArguments, PurgeArguments, PruneArguments, DoctorArguments>;
 
 /// Reads the words after the program's name. Throws a `UsageError`, which never repeats a DSN.
 Arguments parse_command_line(std::vector<std::string> words);

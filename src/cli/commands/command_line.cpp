@@ -249,6 +249,18 @@ void declare(Command& command, PurgeArguments& arguments) {
     command.yes(arguments.yes);
 }
 
+void declare(Command& command, PruneArguments& arguments) {
+    command.target(arguments.target);
+    command.time("--older-than", arguments.older_than, "Delete the claim check's objects of this age, such as 30d",
+                 Zero::allowed);
+    command.management(arguments.management);
+    command.value("--keep", "LIST", "Leave the queues of these delays, such as 1s,10s, and the ladder",
+                  [&arguments](const std::string& given) { arguments.keep = parse_delays("--keep", given); });
+    command.time("--watch", arguments.watch, "How long a delay queue must stay unused (default 12s)");
+    command.flag("--dry-run", arguments.dry_run, "Only say what would be deleted");
+    command.yes(arguments.yes);
+}
+
 void declare(Command& command, DoctorArguments& arguments) {
     command.target(arguments.target);
     command.json(arguments.json);
@@ -278,6 +290,7 @@ void add_commands(Command& program, std::optional<Arguments>& chosen) {
     add(failed, "retry", help::failed_retry, chosen, FailedArguments{.action = Action::retry});
     add(failed, "remove", help::failed_remove, chosen, FailedArguments{.action = Action::remove});
     add(program, "purge", help::purge, chosen, PurgeArguments{});
+    add(program, "prune", help::prune, chosen, PruneArguments{});
     add(program, "doctor", help::doctor, chosen, DoctorArguments{});
 }
 

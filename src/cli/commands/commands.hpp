@@ -17,6 +17,7 @@ ExitStatus run(const WorkArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const StatsArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const FailedArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const PurgeArguments& arguments, const std::stop_token& stop);
+ExitStatus run(const PruneArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const DoctorArguments& arguments, const std::stop_token& stop);
 
 } // namespace consoomer::cli

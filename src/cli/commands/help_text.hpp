@@ -162,6 +162,18 @@ inline constexpr HelpText purge{
   consoomer purge old --config messenger.yaml --yes
 )"};
 
+inline constexpr HelpText prune{
+    .summary = "Delete unused delay queues and old stored bodies",
+    .usage = "consoomer prune TARGET [--management URL] [--older-than TIME] [--yes]",
+    .about =
+        "With the management API, list TARGET's empty delay queues, ask, and delete those that nobody sends to; no "
+        "message is lost. With --older-than, ask and delete the old objects of its claim check; a message that "
+        "still refers to one is lost. TARGET may also be a store's file:// or s3:// URL.",
+    .examples = R"(  consoomer prune - --management http://localhost:15672
+  consoomer prune - --older-than 30d --dry-run
+  consoomer prune s3://bodies/orders --older-than 30d --yes
+)"};
+
 inline constexpr HelpText doctor{
     .summary = "Find out why it does not work",
     .usage = "consoomer doctor TARGET [--json]",

@@ -4,4 +4,4 @@ consoomer_add_test(cli_tests
     LINK consoomer::sql consoomer::prometheus
     LABELS broker postgres
     PROGRAMS consoomer_cli
-    SPLIT consume dsn failed work)
+    SPLIT consume dsn failed prune work)
