@@ -1,5 +1,5 @@
 consoomer_add_test(interop_tests
-    SOURCES messages_test.cpp topology_test.cpp
+    SOURCES messages_test.cpp project_test.cpp topology_test.cpp
     LINK consoomer::sql
     LABELS broker postgres
     SPLIT retry)

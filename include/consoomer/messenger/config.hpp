@@ -30,12 +30,14 @@ struct TransportSource {
     std::string unusable{};
     /// Why messages can be neither sent to it nor handled from it: its serializer is the application's own.
     std::string foreign_format{};
-    /// Why it cannot be worked, such as a retry strategy that is a PHP service.
+    /// Why it cannot be worked, such as a failure transport that does not exist.
     std::string unworkable{};
     /// If not empty, the transport is not what its DSN names but the queue beside it: the first queue's name plus this.
     std::string queue_suffix{};
     /// Its format is `php` because the files say so. In memory, where Symfony serializes nothing, JSON is used instead.
     bool chose_php = false;
+    /// Why it cannot be worked unless the program gives it a retry strategy: its own is a PHP service.
+    std::string foreign_retries{};
 };
 
 } // namespace consoomer::detail::messaging

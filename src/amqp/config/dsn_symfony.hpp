@@ -165,13 +165,14 @@ private:
             options_->topology.auto_setup = false;
             return true;
         }
-        // Symfony before 6.0 ignores unknown options, and these come with DSNs that were written for other clients.
-        if (is_one_of(setting.name, {"lazy", "connection_timeout", "read_write_timeout", "keepalive", "queue_name"})) {
+        // Symfony before 6.0 ignores unknown options. Whoever wrote these may have meant one that it knows.
+        if (is_one_of(setting.name, {"connection_timeout", "queue_name"})) {
             warnings_->push_back(setting.label + " means nothing to Symfony's AMQP transport, and is passed over");
             return true;
         }
-        // Its standard messenger.yaml has these for Doctrine, whatever the DSN is.
-        if (is_one_of(setting.name, {"use_notify", "check_delayed_interval"})) {
+        // Its standard messenger.yaml has the first two whatever the DSN is. The rest are other AMQP clients'.
+        if (is_one_of(setting.name,
+                      {"use_notify", "check_delayed_interval", "lazy", "keepalive", "read_write_timeout"})) {
             return true;
         }
         // Its zero is no limit on a socket read; ours would make get() spin.

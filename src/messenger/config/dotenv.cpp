@@ -144,10 +144,6 @@ std::size_t Dotenv::expand_reference(std::string_view text, const Variable& vari
     const bool opened = text.starts_with('{');
     std::size_t end = opened ? 1 : 0;
     const std::string name{text.substr(end, variable_name_length(text.substr(end)))};
-    if (name.empty()) {
-        result.text += '$';
-        return 0;
-    }
     end += name.size();
     std::string_view fallback;
     if (text.substr(end, 2) == ":-" || text.substr(end, 2) == ":=") {
@@ -155,6 +151,10 @@ std::size_t Dotenv::expand_reference(std::string_view text, const Variable& vari
         end += fallback.size();
     }
     const bool closed = text.substr(end, 1) == "}";
+    if (name.empty() && fallback.empty() && !closed) {
+        result.text += '$';
+        return 0;
+    }
     if (opened && !closed) {
         throw InvalidArgument{variable.entry.location + ": a ${ is never closed"};
     }

@@ -6,6 +6,7 @@
 
 #include <consoomer/detail/text.hpp>
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
@@ -180,7 +181,21 @@ private:
             transport.options = *placeholders_.resolve(*options).get_if<Table>();
         }
         if (scheme_of(transport.dsn) == "doctrine") {
+            drop_second_query(transport);
             resolve_connection(transport, node);
+        }
+    }
+
+    /// The standard DSN ends in `?auto_setup=0`, and files append `?queue_name=...` to it. PHP takes all that for
+    /// false.
+    void drop_second_query(TransportConfig& transport) {
+        std::string& text = transport.dsn;
+        const std::size_t option = text.find("auto_setup=");
+        const std::size_t end = std::min(text.find('&', option), text.size());
+        if (text.find('?', option) < end) {
+            text.replace(option, end - option, "auto_setup=0");
+            config_.warnings.push_back(transport.source.location + ": its dsn has a second '?', so like Symfony we "
+                                                                   "ignore the option after it; write '&' there");
         }
     }
 
@@ -234,6 +249,11 @@ private:
         }
         if (const YamlNode* strategy = node.find("retry_strategy")) {
             strategy->allow_keys({"max_retries", "delay", "multiplier", "max_delay", "jitter", "service"});
+            if (strategy->find("service") != nullptr) {
+                transport.source.foreign_retries =
+                    strategy->location + ": a C++ worker cannot run a PHP service; give max_retries, delay and "
+                                         "multiplier here, set the strategy in the program, or use --retry-delays";
+            }
             transport.retry_strategy = with_delays(*strategy, {});
             if (const YamlNode* count = strategy->find("max_retries")) {
                 transport.retry_strategy.max_retries = count_in(*count, 0);
@@ -243,6 +263,9 @@ private:
             constexpr std::size_t default_threshold = 5;
             strategy->allow_keys(
                 {"enabled", "failure_threshold", "delay", "multiplier", "max_delay", "jitter", "service"});
+            if (strategy->find("service") != nullptr) {
+                throw strategy->refusal("a C++ worker cannot run a PHP service; give failure_threshold and delay");
+            }
             const YamlNode* threshold = strategy->find("failure_threshold");
             transport.cooldown_strategy = {threshold != nullptr ? count_in(*threshold, 1) : default_threshold,
                                            with_delays(*strategy, messenger::CooldownStrategy{}.pauses)};
@@ -286,9 +309,6 @@ private:
     }
 
     messenger::RetryStrategy with_delays(const YamlNode& node, messenger::RetryStrategy strategy) {
-        if (node.find("service") != nullptr) {
-            throw node.refusal("a C++ worker cannot run a PHP service; give delay, multiplier and the like instead");
-        }
         for (const auto& [key, field] : {std::pair{"delay", &strategy.delay}, {"max_delay", &strategy.max_delay}}) {
             if (const YamlNode* time = node.find(key)) {
                 *field = std::chrono::milliseconds{static_cast<std::int64_t>(

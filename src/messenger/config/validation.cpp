@@ -138,6 +138,9 @@ messenger::Config validated(messenger::Config config) {
     check_throttles(config);
     for (TransportConfig& transport : config.transports) {
         settle_format(transport);
+        if (transport.source.unworkable.empty() && transport.retry_strategy == messenger::RetryStrategy{}) {
+            transport.source.unworkable = transport.source.foreign_retries;
+        }
         if (const std::string reason = why_invalid(transport.retry_strategy); !reason.empty()) {
             throw refusal(transport, reason);
         }

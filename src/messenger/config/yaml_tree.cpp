@@ -271,7 +271,10 @@ std::string read_small_file(const std::filesystem::path& file, std::size_t most_
 
 YamlNode read_yaml(const std::filesystem::path& file) {
     const std::string name = printable(file.string());
-    const std::string text = read_small_file(file);
+    std::string text = read_small_file(file);
+    if (!dsn::has(text, "\n")) { // Symfony takes a lone CR for a line's end, and yaml-cpp does not
+        std::ranges::replace(text, '\r', '\n');
+    }
     try {
         ParseLimits::check(text);
         std::vector<YAML::Node> documents = YAML::LoadAll(text);

@@ -65,8 +65,9 @@ TEST_CASE("a messenger.yaml is read as it stands, however it was saved") {
     for (const char c : text) {
         utf16 += {c, '\0'};
     }
-    for (const std::string& saved : {text, "\xEF\xBB\xBF" + text, "---\n" + text + "---\n", utf16,
-                                     each_line_ending_in("\r\n"), each_line_ending_in("  \n\n")}) {
+    for (const std::string& saved :
+         {text, "\xEF\xBB\xBF" + text, "---\n" + text + "---\n", utf16, each_line_ending_in("\r\n"),
+          each_line_ending_in("\r"), each_line_ending_in("  \n\n")}) {
         check_sample(parse(saved));
     }
 }
@@ -145,6 +146,18 @@ TEST_CASE("the format is the one that Symfony would choose") {
         config.transports.at(0).format = Format::plain;
         CHECK_NOTHROW(Worker{Bus{config}});
     }
+}
+
+TEST_CASE("a program's own retry strategy stands in for a PHP service") {
+    Config config = parse(with_transport("{dsn: 'in-memory://', retry_strategy: {service: App\\Own}}"));
+    config.transports.at(0).retry_strategy = retries(5);
+    CHECK_NOTHROW(Worker{Bus{config}});
+}
+
+TEST_CASE("a second query after auto_setup is ignored as PHP ignores it, with a warning") {
+    const Config config = parse(with_transport("'doctrine://default?auto_setup=1?queue_name=failed&table_name=t'"));
+    CHECK(config.transports.at(0).dsn == "doctrine://default?auto_setup=0&table_name=t");
+    CHECK_THAT(config.warnings.at(0), ContainsSubstring("a second '?'"));
 }
 
 TEST_CASE("a when@ section replaces each option and each route whole") {
