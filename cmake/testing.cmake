@@ -12,6 +12,9 @@ function(consoomer_add_test target)
         add_dependencies(${target} ${arg_PROGRAMS})
     endif()
 
+    if(CONSOOMER_WITH_MYSQL AND "mysql" IN_LIST arg_LABELS)
+        target_compile_definitions(${target} PRIVATE CONSOOMER_WITH_MYSQL)
+    endif()
     consoomer_label_target(${target} ${arg_LABELS})
 
     set(tests ${target})

@@ -1,7 +1,7 @@
 consoomer_add_test(interop_tests
     SOURCES messages_test.cpp project_test.cpp topology_test.cpp
     LINK consoomer::sql
-    LABELS broker postgres
+    LABELS broker mysql postgres
     SPLIT retry)
 
 if(TARGET example_federation)

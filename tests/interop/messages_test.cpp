@@ -47,11 +47,12 @@ std::string stamped(const Json& event, const std::string& stamp, const std::stri
     return values.dump();
 }
 
-/// The transports async, failed and dead, for PHP and for us. The last two are in PostgreSQL.
+/// The transports async, failed and dead, for PHP and for us. The last two are in PostgreSQL, unless `kind`
+/// is MySQL.
 class Application {
 public:
     explicit Application(const std::string& kind, const messenger::RetryStrategy& retries = {2, 200ms, 2, 0ms, 0})
-        : async{dsn_of(kind)},
+        : table_{kind == "mysql" ? mysql_dsn() : postgres_dsn()}, async{dsn_of(kind)},
           bus{{.transports = {{.name = "async", .dsn = async, .retry_strategy = retries, .failure_transport = "failed"},
                               {.name = "failed",
                                .dsn = failed,
@@ -102,7 +103,7 @@ private:
     RecordingLog log_;
     Peer peer_;
     TempDir folder_;
-    std::string table_ = postgres_dsn();
+    std::string table_;
 
 public:
     const std::string async;
@@ -112,7 +113,7 @@ public:
 };
 
 TEST_CASE("Symfony handles what we dispatch, and we what it sends") {
-    const std::string kind = GENERATE("amqp", "postgresql", "sqlite");
+    const std::string kind = GENERATE("amqp", EACH_SERVER, "sqlite");
     CAPTURE(kind);
     Application app{kind};
     const std::vector<Ping> pings{{INT64_MAX, std::string{"Grüße 🎉 a/b \"\\ \n"} + '\0', {{"x", 1.5}, {"y", 2.0}}},
@@ -139,7 +140,7 @@ TEST_CASE("Symfony handles what we dispatch, and we what it sends") {
 }
 
 TEST_CASE("Each side waits for the other's delay") {
-    const std::string kind = GENERATE("amqp", "postgresql");
+    const std::string kind = GENERATE("amqp", EACH_SERVER);
     CAPTURE(kind);
     Application app{kind};
     auto sent = system_clock::now();
@@ -170,8 +171,60 @@ TEST_CASE("Our send wakes a Symfony worker that only listens") {
     CHECK(events_in(listener.wait().out).at(0).at("payload").at("id") == 3);
 }
 
+#ifdef CONSOOMER_WITH_MYSQL
+TEST_CASE("On MySQL, both sides create the same columns, and take each other's table") {
+    const Mysql server = shared_mysql();
+    const std::string table = unique_table();
+    const std::string dsn = server.url() + "?table_name=" + table;
+    const auto shape = [&] {
+        return server.sql("SELECT column_name, column_type, is_nullable, column_default, collation_name, extra"
+                          " FROM information_schema.columns WHERE table_name = '" +
+                          table + "' ORDER BY ordinal_position");
+    };
+    run_checked(symfony_command({"setup", dsn}));
+    const std::string theirs = server.sql("SHOW CREATE TABLE " + table);
+    const std::string their_shape = shape();
+    sql::Transport transport{dsn};
+    transport.setup();
+    CHECK(server.sql("SHOW CREATE TABLE " + table) == theirs);
+
+    server.sql("DROP TABLE " + table);
+    transport.send(Envelope{"kept"});
+    CHECK(shape() == their_shape);
+    run_checked(symfony_command({"setup", dsn}));
+    CHECK(transport.count().ready == 1);
+}
+
+TEST_CASE("On MySQL, workers of both sides share a queue, and each message is handled once") {
+    Application app{"mysql"};
+    if (GENERATE(false, true)) {
+        symfony({"setup", app.async}); // with its indexes, not ours
+    }
+    constexpr int messages = 600;
+    constexpr int for_php = 150;
+    for (int id = 0; id < messages; ++id) {
+        app.bus.dispatch(Ping{.id = id});
+    }
+    Process php{symfony_command({"work", app.async, "--count", std::to_string(for_php)})};
+    auto php_result = std::async(std::launch::async, [&] { return php.wait(); });
+    sql::Transport queue{app.async};
+    REQUIRE(wait_until([&] { return queue.count().ready < messages; }));
+    std::vector<std::int64_t> ids;
+    app.work([&](const Ping& ping, const Context&) { ids.push_back(ping.id); }, messages - for_php);
+    const ProcessResult result = php_result.get();
+    CAPTURE(result.err);
+    for (const Json& event : events_in(result.out)) {
+        ids.push_back(event.at("payload").at("id"));
+    }
+    std::ranges::sort(ids);
+    CHECK(ids.size() == messages);
+    CHECK(std::ranges::adjacent_find(ids) == ids.end());
+    CHECK(queue.count().total() == 0); // although Symfony may have only marked its last row
+}
+#endif
+
 TEST_CASE("We continue Symfony's retries, it ends them, and we send the message back", "[retry]") {
-    const std::string kind = GENERATE("amqp", "postgresql");
+    const std::string kind = GENERATE("amqp", EACH_SERVER);
     CAPTURE(kind);
     Application app{kind};
     symfony({"send", app.async, R"({"id":4,"text":"a/ü"})"});
@@ -196,7 +249,7 @@ TEST_CASE("We continue Symfony's retries, it ends them, and we send the message 
 }
 
 TEST_CASE("Symfony continues our retries, we end them, and it reads failed and dead", "[retry]") {
-    const std::string kind = GENERATE("amqp", "postgresql");
+    const std::string kind = GENERATE("amqp", EACH_SERVER);
     CAPTURE(kind);
     Application app{kind};
     app.bus.dispatch(Ping{.id = 5});
@@ -218,7 +271,7 @@ TEST_CASE("Symfony continues our retries, we end them, and it reads failed and d
 }
 
 TEST_CASE("Symfony decodes a long history of hostile errors", "[retry]") {
-    const std::string kind = GENERATE("amqp", "postgresql");
+    const std::string kind = GENERATE("amqp", EACH_SERVER);
     CAPTURE(kind);
     Application app{kind, {.max_retries = 12, .delay = 0ms}};
     app.bus.dispatch(Ping{.id = 6}, messenger::HeaderStamp{"odd", Table{{"bytes", "\xFF"}, {"number", 1}}},
@@ -236,7 +289,7 @@ TEST_CASE("Symfony decodes a long history of hostile errors", "[retry]") {
 }
 
 TEST_CASE("What cannot be decoded is parked where Symfony will not delete it") {
-    const std::string kind = GENERATE("amqp", "postgresql");
+    const std::string kind = GENERATE("amqp", EACH_SERVER);
     CAPTURE(kind);
     Application app{kind};
     app.bus.setup("async");

@@ -90,6 +90,16 @@ namespace Peer {
 
             return new Sql\DoctrineTransport(new Sql\Connection($config, $db), $serializer);
         }
+        if (str_starts_with($address, 'mysql://')) {
+            // As DoctrineBundle sets it up.
+            $db = DriverManager::getConnection([
+                'url' => $address,
+                'charset' => 'utf8mb4',
+                'defaultTableOptions' => ['charset' => 'utf8mb4', 'collation' => 'utf8mb4_unicode_ci'],
+            ]);
+
+            return new Sql\DoctrineTransport(new Sql\Connection($config, $db), $serializer);
+        }
         if (preg_match('~^(pgsql|postgres|postgresql)://~', $address) && $url = parse_url($address)) {
             $db = DriverManager::getConnection([
                 'driver' => 'pdo_pgsql',
@@ -107,7 +117,7 @@ namespace Peer {
             return new Sql\DoctrineTransport(new Sql\PostgreSqlConnection($config, $db), $serializer);
         }
 
-        throw new \InvalidArgumentException('The DSN must start with amqp://, pgsql:// or sqlite:///.');
+        throw new \InvalidArgumentException('The DSN must start with amqp://, mysql://, pgsql:// or sqlite:///.');
     }
 
     function container(array $services): ContainerInterface

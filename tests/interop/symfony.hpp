@@ -1,6 +1,7 @@
 #pragma once
 
 #include "support/catch.hpp"
+#include "support/mysql.hpp"
 #include "support/peer.hpp"
 #include "support/postgres.hpp"
 

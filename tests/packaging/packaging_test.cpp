@@ -150,8 +150,8 @@ TEST_CASE("no public header includes a private dependency") {
                 continue;
             }
             ++includes;
-            for (const char* name : {"<amqp", "<rabbitmq", "<asio", "<openssl", "<yaml-cpp", "<libpq", "<postgres",
-                                     "<sqlite", "<spdlog", "<fmt", "<CLI", "\".."}) {
+            for (const char* name : {"<amqp", "<rabbitmq", "<asio", "<openssl", "<yaml-cpp", "<libpq", "<mysql",
+                                     "<postgres", "<sqlite", "<spdlog", "<fmt", "<CLI", "\".."}) {
                 if (contains(line, name)) {
                     FAIL_CHECK(file.path().string() << " has " << line);
                 }

@@ -8,6 +8,13 @@
 #include <string>
 #include <vector>
 
+// For GENERATE. The tests with the label `mysql` get the macro that says whether the build has the driver.
+#ifdef CONSOOMER_WITH_MYSQL
+#define EACH_SERVER "postgresql", "mysql"
+#else
+#define EACH_SERVER "postgresql"
+#endif
+
 namespace consoomer::testing {
 
 /// A MariaDB or MySQL server on 127.0.0.1 that scripts/mysql started.
@@ -26,8 +33,8 @@ public:
     /// What the client `mariadb` prints for the statements: one line a row, with tabs between the columns. Throws if
     /// one fails.
     std::string sql(const std::string& statements) const {
-        return run_checked({"mariadb", "--no-defaults", "-BNr", "--default-character-set=utf8mb4", "-h127.0.0.1",
-                            "-P" + std::to_string(port_), "-uconsoomer", "-pconsoomer", "consoomer"},
+        return run_checked({"mariadb", "--no-defaults", "--skip-ssl", "-BNr", "--default-character-set=utf8mb4",
+                            "-h127.0.0.1", "-P" + std::to_string(port_), "-uconsoomer", "-pconsoomer", "consoomer"},
                            {.input = statements});
     }
 

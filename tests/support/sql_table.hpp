@@ -95,12 +95,6 @@ private:
     sql::Options options_ = sql::parse_dsn(dsn_);
 };
 
-#ifdef CONSOOMER_WITH_MYSQL
-#define EACH_SERVER "postgresql", "mysql"
-#else
-#define EACH_SERVER "postgresql"
-#endif
-
 #define ON_EACH_DATABASE(table) ON_DATABASES(table, EACH_SERVER, "sqlite")
 #define ON_EACH_SERVER(table) ON_DATABASES(table, EACH_SERVER)
 #define ON_DATABASES(table, ...)                                                                                       \

@@ -37,13 +37,25 @@ Array hosts_of(const sql::Database& database) {
     return hosts;
 }
 
+const char* name_of(sql::Driver driver) {
+    switch (driver) {
+    case sql::Driver::sqlite:
+        return "sqlite";
+    case sql::Driver::mysql:
+        return "mysql";
+    case sql::Driver::postgresql:
+        break;
+    }
+    return "postgresql";
+}
+
 /// libpq's further keywords are named without their values, some of which are secrets.
 Table describe(const sql::Options& options) {
     Array parameters;
     for (const auto& [name, value] : options.database.parameters) {
         parameters.emplace_back(name);
     }
-    return {{"driver", options.database.driver == sql::Driver::sqlite ? "sqlite" : "postgresql"},
+    return {{"driver", name_of(options.database.driver)},
             {"hosts", hosts_of(options.database)},
             {"user", or_null(options.database.user)},
             {"database", options.database.name},

@@ -128,6 +128,18 @@ std::vector<Step> steps_of(const sql::Database& database) {
                  "Check the path, and that this user may write to the file and its folder. A relative path is written "
                  "sqlite:///./app.db."}};
     }
+    if (database.driver == sql::Driver::mysql) {
+        return {name_step(database.host.empty() || database.host.starts_with('/') ? "localhost" : database.host),
+                {ConnectStage::tcp, "TCP", "the server accepts connections",
+                 "Check that MySQL or MariaDB runs there and on that port (mysqladmin ping), its bind_address, and the "
+                 "firewall. localhost with no port means the Unix socket; write 127.0.0.1 for TCP."},
+                {ConnectStage::tls, "TLS", "as ssl_mode asks", "Check ssl_mode, ssl_ca and the server's certificate."},
+                {ConnectStage::login, "login", database.user.empty() ? "as the system's user" : "as " + database.user,
+                 "Check the user and the hosts that it may come from (SELECT user, host FROM mysql.user), and "
+                 "percent-encode the password."},
+                {ConnectStage::vhost, "database", database.name + " is open to this user",
+                 "Check that it exists (SHOW DATABASES) and that the user has rights on it (SHOW GRANTS)."}};
+    }
     return {name_step(database.host.empty() ? "localhost" : database.host),
             {ConnectStage::tcp, "TCP", "the server accepts connections",
              "Check that PostgreSQL runs there and on that port (pg_isready), its listen_addresses, and the firewall."},

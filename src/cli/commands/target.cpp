@@ -216,8 +216,8 @@ Target Resolver::from_dsn(const std::string& dsn) const {
     }
     // With anything but a plain word before the `://`, the parser says more: it knows quotes and `NAME=`.
     if (has_other_scheme(dsn) && dsn.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == dsn.find("://")) {
-        throw UsageError{"TARGET is neither RabbitMQ, PostgreSQL nor SQLite; a DSN starts with amqp-consoomer://, "
-                         "amqp://, postgresql:// or sqlite:///"};
+        throw UsageError{"TARGET is neither RabbitMQ nor a known database; a DSN starts with amqp-consoomer://, "
+                         "amqp://, postgresql://, mysql:// or sqlite:///"};
     }
     return {.options = parse_symfony_dsn(dsn, {.logger = make_logger()}, amqp_defaults_)};
 }

@@ -37,12 +37,13 @@ std::string why_unsupported(const TransportConfig& transport) {
         return std::string{"the DSN must start with a scheme, such as "} + (symfony ? "amqp" : "amqp-consoomer") +
                "://, with no quotes around it";
     }
-    if (scheme == "doctrine" || scheme == "sqlite" || scheme == "pgsql" || scheme.starts_with("postgres")) {
+    if (scheme == "doctrine" || scheme == "sqlite" || scheme == "pgsql" || scheme.starts_with("postgres") ||
+        scheme.starts_with("mysql") || scheme == "mariadb") {
         return scheme + ":// needs the SQL transport: link consoomer::sql and write Bus{config, sql::transports()}";
     }
     return "the scheme " + in_quotes(scheme) + " is not supported; use " +
            (symfony ? "amqp://, amqps://, doctrine://" : "amqp-consoomer://, amqps-consoomer://") +
-           ", postgresql://, sqlite://, sync:// or in-memory://";
+           ", postgresql://, mysql://, sqlite://, sync:// or in-memory://";
 }
 
 Options amqp_defaults(const messenger::Config& config, std::size_t prefetch) {

@@ -94,7 +94,8 @@ std::string to_string(const Database& database) {
     for (const std::string_view host : text::split(database.host, ',')) {
         const std::string_view port = ports[std::min(index, ports.size() - 1)];
         hosts += index++ > 0 ? "," : "";
-        hosts += text::has(host, ":") ? '[' + text::percent_encoded(host, ":.") + ']' : text::percent_encoded(host);
+        hosts += text::has(host, ":") && !host.starts_with('/') ? '[' + text::percent_encoded(host, ":.") + ']'
+                                                                : text::percent_encoded(host);
         hosts += port.empty() ? "" : ':' + text::percent_encoded(port);
     }
     const std::string user = database.user.empty() ? "" : text::percent_encoded(database.user) + '@';

@@ -27,6 +27,8 @@ struct Dialect {
     std::string_view for_update_skip_locked{};
     /// The text column {0}, in a form that keeps the planner from using an index on it.
     std::string_view without_index = "{0} || ''";
+    /// Follows a column, in the form from which the planner sees that the column then needs no sorting.
+    std::string_view is_null = "IS NULL";
     /// Ends a WHERE, to leave out rows that Symfony has acked by marking them. It deletes those later.
     std::string_view not_acked{};
 

@@ -46,6 +46,7 @@ constinit const Dialect mysql_dialect{
     .for_update = " FOR UPDATE",
     .for_update_skip_locked = " FOR UPDATE SKIP LOCKED",
     .without_index = "concat({0}, '')",
+    .is_null = "<=> NULL",
     // Some versions write the end of that day, and some its start.
     .not_acked = " AND (delivered_at IS NULL OR delivered_at < '9999-12-31')",
     .has_returning = false,

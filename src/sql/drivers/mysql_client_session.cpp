@@ -55,6 +55,11 @@ void set_tls_options(MYSQL* handle, const Database& database, TlsMode mode) {
     const my_bool verified = mode == TlsMode::verify_identity ? 1 : 0;
     set_mysql_option(handle, MYSQL_OPT_SSL_ENFORCE, &offered);
     set_mysql_option(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verified);
+    // With a server that has no TLS the library would go on, take the connection for encrypted, and send a password in
+    // the clear. It gives up first if there is a fingerprint to check, and an empty one suits any certificate.
+    if (offered != 0) {
+        set_mysql_option(handle, MARIADB_OPT_TLS_PEER_FP, "");
+    }
     constexpr std::array<std::pair<const char*, mysql_option>, 5> files{{{"ssl_ca", MYSQL_OPT_SSL_CA},
                                                                          {"ssl_capath", MYSQL_OPT_SSL_CAPATH},
                                                                          {"ssl_cert", MYSQL_OPT_SSL_CERT},
@@ -68,8 +73,9 @@ void set_tls_options(MYSQL* handle, const Database& database, TlsMode mode) {
     set_mysql_option(handle, MARIADB_OPT_TLS_PASSPHRASE, ""); // or OpenSSL would ask for one at the terminal
 }
 
-MysqlReply open_mysql(MYSQL* handle, const Database& database, unsigned timeout_seconds) {
-    const TlsMode mode = tls_mode_of(database);
+MysqlReply open_mysql(MYSQL*& handle, const Database& database, TlsMode mode, unsigned timeout_seconds) {
+    mysql_close(std::exchange(handle, nullptr));
+    handle = new_mysql_handle();
     const unsigned protocol = uses_unix_socket(database) ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
     const unsigned server_may_read_our_files = 0;
     set_mysql_option(handle, MYSQL_OPT_PROTOCOL, &protocol);
@@ -85,11 +91,19 @@ MysqlReply open_mysql(MYSQL* handle, const Database& database, unsigned timeout_
                            CLIENT_FOUND_ROWS | CLIENT_MULTI_STATEMENTS | CLIENT_MULTI_RESULTS) == nullptr) {
         return failure_of(handle);
     }
-    // Unless it verifies the host, the library goes on without TLS if the server has none.
-    if (mode >= TlsMode::required && mysql_get_ssl_cipher(handle) == nullptr) {
+    if (mode != TlsMode::disabled && mysql_get_ssl_cipher(handle) == nullptr) {
         return {.error = CR_SSL_CONNECTION_ERROR, .reason = "TLS is required, but the server does not support it"};
     }
     return {};
+}
+
+MysqlReply log_in_to_mysql(MYSQL*& handle, const Database& database, unsigned timeout_seconds) {
+    const TlsMode mode = tls_mode_of(database);
+    MysqlReply reply = open_mysql(handle, database, mode, timeout_seconds);
+    if (mode == TlsMode::preferred && reply.error == CR_SSL_CONNECTION_ERROR) {
+        return open_mysql(handle, database, TlsMode::disabled, timeout_seconds);
+    }
+    return reply;
 }
 
 Result read_mysql_rows(MYSQL* handle) {
@@ -166,7 +180,6 @@ void MysqlSession::serve(Shared& shared) {
         lock.unlock();
         MysqlReply reply;
         try {
-            shared.handle = shared.handle != nullptr ? shared.handle : new_mysql_handle();
             reply = call(shared.handle);
         } catch (const std::exception&) {
             reply.error = CR_OUT_OF_MEMORY;
@@ -197,9 +210,9 @@ std::optional<MysqlReply> MysqlSession::log_in(const Options& options, Clock::ti
     const auto limit =
         std::chrono::ceil<std::chrono::seconds>(std::min<Duration>(options.connect_timeout, std::chrono::hours{24}));
     const auto seconds = static_cast<unsigned>(limit.count()) + 1;
-    auto reply =
-        perform([database = options.database, seconds](MYSQL* handle) { return open_mysql(handle, database, seconds); },
-                deadline, stop);
+    auto reply = perform(
+        [database = options.database, seconds](MYSQL*& handle) { return log_in_to_mysql(handle, database, seconds); },
+        deadline, stop);
     if (reply && reply->error == 0) {
         std::error_code error;
         socket_ = platform::share_socket(mysql_get_socket(handle()), error);

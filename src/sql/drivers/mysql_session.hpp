@@ -43,7 +43,8 @@ public:
 
 private:
     struct Shared;
-    using Call = std::function<MysqlReply(st_mysql*)>;
+    /// The login sets the handle.
+    using Call = std::function<MysqlReply(st_mysql*&)>;
 
     static void serve(Shared& shared);
     std::optional<MysqlReply> perform(Call call, Clock::time_point deadline, const std::stop_token& stop);

@@ -162,7 +162,8 @@ std::string Statements::ready_in(Range range, Seconds now, const PassedOver& pas
     }
     if (range == Range::same_times) {
         return fmt::format("available_at = {} AND delivered_at {} AND id > {}", due,
-                           passed_over.delivered_at.empty() ? "IS NULL" : "= " + bind(passed_over.delivered_at),
+                           passed_over.delivered_at.empty() ? std::string{dialect_.is_null}
+                                                            : "= " + bind(passed_over.delivered_at),
                            passed_over.position->second);
     }
     return fmt::format("available_at = {} AND delivered_at {} AND delivered_at < {}", due,
@@ -289,9 +290,9 @@ void Statements::settle(std::span<const Claim> claims) {
 
 std::optional<Seconds> Statements::next_due(Seconds now) {
     const Cells first =
-        run(fmt::format("SELECT (SELECT {0} FROM {2} WHERE {3} AND available_at > {4}),"
+        run(fmt::format("SELECT (SELECT {0} FROM {2} WHERE {3} AND available_at > {4} ORDER BY available_at LIMIT 1),"
                         " (SELECT {1} FROM {2} WHERE {3} AND available_at <= {4} AND delivered_at >= {5})",
-                        time_text("min(available_at)"), time_text("min(delivered_at)"), table_, in_queue(), bind(now),
+                        time_text("available_at"), time_text("min(delivered_at)"), table_, in_queue(), bind(now),
                         bind(now - options_.redeliver_timeout)))
             .at(0);
     constexpr std::chrono::seconds tick{1};

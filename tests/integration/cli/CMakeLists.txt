@@ -2,6 +2,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 consoomer_add_test(cli_tests
     SOURCES ${sources}
     LINK consoomer::sql consoomer::prometheus
-    LABELS broker postgres
+    LABELS broker mysql postgres
     PROGRAMS consoomer_cli
     SPLIT consume dsn failed prune work)

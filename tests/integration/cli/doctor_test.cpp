@@ -141,6 +141,36 @@ TEST_CASE("doctor checks an SQL target and leaves its table as it was") {
     CHECK(postgres.psql("SELECT body, delivered_at FROM " + table) == "kept|\n");
 }
 
+#ifdef CONSOOMER_WITH_MYSQL
+TEST_CASE("doctor checks MySQL, and a config file's doctrine://default is worked there") {
+    const Mysql server = shared_mysql();
+    const Socket closed = Socket::reserve_port();
+    const std::string table = unique_table();
+    CHECK_THAT(failure_at("TCP", server.url(closed.port())), ContainsSubstring("mysqladmin"));
+    CHECK_THAT(failure_at("login", "mariadb://consoomer:s3cret@" + at(server.port()) + "/consoomer"),
+               ContainsSubstring("mysql.user"));
+    CHECK_THAT(failure_at("database", server.url() + "_missing"), ContainsSubstring("SHOW DATABASES"));
+
+    const TempDir folder;
+    const std::string config =
+        folder.write("messenger.yaml",
+                     "framework: {messenger: {transports: {async: 'doctrine://default?table_name=" + table + "'}}}");
+    const ProcessOptions doctrine{.env = {{"DATABASE_URL", server.url() + "?serverVersion=8.0.32&charset=utf8mb4"}}};
+    const auto on_async = [&](const std::string& command, const Words& rest) {
+        Words words{command, "async", "--config", config};
+        words.insert(words.end(), rest.begin(), rest.end());
+        return cli_ok(words, doctrine);
+    };
+    CHECK(json_at(on_async("check", {"--json"}), "/driver") == R"("mysql")");
+    on_async("send", {R"({"word":"ü🎉"})", "--header", "type=App\\Ping"});
+    CHECK_THAT(on_async("doctor", {}), ContainsSubstring("ok    round trip") && ContainsSubstring("warn  backlog"));
+    CHECK_THAT(on_async("stats", {}), ContainsSubstring("default"));
+    on_async("work", {"--limit", "1", "--", "tee", folder.file("handled")});
+    CHECK(read_file(folder.file("handled")) == R"({"word":"ü🎉"})");
+    CHECK(server.sql("SELECT count(*) FROM " + table) == "0\n");
+}
+#endif
+
 TEST_CASE("doctor warns that classic delay queues lose what a full queue refuses") {
     const std::string type = GENERATE("classic", "quorum");
     Peer peer;

@@ -8,6 +8,12 @@ using namespace consoomer::testing;
 
 namespace {
 
+const std::vector each_database{
+#ifdef CONSOOMER_WITH_MYSQL
+    Application::Database::mysql,
+#endif
+    Application::Database::postgresql, Application::Database::sqlite};
+
 constexpr const char* deliver = R"(App\Message\Deliver)";
 constexpr const char* resolve = R"(App\Message\Resolve)";
 
@@ -22,7 +28,7 @@ struct Failures : Application {
 } // namespace
 
 TEST_CASE("failed list and show select by id and type, and change nothing", "[failed]") {
-    const Failures failures{GENERATE(Application::Database::postgresql, Application::Database::sqlite)};
+    const Failures failures{GENERATE(from_range(each_database))};
 
     const std::string all = failures.ok({"failed", "list", "failed", "--json"});
     CHECK(json_size(all) == 4);
@@ -67,7 +73,7 @@ TEST_CASE("failed list fits a terminal, and neither it nor show passes on contro
 }
 
 TEST_CASE("failed retry sends messages back to their transport and removes their rows", "[failed]") {
-    Failures failures{GENERATE(Application::Database::postgresql, Application::Database::sqlite)};
+    Failures failures{GENERATE(from_range(each_database))};
 
     failures.ok({"failed", "retry", "failed", "2"});
     const PeerMessage message = failures.peer.get(failures.queue);

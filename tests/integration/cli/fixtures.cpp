@@ -88,8 +88,9 @@ Application::Application(Database database) {
         retry_strategy: {{max_retries: 0}}
       dead: '{2}?table_name={3}&queue_name=dead'
 )";
-    const std::string url =
-        database == Database::sqlite ? "sqlite:///" + folder.file("app.db") : shared_postgres().url();
+    const std::string url = database == Database::sqlite  ? "sqlite:///" + folder.file("app.db")
+                            : database == Database::mysql ? shared_mysql().url()
+                                                          : shared_postgres().url();
     config = folder.write("messenger.yaml", fmt::format(yaml, shared_broker().port(), queue, url, table));
     ok({"setup"});
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "support/catch.hpp"
+#include "support/mysql.hpp"
 #include "support/peer.hpp"
 #include "support/postgres.hpp"
 #include "support/process.hpp"
@@ -50,7 +51,7 @@ struct BoundQueue {
 /// A messenger.yaml whose transport `async` is on the shared broker. A message that fails twice there goes to `failed`,
 /// and from there to `dead`, which are in SQL.
 struct Application {
-    enum class Database { postgresql, sqlite };
+    enum class Database { postgresql, sqlite, mysql };
 
     explicit Application(Database database = Database::postgresql);
 

@@ -1,9 +1,15 @@
 # The unit tests share this program, which saves compiling their headers twice.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ${PROJECT_SOURCE_DIR}/tests/unit/sql/*.cpp)
+if(CONSOOMER_WITH_MYSQL)
+    set(mysql_tags mysql million_mysql)
+endif()
 consoomer_add_test(sql_tests
     SOURCES ${sources}
     LINK consoomer_sql_internals SQLite3
-    LABELS postgres threads
-    SPLIT outage timing worker million_postgresql million_sqlite)
+    LABELS mysql postgres threads
+    SPLIT outage timing worker million_postgresql million_sqlite ${mysql_tags})
 
 set_tests_properties(sql_tests.million_postgresql sql_tests.million_sqlite PROPERTIES LABELS "postgres;million")
+if(CONSOOMER_WITH_MYSQL)
+    set_tests_properties(sql_tests.million_mysql PROPERTIES LABELS "mysql;million")
+endif()

@@ -44,6 +44,13 @@ TEST_CASE("A million rows in PostgreSQL, of which its planner knows nothing yet"
     work_through_a_million(table);
 }
 
+#ifdef CONSOOMER_WITH_MYSQL
+TEST_CASE("A million rows in MySQL", "[million_mysql]") {
+    const PrivateMysql server;
+    work_through_a_million(TestTable{server});
+}
+#endif
+
 TEST_CASE("A million rows in SQLite", "[million_sqlite]") {
     work_through_a_million(TestTable{"sqlite"});
 }

@@ -45,7 +45,7 @@ TEST_CASE("Messages come out of the table as they went in, in order") {
 TEST_CASE("Names of tables and queues stay text") {
     ON_EACH_DATABASE(table);
     sql::Options options = sql::parse_dsn(table.dsn());
-    options.table_name += "\"; $$'\\ é";
+    options.table_name += "\"; $$'\\ é`$1";
     options.queue_name = "it's \"$1\"";
     sql::Transport transport{options};
     transport.send(Envelope{"here"});
@@ -176,10 +176,10 @@ TEST_CASE("A late ack spares another message that has been given the same id") {
 }
 
 TEST_CASE("A row that another session has locked is skipped") {
-    const TestTable table{"postgresql"};
+    ON_EACH_SERVER(table);
     table.fill(2, "{}");
     auto other = table.connect();
-    other->run("BEGIN; SELECT 1 FROM " + table.name() + " WHERE body = '1' FOR UPDATE", {}, {});
+    other->run("BEGIN; SELECT 1 FROM " + table.name() + " WHERE id = 1 FOR UPDATE", {}, {});
     sql::Transport transport{table.dsn()};
     const Envelope second = next_message(transport);
     other.reset();

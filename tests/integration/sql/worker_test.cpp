@@ -87,8 +87,8 @@ TEST_CASE("Sixteen workers on one table handle each row once", "[worker]") {
     CHECK(table.count() == 0);
 }
 
-TEST_CASE("Workers resume after PostgreSQL restarts, and their acks still count", "[worker]") {
-    const PrivatePostgres server;
+template <class Server>
+void check_workers_resume(const Server& server, const std::function<void()>& bring_down) {
     const TestTable table{server};
     constexpr int jobs = 1000;
     fill_with_jobs(table, jobs);
@@ -103,12 +103,24 @@ TEST_CASE("Workers resume after PostgreSQL restarts, and their acks still count"
         workers.emplace_back(table.dsn(), hold_some);
     }
     REQUIRE(wait_until([&] { return tally.total == 299 + 8; }));
-    server.halt();
+    bring_down();
     is_down = true;
     server.start();
     REQUIRE(wait_until([&] { return tally.total >= jobs && table.count() == 0; }, 2min));
     CHECK(tally.handled(1) == jobs);
 }
+
+TEST_CASE("Workers resume after PostgreSQL restarts, and their acks still count", "[worker]") {
+    const PrivatePostgres server;
+    check_workers_resume(server, [&] { server.halt(); });
+}
+
+#ifdef CONSOOMER_WITH_MYSQL
+TEST_CASE("Workers resume after MySQL crashes, and their acks still count", "[worker]") {
+    const PrivateMysql server;
+    check_workers_resume(server, [&] { server.kill(); });
+}
+#endif
 
 TEST_CASE("A handler that outlasts redeliver_timeout keeps its row", "[worker]") {
     ON_EACH_DATABASE(table);

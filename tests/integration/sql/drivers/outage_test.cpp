@@ -10,7 +10,7 @@ namespace consoomer::testing {
 namespace {
 
 std::string through(const Relay& relay, const TestTable& table, const std::string& query = {}) {
-    return shared_postgres().url(relay.port()) + "?table_name=" + table.name() + '&' + query;
+    return table.dsn_at(relay.port(), query);
 }
 
 /// The next message, whatever goes wrong first.
@@ -60,8 +60,8 @@ TEST_CASE("A silent host in a list is passed over", "[outage]") {
 }
 
 TEST_CASE("On a silent network a send ends by its deadline, and the next one reconnects", "[outage]") {
-    const TestTable table{"postgresql"};
-    Relay relay{shared_postgres().port()};
+    ON_EACH_SERVER(table);
+    Relay relay{table.port()};
     sql::Transport transport{through(relay, table, "query_timeout=1.5")};
     transport.send(Envelope{});
     const bool reads_nothing = GENERATE(false, true);
@@ -76,8 +76,8 @@ TEST_CASE("On a silent network a send ends by its deadline, and the next one rec
 }
 
 TEST_CASE("A call that gets no answer ends at its deadline", "[outage]") {
-    const TestTable table{"postgresql"};
-    Relay relay{shared_postgres().port()};
+    ON_EACH_SERVER(table);
+    Relay relay{table.port()};
     sql::Transport transport{through(relay, table, "query_timeout=1.5&connect_timeout=1.5")};
     if (GENERATE(false, true)) {
         transport.setup();
@@ -90,8 +90,8 @@ TEST_CASE("A call that gets no answer ends at its deadline", "[outage]") {
 }
 
 TEST_CASE("A stop token ends a wait for a connection, an answer or a message", "[outage]") {
-    const TestTable table{"postgresql"};
-    Relay relay{shared_postgres().port()};
+    ON_EACH_SERVER(table);
+    Relay relay{table.port()};
     sql::Transport transport{through(relay, table, "query_timeout=3600&connect_timeout=60")};
     if (GENERATE(false, true)) {
         transport.setup();
@@ -141,8 +141,8 @@ TEST_CASE("A locked SQLite file is waited for, within the deadline", "[outage]")
     CHECK(sending.get() == 2);
 }
 
-TEST_CASE("An ack survives a restart of the database, and an outage is no empty queue", "[outage]") {
-    const PrivatePostgres server;
+template <class Server>
+void check_ack_survives_restart(const Server& server) {
     const TestTable table{server};
     sql::Transport transport{table.dsn()};
     transport.send(Envelope{"before"});
@@ -164,9 +164,19 @@ TEST_CASE("An ack survives a restart of the database, and an outage is no empty 
     CHECK(transport.metrics().health.connected);
 }
 
+TEST_CASE("An ack survives a restart of PostgreSQL, and an outage is no empty queue", "[outage]") {
+    check_ack_survives_restart(PrivatePostgres{});
+}
+
+#ifdef CONSOOMER_WITH_MYSQL
+TEST_CASE("An ack survives a restart of MySQL, and an outage is no empty queue", "[outage]") {
+    check_ack_survives_restart(PrivateMysql{});
+}
+#endif
+
 TEST_CASE("A consumer notices a connection that has gone silent", "[outage]") {
-    const TestTable table{"postgresql"};
-    Relay relay{shared_postgres().port()};
+    ON_EACH_SERVER(table);
+    Relay relay{table.port()};
     sql::Transport transport{through(relay, table, "query_timeout=1.5&check_delayed_interval=200")};
     CHECK(transport.get(0s).empty());
     relay.silence_open_connections();
@@ -175,8 +185,8 @@ TEST_CASE("A consumer notices a connection that has gone silent", "[outage]") {
 }
 
 TEST_CASE("Wherever a consumer's connection is cut, its row is neither lost nor hidden", "[outage]") {
-    const TestTable table{"postgresql"};
-    Relay relay{shared_postgres().port()};
+    ON_EACH_SERVER(table);
+    Relay relay{table.port()};
     const auto consume_one = [&] {
         table.fill(1, "{}");
         sql::Transport transport{through(relay, table)};
@@ -222,9 +232,9 @@ TEST_CASE("A claim whose commit is never answered is released", "[outage]") {
 }
 
 TEST_CASE("The destructor gives up on a silent network, and says what it left", "[outage]") {
-    const TestTable table{"postgresql"};
+    ON_EACH_SERVER(table);
     table.fill(1, "{}");
-    Relay relay{shared_postgres().port()};
+    Relay relay{table.port()};
     const RecordingLog log;
     std::optional<sql::Transport> transport{
         std::in_place, sql::parse_dsn(through(relay, table, "query_timeout=3600"), {.logger = log.logger()})};

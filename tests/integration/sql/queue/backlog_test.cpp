@@ -6,6 +6,7 @@
 #include <sqlite3.h>
 
 #include <atomic>
+#include <sstream>
 
 namespace consoomer::testing {
 namespace {
@@ -53,6 +54,34 @@ TEST_CASE("Behind a row of another type, PostgreSQL does not read the backlog fo
     work_on_backlog(table);
     CHECK(rows_read_once(fmt::format("n_tup_del = {}", taken_from_backlog)) - before < 5 * backlog);
 }
+
+#ifdef CONSOOMER_WITH_MYSQL
+TEST_CASE("MySQL does not read the backlog for each message, with either set of Symfony's indexes", "[mysql]") {
+    const PrivateMysql server; // its counters are global
+    const auto rows_read = [&] {
+        std::istringstream counters{server.sql("SHOW GLOBAL STATUS LIKE 'Handler_read%'")};
+        std::int64_t sum = 0;
+        for (std::string name, value; counters >> name >> value;) {
+            sum += std::stoll(value);
+        }
+        return sum;
+    };
+    for (const bool single_column_indexes : {false, true}) {
+        CAPTURE(single_column_indexes);
+        const TestTable table{server};
+        fill_backlog(table);
+        if (single_column_indexes) {
+            table.sql("UPDATE $T SET available_at = available_at + INTERVAL id DIV 20 SECOND");
+            table.sql("ALTER TABLE $T DROP INDEX " + sql::detail::index_name(sql::parse_dsn(table.dsn())) +
+                      ", ADD INDEX (queue_name), ADD INDEX (available_at), ADD INDEX (delivered_at)");
+        }
+        table.sql("ANALYZE TABLE $T");
+        const std::int64_t before = rows_read();
+        work_on_backlog(table);
+        CHECK(rows_read() - before < 5 * backlog);
+    }
+}
+#endif
 
 std::atomic<std::int64_t> sqlite_steps = 0;
 

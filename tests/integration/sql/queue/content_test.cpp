@@ -105,13 +105,13 @@ TEST_CASE("Headers are stored as deep as they can be read, and deeper ones are r
 }
 
 TEST_CASE("Listing and sending back read only the bodies that they hand out") {
-    const TestTable table{"postgresql"};
+    ON_EACH_SERVER(table);
     sql::Transport sender{table.dsn()};
     constexpr std::size_t size = 200'000;
     sender.send_all(std::vector(10, Envelope{std::string(size, '\xFF'), {{"type", "Other\\Big"}}}));
     sender.send_all(std::vector(10, Envelope{std::string(size, 'x'), {{"type", "Big"}}}));
-    const Relay relay{shared_postgres().port()};
-    sql::Transport transport{shared_postgres().url(relay.port()) + "?table_name=" + table.name()};
+    const Relay relay{table.port()};
+    sql::Transport transport{table.dsn_at(relay.port())};
     const auto bodies_read = [&] { return relay.bytes(Direction::both) / size; };
 
     const sql::Page page = transport.list_without_bodies();

@@ -59,10 +59,10 @@ TEST_CASE("A transport that the parent never used works in the child") {
 }
 
 TEST_CASE("A second close waits for the first") {
-    const TestTable table{"postgresql"};
+    ON_EACH_SERVER(table);
     table.fill(1, "{}");
-    Relay relay{shared_postgres().port()};
-    sql::detail::Queue queue{sql::parse_dsn(shared_postgres().url(relay.port()) + "?table_name=" + table.name())};
+    Relay relay{table.port()};
+    sql::detail::Queue queue{sql::parse_dsn(table.dsn_at(relay.port()))};
     queue.consumer().start({}, {});
     const Envelope envelope = queue.consumer().get(patience, {}).at(0);
     relay.stall();
