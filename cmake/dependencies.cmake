@@ -6,7 +6,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/providers.cmake)
 #
 # target_link_libraries() that also knows the dependencies by these names:
 #   asio  Catch2  CLI11  fmt  libcurl  libmariadb  libpq  nlohmann_json  OpenSSL  prometheus-cpp  prometheus-cpp-pull
-#   rabbitmq-c  spdlog  SQLite3  Threads  yaml-cpp
+#   program-asio  rabbitmq-c  spdlog  SQLite3  Threads  yaml-cpp
 function(consoomer_link target scope)
     foreach(name IN LISTS ARGN)
         set(provided ${name})
@@ -110,6 +110,19 @@ macro(_consoomer_provide_Catch2)
         target_link_libraries(consoomer_catch_main PUBLIC Catch2::Catch2)
         set(provided consoomer_catch_main)
     endif()
+endmacro()
+
+# The same Asio under its own names, as a program that includes consoomer/asio.hpp has it. For our tests and examples.
+macro(_consoomer_provide_program_asio)
+    _consoomer_provide_asio()
+    if(NOT TARGET consoomer_program_asio)
+        add_library(consoomer_program_asio INTERFACE)
+        target_include_directories(consoomer_program_asio SYSTEM INTERFACE
+            $<TARGET_PROPERTY:consoomer_renamed_asio,INTERFACE_INCLUDE_DIRECTORIES>)
+        # Asio 1.22 does not know that Clang has coroutines.
+        target_compile_definitions(consoomer_program_asio INTERFACE ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
+    endif()
+    set(provided consoomer_program_asio)
 endmacro()
 
 # Asio is header-only, so a program that uses another version would get a mix of the two at link time. Ours lives under

@@ -272,12 +272,15 @@ const std::shared_ptr<detail::TransportState>& detail::TransportAccess::state(Tr
     return transport.state_;
 }
 
-detail::Canceller detail::TransportAccess::begin_send(Transport& transport, Envelope envelope, bool told,
-                                                      Callback done) {
+detail::Canceller detail::TransportAccess::begin_send(Transport& transport, Envelope envelope, const Envelope* request,
+                                                      bool told, Callback done) {
     transport.state().prepare_to_call_back();
     Sender& sender = *transport.state_->sender;
     return traced(transport.options(), std::move(envelope), [&](Envelope ready) {
-        return sender.begin_send(sender.plan().message(std::move(ready)), told, std::move(done));
+        const SendPlan& plan = sender.plan();
+        return sender.begin_send(request != nullptr ? plan.reply(*request, std::move(ready))
+                                                    : plan.message(std::move(ready)),
+                                 told, std::move(done));
     });
 }
 

@@ -14,8 +14,10 @@ struct CONSOOMER_API TransportAccess {
     static const std::shared_ptr<TransportState>& state(Transport& transport);
 
     /// Like `try_send`, but a message that finds no room waits in line, for up to `write_timeout`. Unless it is `told`
-    /// by the callback, the program hears of a failure as of one that nobody waited for.
-    static Canceller begin_send(Transport& transport, Envelope envelope, bool told, Callback done);
+    /// by the callback, the program hears of a failure as of one that nobody waited for. With a `request`, the
+    /// envelope is the reply to it.
+    static Canceller begin_send(Transport& transport, Envelope envelope, const Envelope* request, bool told,
+                                Callback done);
     static Canceller begin_setup(Transport& transport, Callback done);
 
     /// The next message if one is buffered. Never blocks: if the transport is not consuming it starts to in the

@@ -13,10 +13,11 @@ consoomer_add_program(bench_plain SOURCES plain.cpp LINK bench_harness rabbitmq-
 consoomer_add_program(bench_outbox SOURCES outbox.cpp LINK bench_harness consoomer::sql libpq Threads)
 consoomer_add_program(bench_stand_in SOURCES stand_in.cpp stand_in_session.cpp LINK bench_harness rabbitmq-c Threads)
 consoomer_add_program(bench_transport SOURCES transport.cpp LINK bench_harness consoomer::consoomer Threads)
+consoomer_add_program(bench_async SOURCES async.cpp LINK bench_harness consoomer::consoomer program-asio Threads)
 consoomer_add_program(bench_worker SOURCES worker.cpp LINK bench_harness consoomer::sql Threads)
 
 add_custom_target(bench_programs)
-add_dependencies(bench_programs bench_outbox bench_plain bench_stand_in bench_transport bench_worker)
+add_dependencies(bench_programs bench_async bench_outbox bench_plain bench_stand_in bench_transport bench_worker)
 
 # Neither asserts anything about speed.
 add_test(NAME bench_smoke COMMAND ${PROJECT_SOURCE_DIR}/scripts/bench --smoke --programs ${PROJECT_BINARY_DIR}/bin)

@@ -1,4 +1,5 @@
 // Our side of the benchmark, written as a service would be: through the public API alone.
+#include "client_options.hpp"
 #include "job.hpp"
 #include "message.hpp"
 #include "meter.hpp"
@@ -20,30 +21,6 @@ using consoomer::Envelope;
 using consoomer::Transport;
 
 constexpr std::chrono::seconds patience{30};
-
-/// The default options, sending to one of the job's queues.
-consoomer::Options client_options(const Job& job, std::size_t queue) {
-    consoomer::Options options;
-    options.connection.hosts = {{.name = job.host, .port = job.port}};
-    options.connection.user = job.user;
-    options.connection.password = job.password;
-    options.connection.vhost = job.vhost;
-    options.connection.persistent = job.shared;
-    options.tls.enabled = !job.cacert.empty();
-    options.tls.cacert = job.cacert;
-    options.topology.exchange = job.exchange;
-    options.topology.auto_setup = false; // no client declares anything while it is measured
-    options.consume.max_unacked_messages = job.prefetch;
-    options.consume.batch_size = job.batch;
-    options.publish.default_publish_routing_key = job.queue(queue);
-    options.publish.max_unconfirmed = job.window;
-    return options;
-}
-
-Envelope make_envelope(const Job& job, std::size_t number) {
-    return Envelope{make_body(job.size, number),
-                    {{"type", message_type}, {"tenant", message_tenant}, {"attempt", message_attempt}}};
-}
 
 Transport connected(consoomer::Options options) {
     Transport transport{std::move(options)};

@@ -2,7 +2,7 @@ consoomer_add_program(fault_actor SOURCES actor.cpp LINK consoomer::consoomer fm
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
 consoomer_add_test(fault_tests
-    SOURCES ${tests} raw_publish.cpp scene.cpp traffic.cpp
+    SOURCES ${tests} io/fake_resolver.cpp raw_publish.cpp scene.cpp traffic.cpp
     LINK ${CMAKE_DL_LIBS} spdlog
     PROGRAMS fault_actor
     LABELS broker threads

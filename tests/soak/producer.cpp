@@ -2,11 +2,11 @@
 
 #include "input_watch.hpp"
 #include "ledger.hpp"
+#include "producing.hpp"
 
 #include <consoomer/consoomer.hpp>
 
 #include <algorithm>
-#include <array>
 #include <deque>
 #include <thread>
 #include <utility>
@@ -15,25 +15,9 @@ namespace {
 
 using namespace consoomer;
 using namespace std::chrono_literals;
-
-constexpr std::uint64_t delay_every = 50;
-constexpr std::array delays{300ms, 1000ms, 3000ms};
-constexpr auto tick = 20ms;
-
-struct Message {
-    std::uint64_t number = 0;
-    std::chrono::milliseconds delay{0};
-    /// Counted from before the first attempt, since any attempt may be the one that arrives.
-    std::int64_t due = 0;
-};
-
-Message make_message(std::uint64_t number) {
-    if (number % delay_every != 0) {
-        return {.number = number};
-    }
-    const auto delay = delays.at(number / delay_every % delays.size());
-    return {.number = number, .delay = delay, .due = soak::now() + Duration{delay}.count()};
-}
+using soak::make_message;
+using soak::Message;
+using soak::tick;
 
 class Producer {
 public:
@@ -64,7 +48,7 @@ private:
                 in_flight_.emplace_back(message, transport_.send_async(envelope));
             }
         } catch (const Error& error) {
-            tolerate(error);
+            soak::tolerate(error, last_error_);
         }
     }
 
@@ -75,19 +59,9 @@ private:
                 confirmation.wait();
                 ledger_.record(message.number, message.due);
             } catch (const Error& error) {
-                tolerate(error);
+                soak::tolerate(error, last_error_);
                 unsent_.push_back(message);
             }
-        }
-    }
-
-    /// Every fault of the soak passes, so an error that calls itself permanent is wrong and ends the program.
-    void tolerate(const Error& error) {
-        if (!error.retryable()) {
-            throw std::runtime_error{fmt::format("a permanent error: {}", error.what())};
-        }
-        if (std::exchange(last_error_, error.what()) != error.what()) {
-            fmt::print(stderr, "will send again: {}\n", error.what());
         }
     }
 

@@ -26,8 +26,10 @@
 #include <vector>
 
 namespace consoomer::detail::messaging {
+class AsyncDispatcher;
 class BusState;
-}
+class OpenDispatch;
+} // namespace consoomer::detail::messaging
 
 namespace consoomer::messenger {
 
@@ -178,12 +180,13 @@ public:
 
 private:
     friend class Worker;
+    friend class detail::messaging::AsyncDispatcher;
 
     Declaration declare_type(std::type_index type, std::string_view type_name,
                              const std::vector<std::string>& interfaces,
                              std::shared_ptr<const detail::messaging::ErasedCodec> codec);
     void dispatch_erased(const detail::messaging::ErasedMessage& message, detail::messaging::DispatchStamps stamps,
-                         EncodedMessage* unsent = nullptr) const;
+                         EncodedMessage* unsent = nullptr, detail::messaging::OpenDispatch* open = nullptr) const;
     void add_handler(std::type_index type, detail::messaging::Handler handler);
     [[nodiscard]] std::shared_ptr<const void> decode_as(detail::messaging::Handler decoder,
                                                         const Envelope& envelope) const;

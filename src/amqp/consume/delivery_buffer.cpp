@@ -57,7 +57,7 @@ DeliveryBuffer::Taken DeliveryBuffer::hand_out(std::vector<Envelope>& batch, std
     return Taken::some;
 }
 
-void DeliveryBuffer::put_back(std::vector<Envelope>& batch, const TakeCall& call) {
+void DeliveryBuffer::put_back(std::vector<Envelope>& batch) {
     const std::lock_guard lock{mutex_};
     for (; !batch.empty(); batch.pop_back()) {
         AmqpDelivery& delivery = own_delivery_of(batch.back());
@@ -66,7 +66,7 @@ void DeliveryBuffer::put_back(std::vector<Envelope>& batch, const TakeCall& call
             deliveries_.put_back(std::move(batch.back()));
         }
     }
-    if (is_interrupted(call) && !consuming_ && !closed_) { // it was out while the others were given back
+    if (!consuming_ && !start_wanted_ && !closed_) { // it was out while the others were given back
         deliveries_.give_back_waiting();
     }
 }

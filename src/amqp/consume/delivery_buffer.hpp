@@ -46,7 +46,7 @@ public:
     /// The same without the wait.
     Taken take_now(std::vector<Envelope>& batch, std::size_t most, TakeCall& call);
     /// Takes back, in their order, envelopes that the program has not seen. Then `announce_again` has to run.
-    void put_back(std::vector<Envelope>& batch, const TakeCall& call);
+    void put_back(std::vector<Envelope>& batch);
     [[nodiscard]] bool has_interrupted(const TakeCall& call) const;
     [[nodiscard]] Progress progress() const;
     /// Of the last attempt to start the consumers.

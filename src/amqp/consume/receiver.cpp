@@ -131,8 +131,11 @@ Canceller Receiver::begin_get(GetRequest& request, Callback done) {
     return gets_.begin(request, std::move(done));
 }
 
-void Receiver::put_back(std::vector<Envelope>& batch, const DeliveryBuffer::TakeCall& call) {
-    buffer_.put_back(batch, call);
+void Receiver::put_back(std::vector<Envelope>& batch) {
+    if (batch.empty() || core_->is_in_forked_child()) {
+        return;
+    }
+    buffer_.put_back(batch);
     core_->loop().post(on_subscriber([this](Subscriber& subscriber) {
         buffer_.announce_again();
         subscriber.flush();

@@ -29,7 +29,7 @@ public:
     /// It calls back at once if messages are at hand. It fills in when the request's call began.
     Canceller begin_get(GetRequest& request, Callback done);
     /// For what that call took and the program never saw. The next call gets it.
-    void put_back(std::vector<Envelope>& batch, const DeliveryBuffer::TakeCall& call);
+    void put_back(std::vector<Envelope>& batch);
     void notify_when_message(Completion notice);
     /// `done` is called when the broker has what was given back, or after `limit`. With `leaving_consume_loop`, this is
     /// `leave_consume_loop`.

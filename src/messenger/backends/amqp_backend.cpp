@@ -37,6 +37,81 @@ Options side_queue_options(Options options, std::string_view suffix) {
 constexpr int access_refused = 403;
 constexpr int not_found = 404;
 
+/// A send that does not wait. Like one that does, it declares the queues and tries again if it finds none.
+class OpenSend : public std::enable_shared_from_this<OpenSend> {
+public:
+    OpenSend(Transport& transport, Envelope envelope, Callback done)
+        : transport_{&transport}, envelope_{std::move(envelope)}, done_{std::move(done)} {}
+
+    void send(bool first) {
+        const std::lock_guard lock{mutex_};
+        require_wanted();
+        cancel_step_ = TransportAccess::begin_send(*transport_, envelope_, nullptr, true,
+                                                   [self = shared_from_this(), first](std::exception_ptr failure) {
+                                                       self->on_sent(std::move(failure), first);
+                                                   });
+    }
+
+    void cancel() {
+        const std::lock_guard lock{mutex_};
+        cancelled_ = true;
+        if (cancel_step_) {
+            cancel_step_();
+        }
+    }
+
+private:
+    void require_wanted() const {
+        if (cancelled_) {
+            throw Cancelled{"the call was stopped"};
+        }
+    }
+
+    void on_sent(std::exception_ptr failure, bool first) {
+        try {
+            if (failure && first && transport_->options().topology.auto_setup) {
+                declare_if_unroutable(failure);
+                return;
+            }
+        } catch (...) {
+            failure = std::current_exception();
+        }
+        done_(std::move(failure));
+    }
+
+    void declare_if_unroutable(const std::exception_ptr& failure) {
+        try {
+            std::rethrow_exception(failure);
+        } catch (const Unroutable&) {
+            const std::lock_guard lock{mutex_};
+            require_wanted();
+            cancel_step_ =
+                TransportAccess::begin_setup(*transport_, [self = shared_from_this()](std::exception_ptr refusal) {
+                    self->on_declared(std::move(refusal));
+                });
+        }
+    }
+
+    void on_declared(std::exception_ptr failure) {
+        try {
+            if (!failure) {
+                send(false);
+                return;
+            }
+        } catch (...) {
+            failure = std::current_exception();
+        }
+        done_(std::move(failure));
+    }
+
+    Transport* transport_;
+    Envelope envelope_;
+    Callback done_;
+    std::mutex mutex_;
+    Canceller cancel_step_;
+    bool cancelled_ = false;
+};
+
 class AmqpBackend final : public Backend {
 public:
     AmqpBackend(Options options, bool of_side_queues)
@@ -121,6 +196,16 @@ public:
             setup_side_queues(suffix, stop);
         }
         transport_.send(std::move(envelope), stop);
+    }
+
+    std::optional<Canceller> begin_send(const Envelope& envelope, const Callback& done) override {
+        const auto open = std::make_shared<OpenSend>(transport_, addressed(envelope), done);
+        open->send(true);
+        return [alive = std::weak_ptr{open}] {
+            if (const auto sending = alive.lock()) {
+                sending->cancel();
+            }
+        };
     }
 
     void start_consuming(Subscription subscription) override {

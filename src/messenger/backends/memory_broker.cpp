@@ -226,6 +226,12 @@ public:
         metrics.health.last_activity = std::chrono::system_clock::now();
     }
 
+    std::optional<Canceller> begin_send(const Envelope& envelope, const Callback& done) override {
+        send(envelope, {});
+        done(nullptr);
+        return [] {};
+    }
+
     void start_consuming(Subscription subscription) override {
         const std::lock_guard lock{broker_.mutex};
         queue_ = consumer_->transport + subscription.suffix;

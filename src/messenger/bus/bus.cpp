@@ -93,10 +93,11 @@ Bus& Bus::use(DispatchMiddleware middleware) {
     return *this;
 }
 
-void Bus::dispatch_erased(const ErasedMessage& message, DispatchStamps stamps, EncodedMessage* unsent) const {
+void Bus::dispatch_erased(const ErasedMessage& message, DispatchStamps stamps, EncodedMessage* unsent,
+                          OpenDispatch* open) const {
     const DeclaredType declared = state_->declared(*message.type);
     DispatchContext context{declared.name, message, std::move(stamps)};
-    const auto last = [&] { dispatch_message(*state_, declared, message, context.stamps_, unsent); };
+    const auto last = [&] { dispatch_message(*state_, declared, message, context.stamps_, unsent, open); };
     if (const auto chain = state_->middleware()) {
         run_chain(*chain, context, last);
     } else {

@@ -45,7 +45,8 @@ struct Destination {
     Envelope envelope{};
     Backend* backend = nullptr;
     std::shared_ptr<const Handler> handler{};
-    bool keyed_by_type = false;
+    /// The routing key, if that is the message's type.
+    std::string_view type_as_key{};
 };
 
 /// An empty `transport` stands for a message with no route.
@@ -74,10 +75,19 @@ messenger::EncodedMessage::Copy unsent_copy(BusState& bus, const Destination& to
             traced_send(bus.tracer(), to.transport, to.envelope, [](Envelope traced) { return traced; })};
 }
 
-void deliver(BusState& bus, const Destination& to, const std::stop_token& stop) {
+/// What to do about an `Unroutable`.
+std::string advice_for(const Destination& to) {
+    return to.type_as_key.empty() || to.backend == nullptr
+               ? ""
+               : ". Its routing key is its type, so add binding_keys[]=" + printable(to.type_as_key) +
+                     " to the worker's DSN and start the worker first";
+}
+
+void deliver(BusState& bus, const Destination& to, const std::stop_token& stop, OpenDispatch* open = nullptr) {
     traced_send(bus.tracer(), to.transport, to.envelope, [&](Envelope traced) {
         if (to.backend != nullptr) {
-            to.backend->send(std::move(traced), stop);
+            open != nullptr ? open->send(*to.backend, std::move(traced), advice_for(to))
+                            : to.backend->send(std::move(traced), stop);
             return;
         }
         const MessageFormat& format = bus.transports().format(to.transport);
@@ -103,7 +113,7 @@ void deliver(BusState& bus, const Destination& to, const std::stop_token& stop) 
 } // namespace
 
 void dispatch_message(BusState& bus, const DeclaredType& declared, const ErasedMessage& message,
-                      const DispatchStamps& stamps, messenger::EncodedMessage* unsent) {
+                      const DispatchStamps& stamps, messenger::EncodedMessage* unsent, OpenDispatch* open) {
     Dispatch dispatch{
         .type = declared.name, .message = nullptr, .stamps = &stamps, .php_type = declared.php_type.get()};
     nlohmann::json json;
@@ -132,7 +142,7 @@ void dispatch_message(BusState& bus, const DeclaredType& declared, const ErasedM
             envelope = envelope.with(address);
         }
         destinations.push_back(destination_for(bus, transport, declared.name, std::move(envelope)));
-        destinations.back().keyed_by_type = address.routing_key == declared.name;
+        destinations.back().type_as_key = address.routing_key == declared.name ? std::string_view{declared.name} : "";
     };
     for (const std::string& name : stamps.transports ? stamps.transports->names : declared.transports) {
         if (std::ranges::find(destinations, name, &Destination::transport) == destinations.end()) {
@@ -148,14 +158,9 @@ void dispatch_message(BusState& bus, const DeclaredType& declared, const ErasedM
             continue;
         }
         try {
-            deliver(bus, destination, stamps.stop);
-        } catch (const Unroutable& error) {
-            if (!destination.keyed_by_type || destination.backend == nullptr) {
-                throw;
-            }
-            throw Unroutable{std::string{error.what()} + ". Its routing key is its type, so add binding_keys[]=" +
-                                 printable(declared.name) + " to the worker's DSN and start the worker first",
-                             {.retryable = error.retryable(), .may_have_arrived = error.may_have_arrived()}};
+            deliver(bus, destination, stamps.stop, open);
+        } catch (const Unroutable&) {
+            throw_with_advice(std::current_exception(), advice_for(destination));
         }
     }
 }

@@ -1,29 +1,5 @@
+#include "fake_resolver.hpp"
 #include "faults/traffic.hpp"
-
-#include <dlfcn.h>
-#include <netdb.h>
-
-#include <atomic>
-#include <thread>
-
-namespace {
-std::atomic<int> stuck_lookups{0};
-}
-
-/// Replaces the C library's for this whole program, so that no query leaves the machine.
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-extern "C" int getaddrinfo(const char* node, const char* service, const addrinfo* hints, addrinfo** result) {
-    const std::string_view name = node != nullptr ? node : "";
-    if (name == "stuck.invalid") {
-        ++stuck_lookups;
-        std::this_thread::sleep_for(std::chrono::hours{1});
-    }
-    if (name != "localhost" && name != "127.0.0.1") {
-        return EAI_NONAME;
-    }
-    static const auto real = reinterpret_cast<decltype(&getaddrinfo)>(dlsym(RTLD_NEXT, "getaddrinfo"));
-    return real(node, service, hints, result);
-}
 
 namespace consoomer::testing {
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <consoomer/callback.hpp>
 #include <consoomer/envelope.hpp>
 #include <consoomer/export.hpp>
 #include <consoomer/metrics.hpp>
@@ -62,6 +63,12 @@ public:
     /// Returns once the message is confirmed or committed. Honours `DelayStamp` and `AmqpStamp::queue`, which may name
     /// a side queue. Throws `InvalidArgument` only for a message that it can never take.
     virtual void send(Envelope envelope, const std::stop_token& stop) = 0;
+
+    /// `send` without the wait: unless it throws, `done` is called once, on any thread. Nothing, with no callback, from
+    /// a backend that can only block.
+    virtual std::optional<Canceller> begin_send(const Envelope& /*envelope*/, const Callback& /*done*/) {
+        return std::nullopt;
+    }
 
     /// Starts taking messages, without waiting on the network. It may be called again after `stop_consuming`.
     virtual void start_consuming(Subscription subscription) = 0;

@@ -1,0 +1,12 @@
+#pragma once
+
+// consoomer::messenger::AsyncBus, on the program's own standalone Asio. docs/event-loops.md is its manual.
+
+#include <consoomer/asio.hpp>
+#include <consoomer/messenger/detail/async_bus.hpp>
+#include <consoomer/messenger/messenger.hpp>
+
+namespace consoomer::messenger {
+/// detail/async_bus.hpp has its methods and their contracts.
+using AsyncBus = detail::messaging::AsyncBus<detail::standalone_asio::Launcher>;
+} // namespace consoomer::messenger

@@ -1,0 +1,93 @@
+#include "open_dispatch.hpp"
+
+#include <consoomer/errors.hpp>
+
+#include <system_error>
+#include <utility>
+
+namespace consoomer::detail::messaging {
+
+void throw_with_advice(const std::exception_ptr& failure, const std::string& advice) {
+    try {
+        std::rethrow_exception(failure);
+    } catch (const Unroutable& error) {
+        if (advice.empty()) {
+            throw;
+        }
+        throw Unroutable{error.what() + advice,
+                         {.retryable = error.retryable(), .may_have_arrived = error.may_have_arrived()}};
+    }
+}
+
+void OpenDispatch::send(Backend& backend, Envelope envelope, std::string advice) {
+    const Callback done = [self = shared_from_this(), advice = std::move(advice)](std::exception_ptr failure) {
+        try {
+            if (failure) {
+                throw_with_advice(failure, advice);
+            }
+        } catch (...) {
+            failure = std::current_exception();
+        }
+        self->end_part(std::move(failure));
+    };
+    const auto send_here = [&backend, envelope, done, stop = stop_.get_token()] {
+        std::exception_ptr failure;
+        try {
+            if (stop.stop_requested()) {
+                throw Cancelled{"the call was stopped"};
+            }
+            backend.send(envelope, stop);
+        } catch (...) {
+            failure = std::current_exception();
+        }
+        done(std::move(failure));
+    };
+    std::unique_lock lock{mutex_};
+    cancellers_.reserve(cancellers_.size() + 1);
+    ++open_parts_;
+    lock.unlock();
+    try {
+        if (std::optional<Canceller> canceller = backend.begin_send(envelope, done)) {
+            lock.lock();
+            cancellers_.push_back(std::move(*canceller));
+        } else if (!blocking_sends_->post(send_here)) {
+            throw Timeout{"no room: 10,000 dispatches are waiting for the database already; the message was not sent. "
+                          "Await earlier ones before you begin more"};
+        }
+    } catch (const std::system_error&) { // out of threads: the next dispatch starts one for this send too
+    } catch (...) {
+        end_part(nullptr);
+        throw;
+    }
+}
+
+void OpenDispatch::end_part(std::exception_ptr failure) {
+    std::unique_lock lock{mutex_};
+    if (!failure_) {
+        failure_.swap(failure);
+    }
+    if (--open_parts_ == 0) {
+        lock.unlock();
+        std::exchange(done_, {})(std::exchange(failure_, nullptr));
+    }
+}
+
+void OpenDispatch::cancel() {
+    stop_.request_stop();
+    std::unique_lock lock{mutex_};
+    const std::vector<Canceller> cancellers = std::exchange(cancellers_, {});
+    lock.unlock();
+    for (const Canceller& canceller : cancellers) {
+        canceller();
+    }
+}
+
+void OpenDispatch::cancel_on(const std::stop_token& stop) {
+    on_callers_stop_.emplace(stop, [open = weak_from_this()] {
+        if (const auto self = open.lock()) {
+            self->cancel();
+        }
+    });
+}
+
+} // namespace consoomer::detail::messaging

@@ -1,0 +1,84 @@
+#include "loop.hpp"
+
+#include "support/paths.hpp"
+
+#include <consoomer/messenger/asio.hpp>
+#include <consoomer/sql/sql.hpp>
+
+namespace consoomer::testing {
+
+namespace {
+
+struct Note {
+    std::string text;
+};
+
+struct NoteCodec {
+    [[nodiscard]] std::string encode(const Note& note) const { return note.text; }
+    [[nodiscard]] Note decode(std::string_view body) const { return {std::string{body}}; }
+    [[nodiscard]] std::string content_type() const { return "text/plain"; }
+};
+
+} // namespace
+
+TEST_CASE("async_dispatch completes once a broker, a database and memory have the message") {
+    Scene scene;
+    const TempDir folder;
+    const std::string database = "sqlite://" + folder.file("queue.db");
+    messenger::Config config;
+    for (const auto& [name, dsn] : std::map<std::string, std::string>{
+             {"broker", scene.dsn("binding_keys[]=note")}, {"database", database}, {"memory", "in-memory://"}}) {
+        config.transports.push_back({.name = name, .dsn = dsn, .format = messenger::Format::plain});
+    }
+    messenger::Bus bus{config, sql::transports()};
+    bus.declare<Note>("note", NoteCodec{}).route_to("broker", "database", "memory");
+    bus.use([](messenger::DispatchContext& dispatch, const std::function<void()>& next) {
+        dispatch.add(messenger::HeaderStamp{"tenant", "acme"});
+        next();
+    });
+    Loop loop;
+    messenger::AsyncBus async_bus{loop.io.get_executor(), bus};
+    const Result sent;
+    const Result unroutable;
+
+    async_bus.async_dispatch(Note{"hello"}, PriorityStamp{3}, sent);
+    loop.await(sent);
+
+    const PeerMessage message = scene.peer.get(scene.name);
+    CHECK(message.body == "hello");
+    CHECK(message.properties.priority == 3);
+    CHECK(message.headers.text("tenant") == "acme");
+    CHECK(sql::Transport{database}.message_count() == 1);
+    CHECK(bus.metrics().at("memory").confirmed == 1);
+
+    async_bus.async_dispatch(Note{}, AmqpStamp{.routing_key = "nowhere"}, unroutable);
+    loop.failure<Unroutable>(unroutable);
+}
+
+TEST_CASE("async_dispatch blocks nothing on a stalled broker, can be cancelled, and outlives its bus") {
+    Scene scene;
+    Loop loop;
+    std::optional<messenger::AsyncBus> async_bus;
+    {
+        messenger::Bus bus{messenger::Config::from_dsn(scene.dsn("binding_keys[]=note"))};
+        bus.declare<Note>("note", NoteCodec{});
+        async_bus.emplace(loop.io.get_executor(), bus);
+    }
+    const Result cancelled;
+    const Result sent;
+    scene.relay.stall();
+
+    async_bus->async_dispatch(Note{"cancelled"}, cancelled);
+    async_bus->async_dispatch(Note{"sent"}, sent);
+    async_bus.reset();
+    cancelled.cancel();
+    CHECK_FALSE(loop.failure<Cancelled>(cancelled).may_have_arrived());
+    CHECK(loop.kept_ticking());
+    scene.relay.resume();
+
+    loop.await(sent);
+    CHECK(scene.peer.drain_bodies(scene.name) == Bodies{"sent"});
+    CHECK(wait_until([&] { return scene.relay.open_connections() == 0; }));
+}
+
+} // namespace consoomer::testing
