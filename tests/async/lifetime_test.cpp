@@ -92,6 +92,7 @@ TEST_CASE("destroying the io_context destroys the handlers of open operations") 
     const OpenOperations open{scene, *transport};
     io->poll();
     scene.relay.resume();
+    REQUIRE(wait_until([&] { return transport->metrics().confirmed == 4; })); // these handlers are now queued
 
     if (GENERATE(true, false)) {
         transport.reset();

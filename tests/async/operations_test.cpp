@@ -177,6 +177,32 @@ TEST_CASE("async_consume settles by the rules of consume(), and passes the trace
     CHECK(wait_until([&] { return scene.log.contains("what the handler sent has failed"); }));
 }
 
+TEST_CASE("large bodies go through a claim check, in order with the small ones") {
+    Scene scene;
+    scene.declare();
+    const TempDir store;
+    Loop loop;
+    AsyncTransport transport = loop.transport(scene, "claim_check_above=1000&claim_check=file://" + store.path().string());
+    const Bodies bodies{std::string(5000, 'a'), "small", std::string(5000, 'b'), std::string(5000, 'c')};
+    Bodies received;
+    const Handler handler = [&](const Envelope& envelope) -> Coroutine {
+        received.push_back(envelope.body());
+        co_return;
+    };
+
+    for (const std::string& body : bodies) {
+        transport.async_send(Envelope{body}, asio::detached);
+    }
+    const Envelope first = loop.receive(transport);
+    received.push_back(first.body());
+    transport.ack(first);
+    transport.async_consume(handler, Result{});
+    loop.until([&] { return received.size() == bodies.size(); });
+
+    CHECK((received == bodies));
+    CHECK_FALSE(std::filesystem::is_empty(store.path()));
+}
+
 TEST_CASE("four threads run coroutines, futures and a strand on one transport") {
     constexpr std::size_t each = 50;
     Scene scene;

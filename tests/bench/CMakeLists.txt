@@ -13,7 +13,8 @@ consoomer_add_program(bench_plain SOURCES plain.cpp LINK bench_harness rabbitmq-
 consoomer_add_program(bench_outbox SOURCES outbox.cpp LINK bench_harness consoomer::sql libpq Threads)
 consoomer_add_program(bench_stand_in SOURCES stand_in.cpp stand_in_session.cpp LINK bench_harness rabbitmq-c Threads)
 consoomer_add_program(bench_transport SOURCES transport.cpp LINK bench_harness consoomer::consoomer Threads)
-consoomer_add_program(bench_async SOURCES async.cpp LINK bench_harness consoomer::consoomer program-asio Threads)
+consoomer_add_program(bench_async SOURCES async.cpp ../faults/io/fake_resolver.cpp
+    LINK bench_harness consoomer::consoomer program-asio Threads ${CMAKE_DL_LIBS})
 consoomer_add_program(bench_worker SOURCES worker.cpp LINK bench_harness consoomer::sql Threads)
 
 add_custom_target(bench_programs)

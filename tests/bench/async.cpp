@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <iostream>
 #include <thread>
 
 namespace bench {
@@ -118,6 +119,9 @@ Figures tick(const Job& job) {
             co_await timer.async_wait(asio::use_awaitable);
             const Clock::time_point now = Clock::now();
             gaps.push_back(now - std::exchange(last, now));
+            if (gaps.size() == 1) {
+                std::cout << "ticking\n" << std::flush;
+            }
         }
     };
     asio::co_spawn(io, run_timer(), Callback{throw_failure});

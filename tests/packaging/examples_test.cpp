@@ -71,6 +71,12 @@ TEST_CASE_METHOD(Example, "the stream example") {
     CHECK(output_of("example_stream") == "0: opened\n1: paid\n2: shipped\n1: paid\n2: shipped\n");
 }
 
+TEST_CASE_METHOD(Example, "the example of a poll loop") {
+    dsn += "&max_unconfirmed=50";
+    CHECK(output_of("example_poll_loop") == "1000 confirmed, 1000 received\n");
+    CHECK(peer.message_count(name) == 0);
+}
+
 TEST_CASE_METHOD(Example, "the RPC example") {
     CHECK(output_of("example_rpc") == "hello, world\nhello, north\nhello, south\n");
 }

@@ -2,7 +2,6 @@ foreach(role producer consumer)
     consoomer_add_program(soak_${role} SOURCES ${role}.cpp LINK consoomer::consoomer fmt)
 endforeach()
 consoomer_add_program(soak_async SOURCES async.cpp LINK consoomer::consoomer fmt program-asio)
-add_dependencies(soak_producer soak_async)
 
 # The soak itself, on a cluster, is scripts/soak.
 add_test(NAME soak_checker COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_checker.py)

@@ -27,6 +27,8 @@ from schedule import Fault, Kind
 CONNECTION = "queue_type=quorum&heartbeat=2&connect_timeout=3&rpc_timeout=10&write_timeout=3"
 # One producer leaves resending to the library, and the other does it itself.
 PRODUCERS = ("confirm_timeout=10&retry=1&retry_count=8&retry_backoff=1&retry_max_delay=1000000", "confirm_timeout=3")
+# The last of each kind runs on AsyncTransport.
+ASYNC_PRODUCER, ASYNC_CONSUMER = "confirm_timeout=3", "max_unacked_messages=100"
 CONSUMERS = ("max_unacked_messages=100", "max_unacked_messages=500&retry=1")
 NUMBERS_PER_PRODUCER = 10**12
 
@@ -47,17 +49,22 @@ class Soak:
         self.deadline = time.monotonic() + settings.time_limit
         ports = cluster.ports if cluster else [settings.port]
 
-        def client(role: str, index: int, options: str, *arguments: str) -> Client:
+        def client(role: str, index: int, options: str, *arguments: str, on_asio: bool = False) -> Client:
             dsn_tail = f"{self.queue}?queue={self.queue}&{CONNECTION}&{options}"
-            return Client(f"{role}-{index}", folder, settings.programs / f"soak_{role}", ports, dsn_tail, *arguments)
+            program, rest = ("soak_async", (role, *arguments)) if on_asio else (f"soak_{role}", arguments)
+            return Client(f"{role}-{index}", folder, settings.programs / program, ports, dsn_tail, *rest)
 
-        rate = str(settings.rate // len(PRODUCERS))
+        rate = str(settings.rate // (len(PRODUCERS) + 1))
         handling = (str(settings.handler_ms), "ack-first" if settings.ack_first else "ack-last")
         self.producers = [
             client("producer", index, options, str(index * NUMBERS_PER_PRODUCER), rate)
             for index, options in enumerate(PRODUCERS, 1)
         ]
         self.consumers = [client("consumer", index, options, *handling) for index, options in enumerate(CONSUMERS, 1)]
+        last = len(PRODUCERS) + 1
+        first_number = str(last * NUMBERS_PER_PRODUCER)
+        self.producers += [client("producer", last, ASYNC_PRODUCER, first_number, rate, on_asio=True)]
+        self.consumers += [client("consumer", len(CONSUMERS) + 1, ASYNC_CONSUMER, *handling, on_asio=True)]
         self.clients = self.producers + self.consumers
 
     def run(self, faults: list[Fault]) -> None:

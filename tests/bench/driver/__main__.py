@@ -10,6 +10,7 @@ import shlex
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from .cases import CASES, HANDLING
@@ -87,6 +88,9 @@ def describe_run(arguments: argparse.Namespace, runner: Runner, load: float) -> 
 def report(arguments: argparse.Namespace, servers: Servers) -> None:
     load = os.getloadavg()[0]
     cases = [case for case in select(CASES, arguments.patterns, arguments.scale) if servers.offers_tls or not case.tls]
+    if arguments.smoke and not arguments.patterns:  # a second node would take longer than all the rest
+        cases = [replace(case, clients=tuple(client for client in case.clients if not client.needs_spare_broker))
+                 for case in cases]
     if not cases:
         raise BenchError("the TLS cases need a node of scripts/broker")
     timeout = (3600 if arguments.wrap else 120) * max(1, arguments.scale)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import product
 
-from .model import Case, Client, Job
+from .model import Case, Client, Fault, Job
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -11,6 +11,7 @@ SIZE_NAMES = {256: "256 B", 4 * KIB: "4 KiB", MIB: "1 MiB"}
 
 # These cases have a section of their own in the docs, which can be rewritten without running the others.
 HANDLING = "handling-*"
+ASYNC = "async-*"
 
 
 def textbook(job: Job) -> Client:
@@ -142,6 +143,42 @@ def relaying() -> list[Case]:
     ]
 
 
+def event_loops() -> list[Case]:
+    def asynchronous(name: str, label: str, role: str, job: Job) -> Client:
+        return Client(name, label, "async", role, job)
+
+    def ticking(name: str, label: str, job: Job, fault: Fault = "none") -> Client:
+        return Client(name, label, "async", "tick", job, fault)
+
+    job = Job(18_000)
+    batches = replace(job, prefetch=1000, batch=100)
+    traffic = Job(1, batch=2, threads=100, window=100, pause_ms=2000)
+    return [
+        Case("async-publish", "Pipelined publish, blocking and on Asio", (
+            publisher(job, "blocking", "Transport"),
+            asynchronous("async", "AsyncTransport", "publish", job),
+        )),
+        Case("async-consume", "Consume and ack, blocking and on Asio", (
+            consumer(job, "blocking", "consume()"),
+            asynchronous("async", "async_consume, 1 coroutine", "consume", job),
+            asynchronous("async-100", "async_consume, 100 coroutines", "consume", replace(job, threads=100)),
+        )),
+        Case("async-batches", "Batches of 100, blocking and on Asio", (
+            consumer(batches, "blocking", "get()"),
+            asynchronous("async", "async_get", "consume", batches),
+        )),
+        Case("async-timer", "The gaps of a 1 ms timer, on a loop that sends and consumes", (
+            ticking("alone", "The timer alone", replace(traffic, batch=0)),
+            ticking("healthy", "No fault", traffic),
+            ticking("full-window", "A full window", replace(traffic, batch=10, window=5)),
+            ticking("silent-port", "A silent port", traffic, "silent-port"),
+            ticking("stuck-lookup", "A stuck name lookup", traffic, "stuck-lookup"),
+            ticking("alarm", "A memory alarm", traffic, "alarm"),
+            ticking("restart", "A broker restart", traffic, "restart"),
+        )),
+    ]
+
+
 def matrix() -> list[Case]:
     counts = {256: 5000, 4 * KIB: 2500, MIB: 40}
     cases = []
@@ -166,5 +203,6 @@ CASES = [
     *working(),
     *handling(),
     *relaying(),
+    *event_loops(),
     *matrix(),
 ]

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 Figures = dict[str, float]
-Program = Literal["plain", "transport", "worker", "outbox", "symfony"]
+Program = Literal["plain", "transport", "async", "worker", "outbox", "symfony"]
+Fault = Literal["none", "silent-port", "stuck-lookup", "alarm", "restart"]
 
 
 class BenchError(Exception):
@@ -41,10 +42,11 @@ class Client:
     program: Program
     role: str
     job: Job
+    fault: Fault = "none"  # for the role "tick"
 
     @property
     def ours(self) -> bool:
-        return self.program in ("transport", "worker", "outbox")
+        return self.program in ("transport", "async", "worker", "outbox")
 
     @property
     def needs_backlog(self) -> bool:
@@ -63,10 +65,14 @@ class Client:
         """A relay compares its queue with its table itself."""
         return not self.leaves_backlog and self.role != "relay"
 
+    @property
+    def needs_spare_broker(self) -> bool:
+        return self.fault in ("alarm", "restart")
+
     def scaled(self, factor: float) -> "Client":
         """Every queue keeps an equal share, of two messages or more."""
         job = replace(self.job, backlog=round(self.job.backlog * factor))
-        if self.role == "idle":
+        if self.role in ("idle", "tick"):
             return replace(self, job=replace(job, pause_ms=math.ceil(job.pause_ms * factor)))
         return replace(self, job=replace(job, count=max(2, round(job.count * factor / job.queues)) * job.queues))
 
@@ -91,7 +97,7 @@ class Spread(NamedTuple):
 
 def derive(job: Job, raw: Figures) -> Figures:
     """Turns a program's totals into the figures that tables and targets use."""
-    figures = {name: raw[name] for name in ("p50_us", "p99_us") if name in raw}
+    figures = {name: raw[name] for name in ("p50_us", "p99_us", "longest_us", "failed_sends") if name in raw}
     figures["rate"] = job.count / raw["seconds"]
     figures["cpu_us"] = raw["cpu_seconds"] * 1e6 / job.count
     figures["core_percent"] = raw["cpu_seconds"] * 100 / raw["seconds"]

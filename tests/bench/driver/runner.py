@@ -2,12 +2,14 @@
 
 import json
 import os
+import socket
 import subprocess
 import uuid
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from .faults import prepared
 from .model import BenchError, Case, Client, Figures, Job, Program, derive, key_of
 from .servers import ROOT, Endpoint, Servers
 
@@ -28,6 +30,20 @@ def environment(job: Job, endpoint: Endpoint, exchange: str, database: str = "")
     return {**os.environ, "BENCH_JOB": json.dumps(fields)}
 
 
+def last_report(command: str, status: int, output: str) -> Figures:
+    # A wrapper may print lines of its own.
+    reports = [line for line in output.splitlines() if line.startswith("{")]
+    if status != 0 or not reports:
+        raise BenchError(f"'{command}' ended with status {status}. {output}".strip())
+    figures: Figures = json.loads(reports[-1])
+    return figures
+
+
+def by_address(endpoint: Endpoint) -> Endpoint:
+    """For bench_async, whose resolver knows no real names."""
+    return replace(endpoint, host=str(socket.getaddrinfo(endpoint.host, None)[0][4][0]))
+
+
 @dataclass(frozen=True)
 class Runner:
     programs: Path
@@ -37,7 +53,10 @@ class Runner:
 
     def run(self, case: Case, client: Client) -> Figures:
         try:
-            raw = self._on_stand_in(client) if case.stand_in else self._on_broker(client, case.tls)
+            if client.role == "tick":
+                raw = self._through_fault(client)
+            else:
+                raw = self._on_stand_in(client) if case.stand_in else self._on_broker(client, case.tls)
         except (BenchError, OSError, subprocess.TimeoutExpired) as error:
             raise BenchError(f"{key_of(case, client)}: {error}") from error
         return derive(client.job, raw)
@@ -50,7 +69,8 @@ class Runner:
         job, exchange = client.job, f"consoomer-bench-{uuid.uuid4().hex[:8]}"
         database = self.servers.database() if client.needs_database else ""
         helper = environment(replace(job, window=1000), self.servers.broker(tls=False), exchange)
-        measured = environment(job, self.servers.broker(tls), exchange, database)
+        broker = self.servers.broker(tls)
+        measured = environment(job, by_address(broker) if client.program == "async" else broker, exchange, database)
         self._call("plain", "declare", helper)
         try:
             if client.needs_backlog:
@@ -62,6 +82,27 @@ class Runner:
         if client.reports_tally:
             check_tally(job, raw)
         return raw
+
+    def _through_fault(self, client: Client) -> Figures:
+        job, exchange = client.job, f"consoomer-bench-{uuid.uuid4().hex[:8]}"
+        broker = self.servers.spare_broker() if client.needs_spare_broker else self.servers.broker(tls=False)
+        helper = environment(job, broker, exchange)
+        self._call("plain", "declare", helper)
+        try:
+            with (prepared(client.fault, by_address(broker), job.pause_ms / 1000) as (endpoint, inflict),
+                  subprocess.Popen([*self.wrapper, *self._command(client.program, client.role)], text=True,
+                                   env=environment(job, endpoint, exchange), stdin=subprocess.PIPE,
+                                   stdout=subprocess.PIPE) as program):
+                try:
+                    assert program.stdout
+                    program.stdout.readline()  # its timer has ticked
+                    inflict()
+                    output, _ = program.communicate(timeout=self.timeout)
+                finally:
+                    program.kill()
+        finally:
+            self._call("plain", "clean-up", helper)
+        return last_report(f"{client.program} {client.role}", program.returncode, output)
 
     def _on_stand_in(self, client: Client) -> Figures:
         job, exchange = client.job, "consoomer-bench"
@@ -93,9 +134,4 @@ class Runner:
     def _call(self, program: Program, role: str, env: dict[str, str], wrapper: Sequence[str] = ()) -> Figures:
         done = subprocess.run([*wrapper, *self._command(program, role)], env=env, stdin=subprocess.DEVNULL,
                               stdout=subprocess.PIPE, text=True, timeout=self.timeout, check=False)
-        # A wrapper may print lines of its own.
-        reports = [line for line in done.stdout.splitlines() if line.startswith("{")]
-        if done.returncode != 0 or not reports:
-            raise BenchError(f"'{program} {role}' ended with status {done.returncode}. {done.stdout}".strip())
-        figures: Figures = json.loads(reports[-1])
-        return figures
+        return last_report(f"{program} {role}", done.returncode, done.stdout)

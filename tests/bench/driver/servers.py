@@ -58,6 +58,7 @@ class Servers(ExitStack):
     def __init__(self, broker: str | None) -> None:
         super().__init__()
         self._endpoints = parse_broker(broker) if broker else None
+        self._spare: Endpoint | None = None
         self._database = os.environ.get("CONSOOMER_TEST_POSTGRES", "")
 
     @property
@@ -72,6 +73,14 @@ class Servers(ExitStack):
         endpoint = self._endpoints[tls]
         assert endpoint, "TLS cases are left out for this broker"
         return endpoint
+
+    def spare_broker(self) -> Endpoint:
+        """A node to make sick, which is never one that was given."""
+        if self._spare is None:
+            port = script("broker", "start")
+            self.callback(script, "broker", "remove", port)
+            self._spare = Endpoint(int(port))
+        return self._spare
 
     def database(self) -> str:
         if not self._database:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from .cases import HANDLING
+from .cases import ASYNC, HANDLING
 from .model import BenchError, Case, Client, Results, key_of, number
 from .targets import TARGETS
 
@@ -18,6 +18,8 @@ COLUMNS_BY_ROLE: dict[str, list[Column]] = {
     "round-trip": LATENCY + COSTS,
     "pick-up": [*LATENCY, MEMORY],
     "commit-to-consumer": LATENCY,
+    "tick": [("longest_us", "Longest gap µs", False), ("p99_us", "p99 µs", False),
+             ("failed_sends", "Failed sends", False), MEMORY],
     "idle": [("core_percent", "% of a core", False), MEMORY],
 }
 
@@ -75,17 +77,18 @@ def targets_table(results: Results) -> str:
 
 
 def page_regions(results: Results, cases: Sequence[Case], description: str) -> dict[str, str]:
-    """The regions of docs/performance.md that these cases fill. Those of `HANDLING` have one to themselves."""
-    handling = [case for case in cases if fnmatchcase(case.name, HANDLING)]
-    others = [case for case in cases if case not in handling]
+    """The regions of docs/performance.md that these cases fill. Those of `HANDLING` and `ASYNC` have their own."""
+    apart = {name: [case for case in cases if fnmatchcase(case.name, pattern)]
+             for name, pattern in (("handling", HANDLING), ("async", ASYNC))}
+    others = [case for case in cases if not any(case in own for own in apart.values())]
     regions = {}
     if others:
         regions["summary"] = f"{description}\n\n![Rate and CPU of each client](performance.svg)"
         regions["targets"] = targets_table(results.of(others))
         regions["results"] = results_tables(results, others)
-    if handling:
-        parts = (description, targets_table(results.of(handling)), results_tables(results, handling))
-        regions["handling"] = "\n\n".join(parts)
+    for name, own in apart.items():
+        if own:
+            regions[name] = "\n\n".join((description, targets_table(results.of(own)), results_tables(results, own)))
     return regions
 
 

@@ -74,6 +74,13 @@ TARGETS = [
     Target("Batches of 100: rate against single messages", "handling-batches", "batches", "rate", "≥", 50, "single"),
     Target("Order over 1,000 keys: rate against unordered", "handling-order", "ordered", "rate", "≥", 0.85, "unordered"),
     Target("Plain format: rate against Symfony's", "handling-format", "plain", "rate", "≥", 1, "symfony"),
+    Target("Asio, publish: rate against blocking", "async-publish", "async", "rate", "≥", 0.9, "blocking"),
+    Target("Asio, consume: rate against blocking", "async-consume", "async", "rate", "≥", 0.9, "blocking"),
+    Target("Asio, 100 coroutines: the same", "async-consume", "async-100", "rate", "≥", 0.9, "blocking"),
+    Target("Asio, batches: the same", "async-batches", "async", "rate", "≥", 0.9, "blocking"),
+    *(Target(f"Asio, {fault.replace('-', ' ')}: longest timer gap",
+             "async-timer", fault, "longest_us", "<", 5000, unit="µs")
+      for fault in ("full-window", "silent-port", "stuck-lookup", "alarm", "restart")),
 ]
 
 TARGET_CASES = frozenset(target.case for target in TARGETS)
