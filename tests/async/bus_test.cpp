@@ -48,7 +48,10 @@ TEST_CASE("async_dispatch completes once a broker, a database and memory have th
     CHECK(message.body == "hello");
     CHECK(message.properties.priority == 3);
     CHECK(message.headers.text("tenant") == "acme");
-    CHECK(sql::Transport{database}.get(patience).at(0).body() == "hello");
+    sql::Transport table{database};
+    const Envelope row = table.get(patience).at(0);
+    CHECK(row.body() == "hello");
+    table.ack(row);
     CHECK(bus.metrics().at("memory").confirmed == 1);
 
     async_bus.async_dispatch(Note{}, AmqpStamp{.routing_key = "nowhere"}, unroutable);
