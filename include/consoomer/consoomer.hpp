@@ -13,6 +13,7 @@
 #include <consoomer/field.hpp>
 #include <consoomer/metrics.hpp>
 #include <consoomer/options.hpp>
+#include <consoomer/queue_browser.hpp>
 #include <consoomer/retry_policy.hpp>
 #include <consoomer/serializer.hpp>
 #include <consoomer/stamps.hpp>

@@ -1,12 +1,12 @@
 #include <consoomer/sql/transport.hpp>
 
+#include "messenger/formats/failure_search.hpp"
 #include "sql/queue/queue.hpp"
 
 #include <consoomer/messenger/stamps.hpp>
 
 #include <algorithm>
 #include <limits>
-#include <tuple>
 
 // Listing, counting, sending back and removing. No connection is held while the caller's code runs.
 namespace consoomer::sql {
@@ -21,8 +21,6 @@ constexpr std::size_t page_size = 1000;
 /// Few, since a process that is killed leaves its claims for redeliver_timeout.
 constexpr std::size_t claims_at_once = 50;
 constexpr std::size_t largest_page = 10'000;
-constexpr std::size_t most_groups = 10'000;
-constexpr std::size_t longest_label = 500;
 
 /// Its ids sorted. A short queue is read by its ids, which spares walking past the rows of long ones.
 Selection prepared(detail::Queue& queue, Selection selection, const std::stop_token& stop) {
@@ -39,6 +37,36 @@ Selection prepared(detail::Queue& queue, Selection selection, const std::stop_to
     return selection;
 }
 
+/// Whether it has a condition that is tested after the rows are read.
+bool filters_rows(const Selection& selection) {
+    return selection.type || selection.error || selection.message_id || selection.before || selection.since;
+}
+
+bool meets(const StoredRow& row, const Selection& selection) {
+    const detail::Seconds created = detail::from_column(row.created_at);
+    if ((selection.before && created >= *selection.before) || (selection.since && created < *selection.since)) {
+        return false;
+    }
+    if (!selection.error && !selection.message_id) {
+        return true;
+    }
+    const Envelope envelope = detail::envelope_of(row.columns);
+    return (!selection.message_id || envelope.properties().message_id == selection.message_id) &&
+           (!selection.error ||
+            consoomer::detail::messaging::error_contains(messenger::history_of(envelope), *selection.error));
+}
+
+detail::StoredPage select_page(detail::Queue& queue, const Selection& selection, RowId after, std::size_t limit,
+                               Reading reading, const std::stop_token& stop) {
+    if (selection.error || selection.message_id) {
+        reading = std::max(reading, Reading::headers);
+    }
+    detail::StoredPage page =
+        queue.query(stop, [&](Statements& statements) { return statements.select(selection, after, limit, reading); });
+    std::erase_if(page.rows, [&selection](const StoredRow& row) { return !meets(row, selection); });
+    return page;
+}
+
 /// Calls `visit` with each page of the selected rows that exist now. Those that come later have higher ids.
 template <class Visit>
 void walk(detail::Queue& queue, const Selection& wanted, Reading reading, std::size_t size, const Progress& progress,
@@ -48,8 +76,7 @@ void walk(detail::Queue& queue, const Selection& wanted, Reading reading, std::s
     selection.last_id = std::min(newest, selection.last_id.value_or(newest));
     std::size_t visited = 0;
     for (std::optional<RowId> after = 0; after;) {
-        const detail::StoredPage page = queue.query(
-            stop, [&](Statements& statements) { return statements.select(selection, *after, size, reading); });
+        const detail::StoredPage page = select_page(queue, selection, *after, size, reading, stop);
         after = page.next;
         if (!page.rows.empty()) {
             visit(page.rows);
@@ -90,11 +117,10 @@ detail::StoredPage page_of(detail::Queue& queue, const Selection& selection, Row
     }
     const Selection wanted = prepared(queue, selection, stop);
     // A filter may drop rows after they are read, so do not ask for the last few one at a time.
-    const std::size_t at_once = selection.type || selection.ids ? std::max<std::size_t>(limit, 100) : limit;
+    const std::size_t at_once = filters_rows(selection) || selection.ids ? std::max<std::size_t>(limit, 100) : limit;
     detail::StoredPage page{.next = after};
     while (page.next && page.rows.size() < limit) {
-        detail::StoredPage stored = queue.query(
-            stop, [&](Statements& statements) { return statements.select(wanted, *page.next, at_once, reading); });
+        detail::StoredPage stored = select_page(queue, wanted, *page.next, at_once, reading, stop);
         page.next = stored.next;
         for (StoredRow& row : stored.rows) {
             if (page.rows.size() == limit) {
@@ -105,14 +131,6 @@ detail::StoredPage page_of(detail::Queue& queue, const Selection& selection, Row
         }
     }
     return page;
-}
-
-std::string label(std::string_view text) {
-    std::size_t end = std::min(text.size(), longest_label);
-    while (end > 0 && end < text.size() && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80) {
-        --end; // not within a character
-    }
-    return std::string{text.substr(0, end)};
 }
 
 /// Rows claimed for `send_back`. Those that are not settled by the end are released.
@@ -196,7 +214,7 @@ std::optional<Row> Transport::find(RowId id, const std::stop_token& stop) {
 }
 
 Counts Transport::count(const Selection& selection, const std::stop_token& stop) {
-    if (!selection.ids && !selection.type) {
+    if (!selection.ids && !filters_rows(selection)) {
         return queue().query(stop, [&](Statements& statements) { return statements.count(selection.last_id); });
     }
     Counts counts;
@@ -212,29 +230,13 @@ Counts Transport::count(const Selection& selection, const std::stop_token& stop)
 }
 
 Groups Transport::group(const Selection& selection, const Progress& progress, const std::stop_token& stop) {
-    Groups result;
-    std::map<std::tuple<std::string, std::string, std::string>, std::size_t> places;
+    consoomer::detail::messaging::FailureCounter counter;
     walk(queue(), selection, Reading::headers, page_size, progress, stop, [&](const std::vector<StoredRow>& rows) {
         for (const StoredRow& row : rows) {
-            const auto history = messenger::history_of(detail::envelope_of({.headers = row.columns.headers}));
-            const auto error = history.error.value_or(messenger::ErrorDetails{});
-            const std::tuple key{label(history.type), label(error.exception_class), label(error.message)};
-            if (!places.contains(key)) {
-                if (places.size() == most_groups) {
-                    ++result.ungrouped;
-                    continue;
-                }
-                places.emplace(key, result.groups.size());
-                result.groups.push_back({std::get<0>(key), std::get<1>(key), std::get<2>(key), 0, row.id, row.id});
-            }
-            Group& same = result.groups[places.at(key)];
-            ++same.count;
-            same.last_id = row.id;
+            counter.add(row.id, messenger::history_of(detail::envelope_of(row.columns)));
         }
     });
-    std::ranges::sort(result.groups, std::greater{},
-                      [](const Group& group) { return std::pair{group.count, -group.first_id}; });
-    return result;
+    return counter.take();
 }
 
 std::vector<std::string> Transport::queue_names(const std::stop_token& stop) {

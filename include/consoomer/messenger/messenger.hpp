@@ -6,6 +6,7 @@
 #include <consoomer/messenger/codec.hpp>
 #include <consoomer/messenger/config.hpp>
 #include <consoomer/messenger/context.hpp>
+#include <consoomer/messenger/dead_letters.hpp>
 #include <consoomer/messenger/dispatch_context.hpp>
 #include <consoomer/messenger/errors.hpp>
 #include <consoomer/messenger/in_memory.hpp>

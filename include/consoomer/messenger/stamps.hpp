@@ -44,7 +44,7 @@ struct History {
     std::optional<ErrorDetails> error{};
     /// The transport that it first gave up on; empty if it never did.
     std::string original_transport{};
-    /// Its queue there; empty if PHP parked it.
+    /// Its queue there, or the queue that dead-lettered it; empty if PHP parked it.
     std::string original_queue{};
 };
 
@@ -54,8 +54,9 @@ struct History {
 /// A copy of a failed message that starts afresh: with no retry count and no mark of a failure transport. Its payload,
 /// other headers and errors stay, the errors cut if a broker would refuse their size, and its routing key as an
 /// `AmqpStamp`. It is not a delivery, so settle the original. `Bus::send_back` sends such a copy.
-/// Throws `InvalidArgument` for a message whose headers were packed into its body when it was parked, for a malformed
-/// one in PHP's own format, and for one whose signature covers these marks, which only `send_back` can sign again.
+/// Headers that were packed into its body when it was parked are put back.
+/// Throws `InvalidArgument` for a message whose packed headers or PHP format are malformed,
+/// and for one whose signature covers these marks, which only `send_back` can sign again.
 [[nodiscard]] CONSOOMER_API Envelope with_fresh_count(const Envelope& failed);
 
 } // namespace consoomer::messenger

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <consoomer/envelope.hpp>
+#include <consoomer/messenger/failure_groups.hpp>
 
 #include <chrono>
 #include <cstddef>
@@ -41,6 +42,12 @@ struct Selection {
     std::optional<std::string> type{};
     /// No later row. `Counts::last_id` here confines a call to the rows that were counted.
     std::optional<RowId> last_id{};
+    /// Any part of the last error's text or class, in either case.
+    std::optional<std::string> error{};
+    std::optional<std::string> message_id{};
+    /// By `Row::created_at`.
+    std::optional<std::chrono::sys_seconds> before{};
+    std::optional<std::chrono::sys_seconds> since{};
 };
 
 struct Page {
@@ -60,23 +67,8 @@ struct Counts {
     [[nodiscard]] std::size_t total() const noexcept { return ready + delayed + claimed; }
 };
 
-/// Rows with the same type and the same last error. What a row lacks is empty.
-struct Group {
-    std::string type{};
-    std::string error_class{};
-    /// Cut after 500 bytes.
-    std::string error_message{};
-    std::size_t count = 0;
-    RowId first_id = 0;
-    RowId last_id = 0;
-};
-
-struct Groups {
-    /// The largest first; at most 10,000.
-    std::vector<Group> groups{};
-    /// Rows that would have begun further groups.
-    std::size_t ungrouped = 0;
-};
+using Group = messenger::FailureGroup;
+using Groups = messenger::FailureGroups;
 
 /// What `remove` or `send_back` did with the selected rows.
 struct BulkResult {

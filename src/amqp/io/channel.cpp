@@ -50,6 +50,10 @@ bool Channel::congested() {
     return awaits_drain_;
 }
 
+int Channel::broker_major_version() const {
+    return connection_->handshake_->broker_major_version();
+}
+
 void Channel::close(Task closed) noexcept try {
     listener_ = nullptr;
     on_closed_ = std::move(closed);

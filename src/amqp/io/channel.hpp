@@ -58,6 +58,8 @@ public:
                  const std::shared_ptr<const Content>& content);
     /// Whether enough waits for the socket already. If so, `on_drained` follows.
     [[nodiscard]] bool congested();
+    /// For an open channel.
+    [[nodiscard]] int broker_major_version() const;
 
     /// In any state. The listener and the replies hear no more. `closed` runs, perhaps at once, when the broker has
     /// dealt with everything sent before, or cannot be expected to.

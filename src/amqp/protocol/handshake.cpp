@@ -7,6 +7,8 @@
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
+#include <charconv>
+#include <span>
 
 namespace consoomer::detail {
 
@@ -23,10 +25,23 @@ Table client_properties(const ConnectionOptions& options) {
             {"capabilities", capabilities}};
 }
 
+int major_version_in(const amqp_table_t& server_properties) {
+    int major = 0;
+    for (const amqp_table_entry_t& entry :
+         std::span{server_properties.entries, static_cast<std::size_t>(server_properties.num_entries)}) {
+        if (as_text(entry.key) == "version" && entry.value.kind == AMQP_FIELD_KIND_UTF8) {
+            const std::string_view version = as_text(entry.value.value.bytes);
+            std::from_chars(version.data(), version.data() + version.size(), major);
+        }
+    }
+    return major;
+}
+
 } // namespace
 
 std::optional<ErrorValue> Handshake::advance(Method method, FrameWriter& output) {
     if (method.id == AMQP_CONNECTION_START_METHOD && stage_ == ConnectStage::login) {
+        broker_major_version_ = major_version_in(method.as<amqp_connection_start_t>().server_properties);
         return log_in(method.as<amqp_connection_start_t>(), output);
     }
     if (method.id == AMQP_CONNECTION_TUNE_METHOD && stage_ == ConnectStage::login) {

@@ -26,6 +26,8 @@ public:
     /// `login`, then `vhost`, then `established`.
     [[nodiscard]] ConnectStage stage() const noexcept { return stage_; }
     [[nodiscard]] std::uint16_t channel_max() const noexcept { return channel_max_; }
+    /// Zero if the broker did not say.
+    [[nodiscard]] int broker_major_version() const noexcept { return broker_major_version_; }
 
 private:
     std::optional<ErrorValue> log_in(const amqp_connection_start_t& start, FrameWriter& output);
@@ -36,6 +38,7 @@ private:
     const TlsOptions* tls_;
     ConnectStage stage_ = ConnectStage::login;
     std::uint16_t channel_max_ = 0;
+    int broker_major_version_ = 0;
     bool sent_password_ = false;
 };
 

@@ -25,6 +25,8 @@ struct TargetArguments {
     /// In place of the target itself: where its worker parks failed messages, or those that it cannot decode.
     bool parked = false;
     bool undecodable = false;
+
+    [[nodiscard]] bool is_side_queue() const { return parked || undecodable; }
 };
 
 /// One delay for each retry, so an empty list means no retries.
@@ -33,6 +35,23 @@ using RetryDelays = std::vector<std::chrono::milliseconds>;
 struct RateLimit {
     std::size_t count = 0;
     std::chrono::milliseconds period{};
+};
+
+/// A message must meet all that are given.
+struct FilterArguments {
+    std::optional<std::string> type{};
+    std::optional<std::string> error{};
+    std::optional<std::string> message_id{};
+    std::optional<std::chrono::milliseconds> older_than{};
+    std::optional<std::chrono::milliseconds> newer_than{};
+
+    [[nodiscard]] bool is_set() const { return type || error || message_id || older_than || newer_than; }
+};
+
+/// For reading a RabbitMQ queue that may have a delivery limit.
+struct BrowseArguments {
+    bool force = false;
+    std::optional<std::string> management{};
 };
 
 struct HelpArguments {
@@ -71,6 +90,25 @@ struct SendArguments {
     std::optional<std::string> content_type{};
     std::optional<std::int64_t> priority{};
     std::optional<std::chrono::milliseconds> delay{};
+    bool json = false;
+};
+
+struct PeekArguments {
+    TargetArguments target{};
+    std::optional<std::int64_t> count{};
+    bool all = false;
+    FilterArguments filter{};
+    BrowseArguments browse{};
+    bool json = false;
+};
+
+struct MoveArguments {
+    TargetArguments from{};
+    std::optional<std::string> to{};
+    FilterArguments filter{};
+    std::optional<std::int64_t> limit{};
+    std::optional<RateLimit> rate{};
+    BrowseArguments browse{};
 };
 
 struct ConsumeArguments {
@@ -110,7 +148,9 @@ struct FailedArguments {
     Action action = Action::list;
     TargetArguments target{};
     std::vector<std::int64_t> ids{};
-    std::optional<std::string> type{};
+    FilterArguments filter{};
+    BrowseArguments browse{};
+    std::optional<RateLimit> rate{};
     bool outbox = false;
     bool all = false;
     bool group = false;
@@ -142,9 +182,9 @@ struct DoctorArguments {
     bool json = false;
 };
 
-using Arguments =
-    std::variant<HelpArguments, CheckArguments, SetupArguments, SendArguments, ConsumeArguments, WorkArguments,
-                 RelayArguments, StatsArguments, FailedArguments, PurgeArguments, PruneArguments, DoctorArguments>;
+using Arguments = std::variant<HelpArguments, CheckArguments, SetupArguments, SendArguments, ConsumeArguments,
+                               PeekArguments, MoveArguments, WorkArguments, RelayArguments, StatsArguments,
+                               FailedArguments, PurgeArguments, PruneArguments, DoctorArguments>;
 
 /// Reads the words after the program's name. Throws a `UsageError`, which never repeats a DSN.
 Arguments parse_command_line(std::vector<std::string> words);

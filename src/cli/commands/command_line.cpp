@@ -132,6 +132,29 @@ public:
         text("--management", "URL", into, "RabbitMQ's management API (default: CONSOOMER_MANAGEMENT_URL)");
     }
 
+    void filter(FilterArguments& into) {
+        text("--type", "TYPE", into.type, "Only messages of this type");
+        value("--error", "TEXT", "Only those whose last error contains this", [&into](const std::string& given) {
+            if (given.empty()) {
+                throw UsageError{"--error takes a part of an error's text, and an empty one would match all"};
+            }
+            into.error = given;
+        });
+        time("--older-than", into.older_than, "Only those that failed longer ago, such as 7d");
+        time("--newer-than", into.newer_than, "Only those that failed within this time");
+        text("--message-id", "ID", into.message_id, "Only those with this message_id property");
+    }
+
+    void browse(BrowseArguments& into) {
+        management(into.management);
+        flag("--force", into.force, "Read a quorum queue although each look counts toward its delivery limit");
+    }
+
+    void send_rate(std::optional<RateLimit>& into) {
+        value("--rate", "N/TIME", "Send at most so many, such as 100/s or 30/5m",
+              [&into](const std::string& given) { into = parse_rate("--rate", given); });
+    }
+
     void json(bool& into) { flag("--json", into, "Print JSON"); }
     void yes(bool& into) { flag("-y,--yes", into, "Do not ask first"); }
 
@@ -168,9 +191,10 @@ void declare(Command& command, RelayArguments& arguments) {
 }
 
 void declare(Command& command, SendArguments& arguments) {
-    command.target(arguments.target);
+    command.target_or_its_failures(arguments.target);
     command.text("BODY", "", arguments.body, "The message; without it, stdin byte for byte");
     command.flag("--lines", arguments.lines, "One message for each line that is not empty");
+    command.flag("--json", arguments.json, "Each line is a whole message, as consume and peek write it");
     command.text("--routing-key", "KEY", arguments.routing_key, "In place of default_publish_routing_key");
     const auto add_header = [&arguments](const std::string& header) {
         const std::size_t equals = header.find('=');
@@ -190,6 +214,27 @@ void declare(Command& command, ConsumeArguments& arguments) {
     command.number("--count", arguments.count, 1, unbounded, "Stop after N messages");
     command.time("--idle-timeout", arguments.idle_timeout, "Stop when none comes for this long, such as 2s");
     command.flag("--json", arguments.json, "One object a line, with headers and properties");
+}
+
+void declare(Command& command, PeekArguments& arguments) {
+    command.target_or_its_failures(arguments.target);
+    command.number("--count,--limit", arguments.count, 1, unbounded, "The first N (default on a terminal: 10)");
+    command.flag("--all", arguments.all, "Every message that is there now");
+    command.filter(arguments.filter);
+    command.browse(arguments.browse);
+    command.flag("--json", arguments.json, "One object a line, with headers and properties");
+}
+
+void declare(Command& command, MoveArguments& arguments) {
+    command.text("FROM", "", arguments.from.name, "A DSN, - for CONSOOMER_DSN, or a transport of --config");
+    command.text("TO", "", arguments.to, "The same");
+    command.config(arguments.from.config);
+    command.flag("--parked", arguments.from.parked, "Take from the queue of FROM's failed messages");
+    command.flag("--undecodable", arguments.from.undecodable, "Take those that its worker could not decode");
+    command.filter(arguments.filter);
+    command.number("--count,--limit", arguments.limit, 1, unbounded, "Only the first N");
+    command.send_rate(arguments.rate);
+    command.browse(arguments.browse);
 }
 
 void declare(Command& command, WorkArguments& arguments) {
@@ -226,7 +271,8 @@ void declare(Command& command, FailedArguments& arguments) {
     command.list("ID", "These messages", [&arguments](const std::string& id) {
         arguments.ids.push_back(parse_integer("ID", id, 1, unbounded));
     });
-    command.text("--type", "TYPE", arguments.type, "Every message of this type");
+    command.filter(arguments.filter);
+    command.browse(arguments.browse);
     command.flag("--all", arguments.all, "Every message that is there now");
     if (arguments.action == Action::list) {
         command.flag("--group", arguments.group, "Count by type and error, the commonest first");
@@ -235,6 +281,7 @@ void declare(Command& command, FailedArguments& arguments) {
     if (arguments.action == Action::retry) {
         command.text("--to", "TARGET", arguments.to, "Send there instead of where they came from");
         command.text("--queue", "NAME", arguments.queue, "For messages that do not name one of the transport's queues");
+        command.send_rate(arguments.rate);
     }
     if (arguments.action == Action::retry || arguments.action == Action::remove) {
         command.flag("--claimed", arguments.claimed, "Also take rows that a worker holds, if it is dead");
@@ -281,6 +328,8 @@ void add_commands(Command& program, std::optional<Arguments>& chosen) {
     add(program, "setup", help::setup, chosen, SetupArguments{});
     add(program, "send", help::send, chosen, SendArguments{});
     add(program, "consume", help::consume, chosen, ConsumeArguments{});
+    add(program, "peek", help::peek, chosen, PeekArguments{});
+    add(program, "move", help::move, chosen, MoveArguments{});
     add(program, "work", help::work, chosen, WorkArguments{});
     add(program, "relay", help::relay, chosen, RelayArguments{});
     add(program, "stats", help::stats, chosen, StatsArguments{});

@@ -13,6 +13,8 @@ ExitStatus run(const SetupArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const RelayArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const SendArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const ConsumeArguments& arguments, const std::stop_token& stop);
+ExitStatus run(const PeekArguments& arguments, const std::stop_token& stop);
+ExitStatus run(const MoveArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const WorkArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const StatsArguments& arguments, const std::stop_token& stop);
 ExitStatus run(const FailedArguments& arguments, const std::stop_token& stop);

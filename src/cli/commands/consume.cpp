@@ -1,6 +1,6 @@
 #include "cli/process/reader_pipe.hpp"
 #include "cli/terminal/console.hpp"
-#include "cli/terminal/json.hpp"
+#include "cli/terminal/message_json.hpp"
 #include "cli/terminal/text.hpp"
 #include "commands.hpp"
 #include "target.hpp"
@@ -15,22 +15,6 @@
 
 namespace consoomer::cli {
 namespace {
-
-std::string as_json(const Envelope& envelope) {
-    const ReceivedStamp& received = *envelope.stamp<ReceivedStamp>();
-    Table object;
-    set_body(object, envelope.body());
-    object.set("queue", received.queue);
-    object.set("exchange", received.exchange);
-    object.set("routing_key", received.routing_key);
-    object.set("redelivered", received.redelivered);
-    if (received.stream_offset) {
-        object.set("stream_offset", *received.stream_offset);
-    }
-    object.set("headers", envelope.headers());
-    object.set("properties", table_of(envelope.properties()));
-    return to_json(std::move(object));
-}
 
 std::size_t wanted_by(const ConsumeArguments& arguments) {
     return arguments.count ? static_cast<std::size_t>(*arguments.count) : std::numeric_limits<std::size_t>::max();
@@ -107,7 +91,7 @@ private:
 
     std::string line_of(const Envelope& envelope) {
         if (json_) {
-            return as_json(envelope);
+            return message_to_json(envelope, *envelope.stamp<ReceivedStamp>());
         }
         if (on_terminal_) {
             return escaped(envelope.body());

@@ -1,6 +1,9 @@
+#include "browsing.hpp"
 #include "cli/terminal/console.hpp"
 #include "cli/terminal/text.hpp"
 #include "commands.hpp"
+#include "common/pacer.hpp"
+#include "failed_on_broker.hpp"
 #include "failed_resend.hpp"
 #include "failed_views.hpp"
 #include "outbox_target.hpp"
@@ -16,17 +19,17 @@ namespace {
 
 using Action = FailedArguments::Action;
 
-sql::Selection selection_of(const FailedArguments& arguments) {
+void require_a_selection(const FailedArguments& arguments) {
     if (arguments.all && !arguments.ids.empty()) {
         throw UsageError{"give ids or --all, not both"};
     }
-    if (arguments.action != Action::list && arguments.ids.empty() && !arguments.type && !arguments.all) {
-        throw UsageError{"say which messages: give their ids, --type TYPE or --all"};
+    if (arguments.action != Action::list && arguments.ids.empty() && !arguments.filter.is_set() && !arguments.all) {
+        throw UsageError{"say which messages: give their ids, --type, --error, --older-than, --newer-than or --all"};
     }
-    sql::Selection selection{.type = arguments.type};
-    if (selection.type && selection.type->starts_with('\\')) {
-        selection.type->erase(0, 1); // PHP writes a class name with and without it.
-    }
+}
+
+sql::Selection selection_of(const FailedArguments& arguments) {
+    sql::Selection selection = row_selection(arguments.filter);
     if (!arguments.ids.empty()) {
         const std::set<sql::RowId> ids{arguments.ids.begin(), arguments.ids.end()};
         selection.ids.emplace(ids.begin(), ids.end());
@@ -49,7 +52,9 @@ bool report_missing_ids(sql::Transport& queue, const sql::Selection& selection, 
 
 void explain_empty(sql::Transport& queue, const sql::Selection& selection, const std::stop_token& stop) {
     const std::string& name = queue.options().queue_name;
-    if (selection.type) {
+    if (selection.error || selection.message_id || selection.before || selection.since) {
+        note(fmt::format("no message in {} matches", name));
+    } else if (selection.type) {
         note(fmt::format("{} has no message of type '{}'; give the whole name, in single quotes", name,
                          *selection.type));
     } else if (!queue.table_exists(stop)) {
@@ -81,11 +86,7 @@ bool change_rows(const std::string& verb, std::size_t total, const FailedArgumen
         outcome = change({arguments.claimed, [&progress](std::size_t rows) { progress.update(rows); }});
     }
     note(fmt::format("{} {}", verb, counted(outcome.removed, "message")));
-    if (outcome.declined > 0) {
-        note(fmt::format(
-            "left {} that could not be sent; --queue NAME chooses their queue, and --to TARGET sends them elsewhere",
-            outcome.declined));
-    }
+    note_declined(outcome.declined);
     if (outcome.claimed > 0) {
         note(fmt::format("left {} that a worker holds; if that worker is dead, add --claimed", outcome.claimed));
     }
@@ -94,21 +95,20 @@ bool change_rows(const std::string& verb, std::size_t total, const FailedArgumen
 
 bool retry(sql::Transport& queue, const sql::Selection& selection, std::size_t total, const Resend& resend,
            const FailedArguments& arguments, const std::stop_token& stop) {
-    constexpr std::size_t flood = 1000;
-    constexpr std::size_t most_remarks = 10;
-    if (total > flood && !arguments.yes && can_ask()) {
+    if (total > retry_flood && !arguments.yes && can_ask()) {
         ask_permission_to(fmt::format("send {} back from {}", counted(total, "message"), queue.options().queue_name),
                           stop);
     }
     std::size_t sent = 0;
-    std::size_t refused = 0;
-    const auto leave = [&refused](const sql::Row& row, const Error& error) {
-        if (++refused <= most_remarks) {
-            note(fmt::format("message {} stays: {}", row.id, with_next_step(error)));
-        }
+    DeclineRemarks remarks;
+    const auto leave = [&remarks](const sql::Row& row, const Error& error) {
+        remarks.add(row.id, error);
         return false;
     };
+    const RateLimit rate = arguments.rate.value_or(RateLimit{});
+    detail::Pacer pacer{rate.count, rate.period};
     const auto send = [&](const sql::Row& row) {
+        pacer.wait(stop);
         try {
             resend(row.envelope);
             ++sent;
@@ -140,17 +140,34 @@ bool remove(sql::Transport& queue, const sql::Selection& selection, const sql::C
                        [&](const sql::BulkOptions& bulk) { return queue.remove(selection, bulk, stop); });
 }
 
+void view(sql::Transport& queue, const sql::Selection& selection, std::size_t total, const FailedArguments& arguments,
+          const std::stop_token& stop) {
+    const bool in_full = arguments.action == Action::show;
+    const EntrySource source = [&](std::size_t limit, const EntryVisitor& visit) {
+        (in_full ? for_each_whole_row : for_each_row)(
+            queue, selection, limit, [&visit](const sql::Row& row) { visit(entry_of(row)); }, stop);
+    };
+    const auto group = [&] {
+        Progress progress{"read", total};
+        return queue.group(selection, [&progress](std::size_t rows) { progress.update(rows); }, stop);
+    };
+    if (in_full) {
+        show_entries(source, arguments.json, stop);
+    } else if (arguments.group) {
+        list_groups(group(), arguments, stop);
+    } else {
+        list_entries(source, total, arguments, stop);
+    }
+}
+
 } // namespace
 
 ExitStatus run(const FailedArguments& arguments, const std::stop_token& stop) {
     Resolver resolver{arguments.target.config};
     Target target = arguments.outbox ? set_aside_rows_of(resolver, arguments) : resolver.chosen(arguments.target);
+    require_a_selection(arguments);
     if (target.sql() == nullptr) {
-        const bool has_next = !target.failure_transport.empty() && !target.keeps_failures;
-        throw UsageError{
-            "'failed' works on SQL queues, and TARGET is on RabbitMQ; " +
-            (has_next ? "its failures go to '" + target.failure_transport + "'"
-                      : "'consoomer consume --json' takes and shows its messages, and with --parked the failed ones")};
+        return run_failed_on_broker(resolver, target, arguments, stop);
     }
     sql::Selection selection = selection_of(arguments);
     const Resend resend = arguments.action == Action::retry ? resend_for(resolver, target, arguments, stop) : nullptr;
@@ -166,10 +183,8 @@ ExitStatus run(const FailedArguments& arguments, const std::stop_token& stop) {
     if (counts.total() == 0 && !selection.ids) {
         explain_empty(queue, selection, stop);
     }
-    if (arguments.action == Action::list) {
-        (arguments.group ? list_groups : list_rows)(queue, selection, counts.total(), arguments, stop);
-    } else if (arguments.action == Action::show) {
-        show_rows(queue, selection, arguments.json, stop);
+    if (arguments.action == Action::list || arguments.action == Action::show) {
+        view(queue, selection, counts.total(), arguments, stop);
     } else if (counts.total() > 0) {
         complete &= resend ? retry(queue, selection, counts.total(), resend, arguments, stop)
                            : remove(queue, selection, counts, arguments, stop);

@@ -1,5 +1,6 @@
 #include "failed_resend.hpp"
 
+#include "cli/terminal/console.hpp"
 #include "cli/terminal/errors.hpp"
 #include "outbox_target.hpp"
 
@@ -95,6 +96,14 @@ std::optional<Target> origin_of(Target target) {
 }
 
 } // namespace
+
+void note_declined(std::size_t count) {
+    if (count > 0) {
+        note(fmt::format(
+            "left {} that could not be sent; --queue NAME chooses their queue, and --to TARGET sends them elsewhere",
+            count));
+    }
+}
 
 Resend resend_for(Resolver& resolver, const Target& source, const FailedArguments& arguments,
                   const std::stop_token& stop) {

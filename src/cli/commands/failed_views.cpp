@@ -2,10 +2,12 @@
 
 #include "cli/terminal/console.hpp"
 #include "cli/terminal/json.hpp"
+#include "cli/terminal/message_json.hpp"
 #include "cli/terminal/table.hpp"
 #include "cli/terminal/text.hpp"
+#include "common/utc_time.hpp"
 
-#include <consoomer/messenger/stamps.hpp>
+#include <consoomer/messenger/dead_letters.hpp>
 
 #include <fmt/format.h>
 
@@ -67,26 +69,48 @@ std::string brief_error(const std::string& error_class, const std::string& messa
     return cut_end(or_dash(message.empty() ? error_class : message), longest);
 }
 
-Table summary_of(const sql::Row& row) {
-    const messenger::History history = messenger::history_of(row.envelope);
-    const messenger::ErrorDetails error = history.error.value_or(messenger::ErrorDetails{});
-    const auto* address = row.envelope.stamp<AmqpStamp>();
-    return {{"id", row.id},
-            {"type", or_null(history.type)},
-            {"state", name_of(row.state)},
-            {"original_transport", or_null(history.original_transport)},
-            {"original_queue", or_null(history.original_queue)},
-            {"retry_count", history.retry_count},
-            {"created_at", utc_time(row.created_at)},
-            {"available_at", utc_time(row.available_at)},
-            {"failed_at", or_null(history.failed_at)},
-            {"error_class", or_null(error.exception_class)},
-            {"error", or_null(error.message)},
-            {"routing_key", address != nullptr ? or_null(address->routing_key) : Field{}},
-            {"message_id", or_null(row.envelope.properties().message_id)}};
+Field time_or_null(const std::optional<std::chrono::sys_seconds>& time) {
+    return time ? Field{detail::format_utc(*time) + 'Z'} : Field{};
 }
 
-std::string in_full(const sql::Row& row) {
+/// Only RabbitMQ's messages have a `ReceivedStamp`.
+Table summary_of(const FailedEntry& row) {
+    const messenger::History& history = row.history;
+    const messenger::ErrorDetails error = history.error.value_or(messenger::ErrorDetails{});
+    const auto* address = row.envelope.stamp<AmqpStamp>();
+    const auto* received = row.envelope.stamp<ReceivedStamp>();
+    Table summary{{"id", row.id},
+                  {"type", or_null(history.type)},
+                  {"state", name_of(row.state)},
+                  {"original_transport", or_null(history.original_transport)},
+                  {"original_queue", or_null(history.original_queue)},
+                  {"retry_count", history.retry_count},
+                  {"created_at", time_or_null(row.created_at)},
+                  {"available_at", time_or_null(row.available_at)},
+                  {"failed_at", or_null(history.failed_at)},
+                  {"error_class", or_null(error.exception_class)},
+                  {"error", or_null(error.message)},
+                  {"routing_key", address != nullptr ? or_null(address->routing_key) : Field{}},
+                  {"message_id", or_null(row.envelope.properties().message_id)}};
+    if (received != nullptr) {
+        summary.set("routing_key", received->routing_key);
+        summary.set("exchange", received->exchange);
+        summary.set("queue", received->queue);
+    }
+    if (const auto death = messenger::death_of(row.envelope.headers())) {
+        summary.set("death_reason", death->reason);
+        summary.set("death_count", death->count);
+    }
+    return summary;
+}
+
+const std::string& origin_label(const FailedEntry& row) {
+    const messenger::History& history = row.history;
+    const bool by_queue = row.envelope.stamp<ReceivedStamp>() != nullptr || history.original_transport.empty();
+    return by_queue && !history.original_queue.empty() ? history.original_queue : history.original_transport;
+}
+
+std::string in_full(const FailedEntry& row) {
     constexpr std::string_view stamp_prefix = "X-Message-Stamp-";
     const std::size_t width = stdout_width().value_or(no_limit) - 1;
     std::string text;
@@ -106,26 +130,20 @@ std::string in_full(const sql::Row& row) {
 
 } // namespace
 
-void for_each_row(sql::Transport& queue, const sql::Selection& selection, std::size_t limit,
-                  const std::function<void(const sql::Row&)>& visit, const std::stop_token& stop) {
-    constexpr std::size_t page_size = 200;
-    for (std::optional<sql::RowId> after = 0; after && limit > 0;) {
-        const sql::Page page = queue.list_without_bodies(selection, *after, std::min(limit, page_size), stop);
-        std::ranges::for_each(page.rows, visit);
-        limit -= page.rows.size();
-        after = page.next;
-    }
+FailedEntry entry_of(const sql::Row& row) {
+    return {row.id, row.envelope, messenger::history_of(row.envelope), row.state, row.created_at, row.available_at};
 }
 
-void list_rows(sql::Transport& queue, const sql::Selection& selection, std::size_t total,
-               const FailedArguments& arguments, const std::stop_token& stop) {
+void list_entries(const EntrySource& source, std::optional<std::size_t> total, const FailedArguments& arguments,
+                  const std::stop_token& stop) {
     const std::size_t limit = line_limit(arguments);
     if (arguments.json) {
         JsonArray array{stop};
-        for_each_row(queue, selection, limit, [&array](const sql::Row& row) { array.add(summary_of(row)); }, stop);
+        source(limit, [&array](const FailedEntry& row) { array.add(summary_of(row)); });
         array.end();
         return;
     }
+    std::size_t listed = 0;
     std::vector<Row> rows;
     bool titled = false;
     const auto flush = [&] {
@@ -137,32 +155,31 @@ void list_rows(sql::Transport& queue, const sql::Selection& selection, std::size
                                                std::exchange(rows, {}), stdout_width());
         print(std::exchange(titled, true) ? table.substr(table.find('\n') + 1) : table, stop);
     };
-    const auto add = [&](const sql::Row& row) {
+    const auto add = [&](const FailedEntry& row) {
         constexpr std::size_t most_in_memory = 10'000;
-        const messenger::History history = messenger::history_of(row.envelope);
+        ++listed;
+        const messenger::History& history = row.history;
         const messenger::ErrorDetails error = history.error.value_or(messenger::ErrorDetails{});
         const std::string state = row.state == sql::RowState::ready ? "" : "(" + name_of(row.state) + ") ";
-        rows.push_back({std::to_string(row.id), age_of(row.created_at), or_dash(history.original_transport),
-                        or_dash(history.type), state + brief_error(error.exception_class, error.message)});
+        rows.push_back({std::to_string(row.id), row.created_at ? age_of(*row.created_at) : "-",
+                        or_dash(origin_label(row)), or_dash(history.type),
+                        state + brief_error(error.exception_class, error.message)});
         if (rows.size() == most_in_memory) {
             flush();
         }
     };
-    for_each_row(queue, selection, limit, add, stop);
+    source(limit, add);
     if (!rows.empty()) {
         flush();
     }
     if (total > limit) {
-        note(fmt::format("showing {} of {}; --group sums them up, and --all lists all", limit, total));
+        note(fmt::format("showing {} of {}; --group sums them up, and --all lists all", limit, *total));
+    } else if (!total && listed == limit) {
+        note(fmt::format("showing the first {}; --group sums them up, and --all lists all", limit));
     }
 }
 
-void list_groups(sql::Transport& queue, const sql::Selection& selection, std::size_t total,
-                 const FailedArguments& arguments, const std::stop_token& stop) {
-    sql::Groups found = [&] {
-        Progress progress{"read", total};
-        return queue.group(selection, [&progress](std::size_t rows) { progress.update(rows); }, stop);
-    }();
+void list_groups(messenger::FailureGroups found, const FailedArguments& arguments, const std::stop_token& stop) {
     for (; found.groups.size() > line_limit(arguments); found.groups.pop_back()) {
         found.ungrouped += found.groups.back().count;
     }
@@ -195,25 +212,20 @@ void list_groups(sql::Transport& queue, const sql::Selection& selection, std::si
     }
 }
 
-void show_rows(sql::Transport& queue, const sql::Selection& selection, bool json, const std::stop_token& stop) {
+void show_entries(const EntrySource& source, bool json, const std::stop_token& stop) {
     JsonArray array{stop};
     bool first = true;
-    const auto show = [&](const sql::Row& listed) {
-        const std::optional<sql::Row> found = queue.find(listed.id, stop);
-        if (!found) {
-            return;
-        }
-        const sql::Row& row = *found;
+    const auto show = [&](const FailedEntry& row) {
         if (json) {
             Table object = summary_of(row);
-            object.set("headers", row.envelope.headers());
+            set_headers_and_properties(object, row.envelope);
             set_body(object, row.envelope.body());
             array.add(std::move(object));
         } else {
             print((std::exchange(first, false) ? "" : "\n") + in_full(row), stop);
         }
     };
-    for_each_row(queue, selection, no_limit, show, stop);
+    source(no_limit, show);
     if (json) {
         array.end();
     }

@@ -2,23 +2,35 @@
 
 #include "arguments.hpp"
 
-#include <consoomer/sql/transport.hpp>
+#include <consoomer/messenger/stamps.hpp>
+#include <consoomer/sql/row.hpp>
 
+#include <functional>
+#include <optional>
 #include <stop_token>
 
-// The parts of `failed` that only read. `total` is the number of selected rows.
+// What `failed` prints, for rows and for RabbitMQ's messages alike.
 namespace consoomer::cli {
 
-/// It reads no bodies.
-void for_each_row(sql::Transport& queue, const sql::Selection& selection, std::size_t limit,
-                  const std::function<void(const sql::Row&)>& visit, const std::stop_token& stop);
+struct FailedEntry {
+    std::int64_t id = 0;
+    Envelope envelope{};
+    messenger::History history{};
+    sql::RowState state = sql::RowState::ready;
+    std::optional<std::chrono::sys_seconds> created_at{};
+    std::optional<std::chrono::sys_seconds> available_at{};
+};
 
-void list_rows(sql::Transport& queue, const sql::Selection& selection, std::size_t total,
-               const FailedArguments& arguments, const std::stop_token& stop);
+FailedEntry entry_of(const sql::Row& row);
 
-void list_groups(sql::Transport& queue, const sql::Selection& selection, std::size_t total,
-                 const FailedArguments& arguments, const std::stop_token& stop);
+using EntryVisitor = std::function<void(const FailedEntry&)>;
+/// Visits the first `limit` of the selected messages.
+using EntrySource = std::function<void(std::size_t limit, const EntryVisitor& visit)>;
 
-void show_rows(sql::Transport& queue, const sql::Selection& selection, bool json, const std::stop_token& stop);
+/// `total` is the number of selected messages, if it is known.
+void list_entries(const EntrySource& source, std::optional<std::size_t> total, const FailedArguments& arguments,
+                  const std::stop_token& stop);
+void list_groups(messenger::FailureGroups found, const FailedArguments& arguments, const std::stop_token& stop);
+void show_entries(const EntrySource& source, bool json, const std::stop_token& stop);
 
 } // namespace consoomer::cli

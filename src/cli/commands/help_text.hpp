@@ -69,10 +69,13 @@ inline constexpr HelpText relay{
 inline constexpr HelpText send{
     .summary = "Send messages and wait for their confirms",
     .usage = "consoomer send TARGET [BODY] [FLAGS]",
-    .about = "Send BODY or stdin as one message, or with --lines as many. It exits with 0 only when all are confirmed, "
-             "and otherwise names the lines that were not.",
+    .about =
+        "Send BODY or stdin as one message, or with --lines as many. With --json it restores what consume --json or "
+        "peek --json wrote. It exits with 0 only when all are confirmed, "
+        "and otherwise names the lines that were not.",
     .examples = R"(  consoomer send - '{"id":1}' --header tenant=acme --delay 30s
   consoomer send - --lines --routing-key eu < orders.jsonl
+  consoomer send - --json < backup.jsonl
   consoomer send async '{"id":1}' -c messenger.yaml -H 'type=App\Message\Ping'
 )"};
 
@@ -85,6 +88,25 @@ inline constexpr HelpText consume{
     .examples = R"(  consoomer consume - --count 1
   consoomer consume - --json --idle-timeout 2s > backup.jsonl
   consoomer consume - --parked --json --count 1
+)"};
+
+inline constexpr HelpText peek{
+    .summary = "Show messages and leave them in their queue",
+    .usage = "consoomer peek TARGET [FLAGS]",
+    .about = "Print messages from the head of the queue as consume does, and leave them in their order. RabbitMQ marks "
+             "them as redelivered. A quorum queue counts that toward its delivery limit, so one that may have such a "
+             "limit is refused.",
+    .examples = R"(  consoomer peek - --count 3
+  consoomer peek - --parked --json > backup.jsonl
+)"};
+
+inline constexpr HelpText move{
+    .summary = "Move messages to another queue, broker or table",
+    .usage = "consoomer move FROM TO [FLAGS]",
+    .about = "Send the messages that are in FROM now to TO, with their headers and properties as they are, and remove "
+             "each once that is confirmed. If it is cut off, nothing is lost, and running it again continues.",
+    .examples = R"(  consoomer move - 'sqlite:///dead.db?queue_name=billing' --parked
+  consoomer move old new --config messenger.yaml --rate 500/s
 )"};
 
 inline constexpr HelpText work{
@@ -113,8 +135,9 @@ inline constexpr HelpText stats{
 
 inline constexpr HelpText failed{.summary = "List, show, retry or remove failed messages",
                                  .usage = "consoomer failed list|show|retry|remove TARGET [ID...] [FLAGS]",
-                                 .about = "Deal with the messages of an SQL queue. Give the queue that holds the "
-                                          "failed messages, or the worker's own DSN and --parked.",
+                                 .about =
+                                     "Deal with the messages of a RabbitMQ or SQL queue. Give the queue that holds the "
+                                     "failed messages, or the worker's own DSN and --parked.",
                                  .examples = R"(  consoomer failed list - --parked --group
   consoomer failed retry dead -c messenger.yaml --type 'App\Message\Deliver'
 )"};
@@ -122,32 +145,33 @@ inline constexpr HelpText failed{.summary = "List, show, retry or remove failed 
 inline constexpr HelpText failed_list{
     .summary = "One line for each message, or for each kind",
     .usage = "consoomer failed list TARGET [ID...] [FLAGS]",
-    .about = "List the messages of an SQL queue, oldest first, with their last error. It changes nothing.",
+    .about = "List the messages of a queue, oldest first, with their last error, and leave them there.",
     .examples = R"(  consoomer failed list - --parked
   consoomer failed list dead -c messenger.yaml --group
 )"};
 
 inline constexpr HelpText failed_show{.summary = "Errors, headers and body in full",
-                                      .usage = "consoomer failed show TARGET ID...|--type TYPE|--all [FLAGS]",
-                                      .about = "Show messages of an SQL queue in full. It changes nothing.",
+                                      .usage = "consoomer failed show TARGET ID...|SELECTORS|--all [FLAGS]",
+                                      .about = "Show messages of a queue in full, and leave them there.",
                                       .examples = R"(  consoomer failed show - --parked 17
   consoomer failed show dead --all -c messenger.yaml --json > dead.json
 )"};
 
 inline constexpr HelpText failed_retry{
     .summary = "Send messages back to where they came from",
-    .usage = "consoomer failed retry TARGET ID...|--type TYPE|--all [FLAGS]",
-    .about = "Send each message back to the transport that it came from, with fresh retries, and remove its row once "
-             "that is confirmed. Rows that arrive meanwhile, or that a worker holds, are left alone. A terminal "
+    .usage = "consoomer failed retry TARGET ID...|SELECTORS|--all [FLAGS]",
+    .about = "Send each message back to the queue that it came from, with fresh retries, and remove it here once "
+             "that is confirmed. Messages that arrive meanwhile, or that a worker holds, are left alone. A terminal "
              "is asked before more than 1000 are sent.",
     .examples = R"(  consoomer failed retry - --parked 17 18
+  consoomer failed retry - --parked --error timeout --newer-than 2h --rate 50/s
   consoomer failed retry dead --all -c messenger.yaml
 )"};
 
 inline constexpr HelpText failed_remove{
     .summary = "Delete messages for good",
-    .usage = "consoomer failed remove TARGET ID...|--type TYPE|--all [FLAGS]",
-    .about = "Say how many messages match, ask, and delete them. Rows that arrive meanwhile, or that a worker holds, "
+    .usage = "consoomer failed remove TARGET ID...|SELECTORS|--all [FLAGS]",
+    .about = "Say how many messages match, ask, and delete them. Those that arrive meanwhile, or that a worker holds, "
              "are left alone.",
     .examples = R"(  consoomer failed remove - --parked 17
   consoomer failed remove dead --type 'App\Message\Old' -c messenger.yaml -y

@@ -1,8 +1,10 @@
 #include "cli/terminal/console.hpp"
 #include "cli/terminal/json.hpp"
 #include "cli/terminal/line_reader.hpp"
+#include "cli/terminal/message_json.hpp"
 #include "cli/terminal/text.hpp"
 #include "commands.hpp"
+#include "copies.hpp"
 #include "symfony_encoder.hpp"
 #include "target.hpp"
 
@@ -33,7 +35,8 @@ public:
 
     void fail(std::size_t line, const Error& error) {
         const char* outcome = error.may_have_arrived() ? "not confirmed, but may have arrived" : "not sent";
-        if (!run_ || run_->kind != typeid(error) || run_->outcome != outcome) {
+        if (!run_ || run_->kind != typeid(error) || run_->outcome != outcome ||
+            (run_->kind == typeid(InvalidArgument) && run_->reason != error.what())) {
             flush();
             run_ = Run{line, line, typeid(error), outcome, with_next_step(error)};
         }
@@ -73,6 +76,9 @@ public:
     virtual ~BulkSender() = default;
 
     [[nodiscard]] virtual std::size_t body_limit() const = 0;
+    /// A message that was backed up, as it is sent here. Throws `InvalidArgument` if it cannot be.
+    virtual Envelope restored(const Envelope& message, const std::optional<std::string>& routing_key,
+                              const std::stop_token& stop) = 0;
     /// Throws if it cannot take this message, nor any later one.
     virtual void add(std::size_t line, Envelope envelope, const std::stop_token& stop) = 0;
     /// Returns when every outcome is known, or on `stop` with the rest counted as failed.
@@ -86,6 +92,17 @@ public:
     [[nodiscard]] std::size_t body_limit() const override {
         const std::size_t limit = transport_.options().consume.max_body_bytes;
         return limit > 0 ? limit : largest_body;
+    }
+
+    Envelope restored(const Envelope& message, const std::optional<std::string>& routing_key,
+                      const std::stop_token& stop) override {
+        if (!std::exchange(has_queues_, true)) {
+            create_missing_queues(transport_, stop);
+        }
+        if (loses_user_id(transport_.options(), message) && !std::exchange(warned_, true)) {
+            warn_of_lost_user_id();
+        }
+        return copy_for(transport_.options(), message, routing_key);
     }
 
     void add(std::size_t line, Envelope envelope, const std::stop_token& stop) override {
@@ -119,6 +136,8 @@ private:
     QuickClosingTransport transport_;
     SendReport* report_;
     std::deque<std::pair<std::size_t, Confirmation>> open_;
+    bool has_queues_ = false;
+    bool warned_ = false;
 };
 
 class TableSender : public BulkSender {
@@ -126,6 +145,11 @@ public:
     TableSender(sql::Options options, SendReport& report) : transport_{std::move(options)}, report_{&report} {}
 
     [[nodiscard]] std::size_t body_limit() const override { return largest_body; }
+
+    Envelope restored(const Envelope& message, const std::optional<std::string>& /*routing_key*/,
+                      const std::stop_token& /*stop*/) override {
+        return copy_for_table(message);
+    }
 
     void add(std::size_t line, Envelope envelope, const std::stop_token& stop) override {
         constexpr std::size_t most_rows = 500;
@@ -182,6 +206,22 @@ std::unique_ptr<BulkSender> sender_for(Target& target, const SendArguments& argu
     return std::make_unique<TableSender>(*target.sql(), report);
 }
 
+/// All but `--routing-key`.
+Envelope with_flags(Envelope message, const SendArguments& arguments) {
+    for (const auto& [name, value] : arguments.headers) {
+        message = message.with_header(name, value);
+    }
+    if (arguments.content_type) {
+        Properties properties = message.properties();
+        properties.content_type = arguments.content_type;
+        message = message.with_properties(std::move(properties));
+    }
+    if (arguments.priority) {
+        message = message.with(PriorityStamp{static_cast<int>(*arguments.priority)});
+    }
+    return arguments.delay ? message.with(DelayStamp{*arguments.delay}) : message;
+}
+
 /// Everything but the body.
 Envelope model_of(const SendArguments& arguments) {
     Headers headers;
@@ -191,17 +231,8 @@ Envelope model_of(const SendArguments& arguments) {
             headers.set(header, value);
         }
     }
-    for (const auto& [name, value] : arguments.headers) {
-        headers.set(name, value);
-    }
-    Envelope model{"", std::move(headers), {.content_type = arguments.content_type}};
-    if (arguments.routing_key) {
-        model = model.with(AmqpStamp{.routing_key = arguments.routing_key});
-    }
-    if (arguments.priority) {
-        model = model.with(PriorityStamp{static_cast<int>(*arguments.priority)});
-    }
-    return arguments.delay ? model.with(DelayStamp{*arguments.delay}) : model;
+    const Envelope model = with_flags(Envelope{"", std::move(headers)}, arguments);
+    return arguments.routing_key ? model.with(AmqpStamp{.routing_key = arguments.routing_key}) : model;
 }
 
 Error too_long(std::size_t limit) {
@@ -212,9 +243,10 @@ Error too_long(std::size_t limit) {
 class Sending {
 public:
     Sending(Resolver& resolver, Target& target, const SendArguments& arguments, std::stop_token stop)
-        : report_{arguments.lines}, sender_{sender_for(target, arguments, report_)}, model_{model_of(arguments)},
-          encoder_{SymfonyEncoder::if_needed(resolver, target, model_)}, stop_{std::move(stop)},
-          watch_format_{!target.transport.empty()} {}
+        : arguments_{&arguments}, report_{arguments.lines || arguments.json},
+          sender_{sender_for(target, arguments, report_)}, model_{model_of(arguments)},
+          encoder_{arguments.json ? std::nullopt : SymfonyEncoder::if_needed(resolver, target, model_)},
+          stop_{std::move(stop)}, watch_format_{!target.transport.empty()} {}
 
     void send_body(std::optional<std::string> body) {
         if (!body) {
@@ -233,7 +265,9 @@ public:
     }
 
     void send_lines(const std::optional<std::string>& body) {
-        LineReader reader{sender_->body_limit()};
+        // JSON takes up to six bytes for one, and the headers need room too.
+        constexpr std::size_t room_for_headers = std::size_t{2} << 20U;
+        LineReader reader{arguments_->json ? 6 * sender_->body_limit() + room_for_headers : sender_->body_limit()};
         try {
             std::string bytes = body.value_or("");
             for (bool more = !body; more; bytes.clear()) {
@@ -301,6 +335,16 @@ private:
         sender_->add(line, std::move(envelope), stop_);
     }
 
+    void restore(std::size_t line, const std::string& json) {
+        try {
+            const Envelope copy = sender_->restored(message_from_json(json), arguments_->routing_key, stop_);
+            sender_->add(line, with_flags(copy, *arguments_), stop_);
+        } catch (const InvalidArgument& error) {
+            sender_->settle(stop_);
+            report_.fail(line, error);
+        }
+    }
+
     void send_whole_lines(LineReader& reader) {
         while (std::optional<Line> line = reader.next()) {
             if (!line->text) {
@@ -308,6 +352,8 @@ private:
                 report_.fail(line->number, too_long(sender_->body_limit()));
             } else if (line->text->empty()) {
                 ++empty_lines_;
+            } else if (arguments_->json) {
+                restore(line->number, *line->text);
             } else {
                 add(line->number, std::move(*line->text));
             }
@@ -315,6 +361,7 @@ private:
         }
     }
 
+    const SendArguments* arguments_;
     SendReport report_;
     std::unique_ptr<BulkSender> sender_;
     Envelope model_;
@@ -331,17 +378,18 @@ private:
 
 ExitStatus run(const SendArguments& arguments, const std::stop_token& stop) {
     Resolver resolver{arguments.target.config};
-    Target target = resolver.one(arguments.target.name);
+    Target target = resolver.chosen(arguments.target);
+    const bool by_line = arguments.lines || arguments.json;
     Sending sending{resolver, target, arguments, stop};
     if (!arguments.body && is_terminal(platform::standard_input)) {
         note("reading from the terminal; end with Ctrl-D");
     }
-    if (arguments.lines) {
+    if (by_line) {
         sending.send_lines(arguments.body);
     } else {
         sending.send_body(arguments.body);
     }
-    return sending.finish(arguments.lines);
+    return sending.finish(by_line);
 }
 
 } // namespace consoomer::cli

@@ -6,6 +6,7 @@
 
 #include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/dsn.hpp>
+#include <consoomer/queue_browser.hpp>
 #include <consoomer/sql/transports.hpp>
 
 #include <fmt/format.h>
@@ -328,6 +329,11 @@ bool is_not_found(const std::exception& error) {
 std::string with_next_step(const std::exception& error) {
     if (dynamic_cast<const Unroutable*>(&error) != nullptr || is_not_found(error)) {
         return fmt::format("{} ('consoomer setup' creates the queues and bindings of TARGET)", error.what());
+    }
+    if (const auto* unsafe = dynamic_cast<const UnsafeToBrowse*>(&error); unsafe != nullptr && unsafe->can_force()) {
+        return fmt::format("{} (--management URL checks its real limit; 'consoomer move' and 'failed retry --all' need "
+                           "no look; --force looks all the same)",
+                           error.what());
     }
     const auto* known = dynamic_cast<const Error*>(&error);
     if (dynamic_cast<const BrokerError*>(&error) != nullptr ||

@@ -3,6 +3,7 @@
 #include "amqp/transport_access.hpp"
 #include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/detail/text.hpp>
+#include <consoomer/detail/topology/delivery_limit.hpp>
 #include <consoomer/transport.hpp>
 
 #include <spdlog/logger.h>
@@ -25,7 +26,7 @@ Options side_queue_options(Options options, std::string_view suffix) {
     for (const QueueOptions& queue : queues_of(options.topology)) {
         QueueOptions& side = topology.queues.emplace_back(QueueOptions{.name = queue.name + std::string{suffix}});
         if (queue.arguments.text("x-queue-type") == "quorum") {
-            side.arguments = {{"x-queue-type", "quorum"}, {"x-delivery-limit", std::int32_t{1'000'000'000}}};
+            side.arguments = {{"x-queue-type", "quorum"}, {"x-delivery-limit", side_queue_delivery_limit}};
         }
     }
     options.consume = {.max_unacked_messages = std::max<std::size_t>(topology.queues.size(), 1),

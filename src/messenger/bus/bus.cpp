@@ -140,7 +140,7 @@ std::string Bus::send_back_to(const Envelope& failed, std::string_view queue, co
     const detail::Backend* backend = state_->transports().message_sender(history.original_transport);
     const std::vector<std::string> queues = backend != nullptr ? backend->queues() : std::vector<std::string>{};
     const auto has = [&queues](std::string_view name) { return std::ranges::find(queues, name) != queues.end(); };
-    AmqpStamp address{.routing_key = first_routing_key(failed), .mandatory = true};
+    AmqpStamp address{.routing_key = first_routing_key(fresh), .mandatory = true};
     if (has(history.original_queue)) {
         address.queue = history.original_queue;
     } else if (has(queue)) {

@@ -2,6 +2,7 @@
 
 #include "cloud_event_reader.hpp"
 #include "cloud_events_format.hpp"
+#include "death_history.hpp"
 #include "header_history.hpp"
 #include "message_type.hpp"
 #include "php_envelope.hpp"
@@ -12,6 +13,7 @@
 #include "signatures.hpp"
 #include "signed_format.hpp"
 #include "symfony_codec.hpp"
+#include "unpacking.hpp"
 
 #include <consoomer/detail/config/message_limits.hpp>
 
@@ -110,8 +112,7 @@ std::string checked_type_name(const messenger::Config& config, std::string_view 
 
 Envelope with_fresh_count_signed(const Envelope& failed, const messenger::Signing& signing) {
     if (failed.headers().contains(packed_header)) {
-        throw InvalidArgument{"the message's headers are packed into the first line of its body, so no handler could "
-                              "read it; take that line off, and send the rest as a new message"};
+        return with_fresh_count_signed(unpacked(failed), signing);
     }
     Content content{is_php_envelope(failed.body()) ? php_body_without_failure_marks(failed.body()) : failed.body(),
                     without_failure_marks(failed), failed.properties()};
@@ -148,6 +149,7 @@ namespace consoomer::messenger {
 History history_of(const Envelope& envelope) {
     History history = detail::messaging::symfony_history(envelope);
     detail::messaging::read_header_history(envelope.headers(), history);
+    detail::messaging::read_death_history(envelope.headers(), history);
     if (history.type.empty()) {
         history.type = detail::messaging::evident_type(envelope);
     }

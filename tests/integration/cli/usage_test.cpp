@@ -9,10 +9,10 @@ constexpr const char* nowhere = "amqp-consoomer://app:s3cret@127.0.0.1:1/shop/or
 } // namespace
 
 TEST_CASE("every command has help that fits 80 columns and shows an example") {
-    Words words =
-        GENERATE(Words{}, Words{"check"}, Words{"setup"}, Words{"send"}, Words{"consume"}, Words{"work"},
-                 Words{"relay"}, Words{"stats"}, Words{"purge"}, Words{"prune"}, Words{"doctor"}, Words{"failed"},
-                 Words{"failed", "list"}, Words{"failed", "show"}, Words{"failed", "retry"}, Words{"failed", "remove"});
+    Words words = GENERATE(Words{}, Words{"check"}, Words{"setup"}, Words{"send"}, Words{"consume"}, Words{"peek"},
+                           Words{"move"}, Words{"work"}, Words{"relay"}, Words{"stats"}, Words{"purge"}, Words{"prune"},
+                           Words{"doctor"}, Words{"failed"}, Words{"failed", "list"}, Words{"failed", "show"},
+                           Words{"failed", "retry"}, Words{"failed", "remove"});
     std::string command = "consoomer";
     for (const std::string& word : words) {
         command += ' ' + word;
@@ -61,7 +61,9 @@ TEST_CASE("wrong usage exits with 2, says what to do, and shows no password") {
         {{"consume", "amqp-consoomer://app:s3cret@127.0.0.1:1/shop/orders"}, "queue=NAME"},
         {{"stats", dsn, "--interval", "1s"}, "--watch"},
         {{"work", "async", "--config", "messenger.yaml"}, "after --"},
-        {{"failed", "list", dsn}, "SQL"},
+        {{"failed", "remove", dsn, "--all", "--claimed"}, "SQL"},
+        {{"failed", "remove", dsn, "--error", ""}, "would match all"},
+        {{"move", dsn}, "FROM and TO"},
         {{"failed", "remove", "postgresql://app:s3cret@127.0.0.1:1/shop"}, "--all"},
         {{"failed", "remove", "postgresql://app:s3cret@127.0.0.1:1/shop", "7", "--all"}, "not both"},
         {{"failed", "show", "postgresql://app:s3cret@127.0.0.1:1/shop", "seven"}, "whole number"},

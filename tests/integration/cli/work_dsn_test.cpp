@@ -224,7 +224,7 @@ TEST_CASE("wrong usage of a DSN's worker says what to do, in that worker's own w
         {{"work", dsn, "--order-by", "", "--", "true"}, "--order-by"},
         {{"consume", dsn, "--parked", "--undecodable"}, "not both"},
         {{"setup", server, "--worker"}, "queue=NAME"},
-        {{"failed", "list", dsn}, "--parked"},
+        {{"failed", "remove", dsn, "--parked"}, "--all"},
     }));
     CAPTURE(words);
     const ProcessResult result = cli(words);

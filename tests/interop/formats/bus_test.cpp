@@ -152,12 +152,12 @@ TEST_CASE("a message stays readable through failure transports of any formats, a
     CHECK(history_of(bus.in_memory("failed").waiting().at(0)).error == ErrorDetails{"std::runtime_error", "work1=9"});
 }
 
-TEST_CASE("a message whose headers are packed into its body is never sent back") {
+TEST_CASE("a message whose packed headers cannot be read is never sent back") {
     const RecordingLog log;
     Config config = quick_config("in-memory://", log);
     config.transports[0].format = GENERATE(Format::symfony_json, Format::plain, Format::cloud_events);
     Bus bus{config};
-    const Envelope packed{"{\"headers\":[]}\n{}",
+    const Envelope packed{"{\"headers\":[1]}\n{}",
                           {{"X-Consoomer-Packed", true}, {"X-Consoomer-Original-Transport", "default"}}};
     CHECK_THAT(error_of<InvalidArgument>([&] { static_cast<void>(with_fresh_count(packed)); }),
                ContainsSubstring("packed"));

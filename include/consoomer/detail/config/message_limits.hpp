@@ -32,6 +32,13 @@ struct CONSOOMER_API PassedOn final : Delivery {
     static bool marks(const Envelope& envelope) {
         return dynamic_cast<const PassedOn*>(EnvelopeAccess::delivery(envelope)) != nullptr;
     }
+    static bool marks_verbatim(const Envelope& envelope) {
+        const auto* mark = dynamic_cast<const PassedOn*>(EnvelopeAccess::delivery(envelope));
+        return mark != nullptr && mark->verbatim;
+    }
+
+    /// A send takes nothing off the message, and adds only the route that its stamp has.
+    bool verbatim = false;
 };
 
 inline std::size_t headers_limit_for(const Envelope& envelope) {

@@ -140,7 +140,7 @@ public:
 private:
     [[nodiscard]] Outgoing checked(Envelope envelope) const {
         Outgoing out{.envelope = std::move(envelope)};
-        if (out.envelope.stamp<ReceivedStamp>() != nullptr) {
+        if (out.envelope.stamp<ReceivedStamp>() != nullptr && !PassedOn::marks_verbatim(out.envelope)) {
             strip_received(out);
         }
         const std::size_t body_size = out.envelope.body().size();
@@ -207,6 +207,9 @@ private:
     /// A message for one queue travels under that queue's name.
     void record_first_route(Outgoing& out) const {
         const ReceivedStamp* first = first_route_of(out.envelope);
+        if (first == nullptr && PassedOn::marks_verbatim(out.envelope)) {
+            return;
+        }
         Headers& headers = out.rewrite().headers;
         headers.set(std::string{route_header::first_exchange}, first != nullptr ? first->exchange : exchange_);
         headers.set(std::string{route_header::first_key}, out.routing_key);
