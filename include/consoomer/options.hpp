@@ -1,5 +1,6 @@
 #pragma once
 
+#include <consoomer/credentials.hpp>
 #include <consoomer/duration.hpp>
 #include <consoomer/envelope.hpp>
 #include <consoomer/events.hpp>
@@ -54,6 +55,14 @@ struct ConnectionOptions {
     bool persistent = false;
     /// Shown by the broker. If not given, the program's name.
     std::optional<std::string> connection_name{};
+    /// A file that holds the password or token, in place of `password`. It is read for each connection and renewal.
+    std::string password_file{};
+    /// Gives the user and the password or token for each connection and renewal. It is called on a thread of its own,
+    /// and has `connect_timeout` to return. A call that takes longer can outlast the transport.
+    CredentialsCallback credentials{};
+    /// How long a refused login counts as an outage, which consumers outlive, before it is a permanent error. If not
+    /// given, two minutes with `password_file`, `credentials` or a client certificate, and otherwise zero.
+    std::optional<Duration> login_retry_timeout{};
 };
 
 struct TlsOptions {

@@ -6,7 +6,8 @@ consoomer_add_test(fault_tests
     LINK ${CMAKE_DL_LIBS} spdlog
     PROGRAMS fault_actor
     LABELS broker threads
-    SPLIT cluster million sick_broker silence connecting process sweep delays backlog outcomes consumers descriptors)
+    SPLIT cluster million sick_broker silence connecting process sweep delays backlog outcomes consumers descriptors
+        credentials oauth)
 
 set_tests_properties(fault_tests.cluster PROPERTIES LABELS "broker;cluster" PROCESSORS 2)
 set_tests_properties(fault_tests.million PROPERTIES LABELS "broker;million" PROCESSORS 2)

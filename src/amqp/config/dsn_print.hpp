@@ -118,6 +118,7 @@ Table table_of(const Group& group) {
 
 /// `options` with what was not given filled in.
 inline Options with_defaults(Options options) {
+    options.connection.login_retry_timeout = login_retry_timeout_of(options.connection, options.tls);
     options.publish.publisher_confirms = send_waits_for_confirm(options.publish);
     options.publish.confirm_timeout = confirm_timeout_of(options.publish);
     options.delay.exchange_name = delay_exchange_of(options);

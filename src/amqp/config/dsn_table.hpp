@@ -25,6 +25,8 @@ void for_each_option(Group& options, const Visit& visit) {
     visit("heartbeat", connection.heartbeat);
     visit("persistent", connection.persistent);
     visit("connection_name", connection.connection_name);
+    visit("password_file", connection.password_file);
+    visit("login_retry_timeout", connection.login_retry_timeout);
 
     auto& tls = options.tls;
     visit("ssl", tls.enabled);

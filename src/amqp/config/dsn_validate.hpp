@@ -118,6 +118,8 @@ inline void check_connection(const ConnectionOptions& connection) {
     check_name(connection.vhost, "vhost");
     require(std::in_range<std::uint16_t>(connection.heartbeat.count()), "heartbeat", "must be from 0 to 65535 seconds");
     check_key(connection.connection_name.value_or(""), "connection_name");
+    require(connection.password_file.empty() || !connection.credentials, "password_file",
+            "has no effect, since the program sets a credentials callback; remove one of them");
 }
 
 inline void check_tls(const TlsOptions& tls) {
@@ -295,6 +297,9 @@ inline void check_options(const Options& options) {
                     [](std::string_view name, const auto& field, auto... /*unit*/) { check_range(name, field); });
     check_connection(options.connection);
     check_tls(options.tls);
+    require(options.tls.sasl_method != SaslMethod::external || !has_changing_credentials(options.connection),
+            "sasl_method",
+            "is external, which sends no password; remove it, or password_file and the credentials callback");
     check_exchange(options.topology);
     check_queues(options);
     check_key(options.publish.default_publish_routing_key, "default_publish_routing_key");

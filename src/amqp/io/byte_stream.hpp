@@ -41,8 +41,13 @@ public:
 /// The most pieces that one write takes.
 inline constexpr std::size_t pieces_per_write = 64;
 
+/// The certificates and the key, as their files were at one moment.
+class TlsContext;
+
+/// Reads the files, so it is not for the loop. A stream's `handshake` reports trouble with them.
+std::shared_ptr<const TlsContext> load_tls_context(const TlsOptions& options);
+
 /// Only for the I/O thread: OpenSSL's writes can raise SIGPIPE, and its error queue belongs to the calling thread.
-/// The files are read for each connection, which picks up a renewed certificate; `handshake` reports trouble with them.
-std::unique_ptr<ByteStream> tls_stream(int socket, const std::string& host, const TlsOptions& options);
+std::unique_ptr<ByteStream> tls_stream(int socket, const std::string& host, const TlsContext& context);
 
 } // namespace consoomer::detail

@@ -38,8 +38,10 @@ ErrorValue combined(const std::vector<ErrorValue>& failures) {
 
 } // namespace
 
-Connection::Connection(EventLoop& loop, Direction direction, const ConnectionOptions& options, const TlsOptions& tls)
-    : loop_{&loop}, direction_{direction}, options_{&options}, tls_{&tls}, timer_{loop} {}
+Connection::Connection(EventLoop& loop, Direction direction, const ConnectionOptions& options, const TlsOptions& tls,
+                       SecretsReader& secrets)
+    : loop_{&loop}, direction_{direction}, options_{&options}, tls_{&tls}, authenticator_{loop, secrets, options, tls},
+      timer_{loop} {}
 
 std::shared_ptr<Channel> Connection::open_channel(ChannelListener& listener, ChannelSettings settings) {
     auto channel = std::make_shared<Channel>(*this, listener, settings);
@@ -67,8 +69,17 @@ void Connection::connect() {
         std::exchange(socket_, nullptr)->close();
     }
     state_ = State::connecting;
+    asked_again_ = false;
     host_failures_.clear();
-    dial();
+    timer_.cancel();
+    const Clock::time_point deadline = deadline_or_never(options_->connect_timeout);
+    authenticator_.prepare(deadline, [this, deadline](const std::optional<ErrorValue>& failure, bool /*changed*/) {
+        if (failure) {
+            drop(authenticator_.judged(failure->during("cannot connect to " + address())));
+        } else {
+            dial(deadline);
+        }
+    });
 }
 
 void Connection::add_observer(ConnectionObserver& observer) {
@@ -92,6 +103,7 @@ void Connection::close(Task closed) {
         return;
     }
     state_ = State::closing;
+    authenticator_.cancel();
     amqp_connection_close_t close{AMQP_REPLY_SUCCESS, as_bytes(""), 0, 0};
     output().method(0, AMQP_CONNECTION_CLOSE_METHOD, &close);
 }
@@ -103,6 +115,7 @@ void Connection::drop(const ErrorValue& failure) {
         std::exchange(socket_, nullptr)->close();
     }
     timer_.cancel();
+    authenticator_.cancel();
     blocked_.reset();
     touched_.clear();
     awaits_drain_ = false;
@@ -138,7 +151,7 @@ void Connection::on_loop_failed(const ErrorValue& failure) {
     drop(failure);
 }
 
-void Connection::dial() {
+void Connection::dial(Clock::time_point deadline) {
     const std::size_t hosts = options_->hosts.size();
     if (!host_) {
         host_ = hosts > 1 ? static_cast<std::size_t>(random_fraction() * static_cast<double>(hosts)) : 0;
@@ -146,10 +159,11 @@ void Connection::dial() {
         host_ = (*host_ + 1) % hosts;
     }
     const ConnectionEvent target = event("");
-    handshake_.emplace(*options_, *tls_);
-    socket_ = std::make_shared<FrameSocket>(*loop_, target.host, *tls_, static_cast<FrameSocketListener&>(*this));
+    handshake_.emplace(*options_, *tls_, authenticator_.credentials());
+    socket_ = std::make_shared<FrameSocket>(*loop_, target.host, authenticator_.tls_context(),
+                                            static_cast<FrameSocketListener&>(*this));
     socket_->open(target.port);
-    timer_.set(deadline_or_never(options_->connect_timeout), [this] {
+    timer_.set(deadline, [this] {
         const ConnectStage stage = socket_->stage();
         on_socket_failed(ErrorValue::connection(stage, std::string{stalled_at(stage)} + " within " +
                                                            setting("connect_timeout", options_->connect_timeout)));
@@ -162,12 +176,31 @@ void Connection::on_host_failed(const ErrorValue& failure) {
     const bool refused_everywhere = !failure.retryable && failure.stage >= ConnectStage::login;
     host_failures_.push_back(failure.during("cannot connect to " + address()));
     if (refused_everywhere) {
-        drop(ErrorValue{host_failures_.back()});
+        on_login_refused(ErrorValue{host_failures_.back()});
     } else if (host_failures_.size() == options_->hosts.size() || waiting_.empty()) {
-        drop(combined(host_failures_));
+        drop(authenticator_.judged(combined(host_failures_)));
     } else {
-        dial();
+        dial(deadline_or_never(options_->connect_timeout));
     }
+}
+
+/// A callback may have answered from a cache, so a call fails only if a second answer does not help.
+void Connection::on_login_refused(const ErrorValue& refusal) {
+    if (!authenticator_.note_refusal() || std::exchange(asked_again_, true)) {
+        drop(authenticator_.judged(refusal));
+        return;
+    }
+    timer_.cancel();
+    host_failures_.pop_back();
+    host_ = (*host_ + options_->hosts.size() - 1) % options_->hosts.size(); // the same host again
+    const Clock::time_point deadline = deadline_or_never(options_->connect_timeout);
+    authenticator_.prepare(deadline, [this, refusal, deadline](const std::optional<ErrorValue>& failure, bool changed) {
+        if (changed) {
+            dial(deadline);
+        } else {
+            drop(authenticator_.judged(failure ? failure->during(refusal.message) : refusal));
+        }
+    });
 }
 
 void Connection::on_logged_in() {
@@ -177,6 +210,7 @@ void Connection::on_logged_in() {
     if (options_->heartbeat.count() > 0) {
         timer_.set(deadline_after(Duration{options_->heartbeat} / 2), [this] { beat(); });
     }
+    authenticator_.on_logged_in([this](const std::string& token) { return output().update_secret(token); });
     tell(ConnectionChange::connected, "");
     for (const auto& channel : std::exchange(waiting_, {})) {
         start_channel(channel);
@@ -283,7 +317,10 @@ void Connection::on_method(std::uint16_t channel, Method method) {
     } else if (channel == 0) {
         on_connection_method(method);
     } else if (const auto target = hearing(channel)) {
-        target->receive(method);
+        const auto* close = method.id == AMQP_CHANNEL_CLOSE_METHOD ? &method.as<amqp_channel_close_t>() : nullptr;
+        if (close == nullptr || !drop_if_token_is_refused(close->reply_code, as_text(close->reply_text))) {
+            target->receive(method);
+        }
     }
 }
 
@@ -296,9 +333,11 @@ void Connection::on_connection_method(Method method) {
         socket_->write_last_words();
         if (close.reply_code == AMQP_CONNECTION_FORCED) { // a shutdown or an operator, and nothing that we did
             on_socket_failed(ErrorValue::connection(ConnectStage::established, refusal.message));
-        } else {
+        } else if (!drop_if_token_is_refused(close.reply_code, as_text(close.reply_text))) {
             drop(refusal);
         }
+    } else if (method.id == update_secret_ok_method) {
+        authenticator_.on_token_accepted();
     } else if (method.id == AMQP_CONNECTION_CLOSE_OK_METHOD && state_ == State::closing) {
         drop(ErrorValue::closed());
     } else if (method.id == AMQP_CONNECTION_BLOCKED_METHOD) {
@@ -308,6 +347,16 @@ void Connection::on_connection_method(Method method) {
         blocked_.reset();
         tell(ConnectionChange::unblocked, "");
     }
+}
+
+bool Connection::drop_if_token_is_refused(int reply_code, std::string_view text) {
+    const bool refused = authenticator_.blames_token(reply_code, text);
+    if (refused) {
+        on_socket_failed(ErrorValue::connection(ConnectStage::established, "the broker no longer accepts the token (" +
+                                                                               std::to_string(reply_code) + " " +
+                                                                               printable(text) + ")"));
+    }
+    return refused;
 }
 
 void Connection::on_message(std::uint16_t channel, Inbound& message) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "amqp/protocol/handshake.hpp"
+#include "authenticator.hpp"
 #include "channel.hpp"
 #include "event_loop.hpp"
 #include "frame_socket.hpp"
@@ -31,8 +32,9 @@ protected:
 /// to channels. It never retries by itself. For use on the loop.
 class Connection final : FrameSocketListener, public LoopFailureListener {
 public:
-    /// The options must outlive it.
-    Connection(EventLoop& loop, Direction direction, const ConnectionOptions& options, const TlsOptions& tls);
+    /// The options and the reader must outlive it.
+    Connection(EventLoop& loop, Direction direction, const ConnectionOptions& options, const TlsOptions& tls,
+               SecretsReader& secrets);
 
     /// Connects if need be. The listener hears of the outcome later, never within this call.
     [[nodiscard]] std::shared_ptr<Channel> open_channel(ChannelListener& listener, ChannelSettings settings);
@@ -61,12 +63,14 @@ private:
     enum class State { closed, connecting, open, closing };
 
     void connect();
-    void dial();
+    void dial(Clock::time_point deadline);
     void on_host_failed(const ErrorValue& failure);
+    void on_login_refused(const ErrorValue& refusal);
     void on_logged_in();
     void start_channel(const std::shared_ptr<Channel>& channel);
     void remove(const Channel& channel);
     void on_connection_method(Method method);
+    [[nodiscard]] bool drop_if_token_is_refused(int reply_code, std::string_view text);
     void beat();
     void tell(ConnectionChange change, const std::string& reason);
     [[nodiscard]] ConnectionEvent event(const std::string& reason) const;
@@ -89,9 +93,12 @@ private:
     Direction direction_;
     const ConnectionOptions* options_;
     const TlsOptions* tls_;
+    Authenticator authenticator_;
     State state_ = State::closed;
     /// The present attempt was begun by `connect_ahead`.
     bool ahead_ = false;
+    /// The present attempt has asked for the credentials a second time.
+    bool asked_again_ = false;
     std::shared_ptr<FrameSocket> socket_;
     std::optional<Handshake> handshake_;
     /// The connect deadline, then the heartbeat.

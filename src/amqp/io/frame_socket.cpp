@@ -12,8 +12,9 @@ constexpr Duration address_patience = std::chrono::seconds{2};
 
 } // namespace
 
-FrameSocket::FrameSocket(EventLoop& loop, std::string host, const TlsOptions& tls, FrameSocketListener& listener)
-    : loop_{&loop}, host_{std::move(host)}, tls_{&tls}, listener_{&listener}, address_timer_{loop} {}
+FrameSocket::FrameSocket(EventLoop& loop, std::string host, std::shared_ptr<const TlsContext> tls,
+                         FrameSocketListener& listener)
+    : loop_{&loop}, host_{std::move(host)}, tls_{std::move(tls)}, listener_{&listener}, address_timer_{loop} {}
 
 void FrameSocket::open(std::uint16_t port) {
     port_ = port;
@@ -61,10 +62,10 @@ void FrameSocket::on_ready(bool readable) {
         continue_handshake();
     } else {
         // TLS can need either direction for either operation.
-        if (readable || tls_->enabled) {
+        if (readable || tls_) {
             read();
         }
-        if (write_pending_ && listener_ != nullptr && (!readable || tls_->enabled)) {
+        if (write_pending_ && listener_ != nullptr && (!readable || tls_)) {
             write();
         }
     }
@@ -76,7 +77,7 @@ void FrameSocket::on_connected(std::error_code error) {
         return;
     }
     address_timer_.cancel();
-    if (tls_->enabled) {
+    if (tls_) {
         tls_stream_ = tls_stream(tcp_->descriptor(), host_, *tls_);
     }
     stage_ = ConnectStage::tls;
@@ -125,7 +126,7 @@ FrameWriter& FrameSocket::output() {
                 self->write();
             }
         };
-        if (loop_->is_gathering() || (tls_->enabled && !loop_->on_io_thread())) {
+        if (loop_->is_gathering() || (tls_ && !loop_->on_io_thread())) {
             loop_->post(std::move(task));
         } else {
             loop_->defer(std::move(task));

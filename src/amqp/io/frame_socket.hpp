@@ -7,8 +7,6 @@
 #include "lookup.hpp"
 #include "tcp_socket.hpp"
 
-#include <consoomer/options.hpp>
-
 #include <memory>
 #include <optional>
 #include <string>
@@ -33,8 +31,9 @@ protected:
 /// Frames to and from one host, over one socket. For use on the loop. It has no deadlines: its owner closes it.
 class FrameSocket : public std::enable_shared_from_this<FrameSocket> {
 public:
-    /// `tls` and `listener` must live until `close`.
-    FrameSocket(EventLoop& loop, std::string host, const TlsOptions& tls, FrameSocketListener& listener);
+    /// `tls` is null for plain TCP. `listener` must live until `close`.
+    FrameSocket(EventLoop& loop, std::string host, std::shared_ptr<const TlsContext> tls,
+                FrameSocketListener& listener);
 
     /// No callback runs before it returns.
     void open(std::uint16_t port);
@@ -65,7 +64,7 @@ private:
 
     EventLoop* loop_;
     std::string host_;
-    const TlsOptions* tls_;
+    std::shared_ptr<const TlsContext> tls_;
     /// Null once closed.
     FrameSocketListener* listener_;
     ConnectStage stage_ = ConnectStage::lookup;

@@ -23,15 +23,16 @@ SharedSessions& shared_sessions() {
 
 auto identity(const ConnectionOptions& options) {
     return std::tie(options.hosts, options.user, options.password, options.vhost, options.connect_timeout,
-                    options.heartbeat, options.connection_name);
+                    options.heartbeat, options.connection_name, options.password_file, options.credentials,
+                    options.login_retry_timeout);
 }
 
 } // namespace
 
 Session::Session(const Options& options, const Log& log)
     : options_{options.connection}, tls_{options.tls}, loop_{log},
-      publishing_{loop_, Direction::publishing, options_, tls_},
-      consuming_{loop_, Direction::consuming, options_, tls_} {
+      publishing_{loop_, Direction::publishing, options_, tls_, *secrets_},
+      consuming_{loop_, Direction::consuming, options_, tls_, *secrets_} {
     loop_.add_listener(publishing_);
     loop_.add_listener(consuming_);
     if (tls_.enabled) { // see `tls_stream`
@@ -77,6 +78,7 @@ void Session::leave(Clock::time_point deadline, const std::stop_token& stop) {
         consuming_.drop(ErrorValue::closed());
     });
     loop_.stop();
+    secrets_->await_reads(deadline, stop);
 }
 
 bool Session::suits(const Options& options) const {

@@ -34,6 +34,7 @@ private:
     TlsOptions tls_;
     /// Under the lock of the shared sessions, if it is one.
     std::size_t users_ = 1;
+    std::shared_ptr<SecretsReader> secrets_ = std::make_shared<SecretsReader>(options_, tls_);
     EventLoop loop_;
     Connection publishing_;
     Connection consuming_;

@@ -38,14 +38,77 @@ std::string advice_for_certificate(long result) {
     }
 }
 
+} // namespace
+
+class TlsContext {
+public:
+    explicit TlsContext(const TlsOptions& options) : verify_{options.verify} {
+        ERR_clear_error();
+        context_.reset(SSL_CTX_new(TLS_client_method()));
+        if (!require(context_ != nullptr, "TLS cannot start") || !configure(context_.get(), options)) {
+            context_.reset();
+        }
+    }
+
+    /// Null if there is an `error`.
+    [[nodiscard]] SSL_CTX* get() const noexcept { return context_.get(); }
+    [[nodiscard]] const std::string& error() const noexcept { return setup_error_; }
+    [[nodiscard]] bool verifies() const noexcept { return verify_; }
+
+private:
+    bool require(bool succeeded, const std::string& what) {
+        if (!succeeded) {
+            setup_error_ = what + ": " + openssl_reason();
+        }
+        return succeeded;
+    }
+
+    bool configure(SSL_CTX* context, const TlsOptions& options) {
+        SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+        SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+        SSL_CTX_set_read_ahead(context, 1);
+        SSL_CTX_set_default_read_buffer_len(context, std::size_t{64} << 10U);
+        SSL_CTX_set_verify(context, options.verify ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, nullptr);
+        // With no passphrase at all, OpenSSL would ask for one at the terminal.
+        passphrase_ = options.key_passphrase;
+        SSL_CTX_set_default_passwd_cb_userdata(context, passphrase_.data());
+        const bool trusts =
+            options.cacert.empty()
+                ? require(SSL_CTX_set_default_verify_paths(context) == 1, "the system's CAs cannot be read")
+                : require(SSL_CTX_load_verify_locations(context, options.cacert.c_str(), nullptr) == 1,
+                          "ssl_cacert " + in_quotes(options.cacert) + " is not a readable PEM file");
+        if (!trusts || options.cert.empty()) {
+            return trusts;
+        }
+        const std::string& key = options.key.empty() ? options.cert : options.key;
+        return require(SSL_CTX_use_certificate_chain_file(context, options.cert.c_str()) == 1,
+                       "ssl_cert " + in_quotes(options.cert) + " is not a readable PEM file") &&
+               require(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) == 1 &&
+                           SSL_CTX_check_private_key(context) == 1,
+                       "ssl_key " + in_quotes(key) + " is not the readable PEM key of ssl_cert, or " +
+                           (passphrase_.empty() ? "is encrypted and needs ssl_key_passphrase"
+                                                : "ssl_key_passphrase is wrong"));
+    }
+
+    std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context_{nullptr, SSL_CTX_free};
+    std::string passphrase_;
+    bool verify_;
+    std::string setup_error_;
+};
+
+namespace {
+
 class TlsStream final : public ByteStream {
 public:
-    TlsStream(int socket, const std::string& host, const TlsOptions& options) : verify_{options.verify} {
+    TlsStream(int socket, const std::string& host, const TlsContext& context)
+        : verify_{context.verifies()}, setup_error_{context.error()} {
+        if (context.get() == nullptr) {
+            return;
+        }
         ERR_clear_error();
-        const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context{SSL_CTX_new(TLS_client_method()), SSL_CTX_free};
-        if (require(context != nullptr, "TLS cannot start") && configure(context.get(), options)) {
-            ssl_.reset(SSL_new(context.get()));
-            require(ssl_ != nullptr && SSL_set_fd(ssl_.get(), socket) == 1 && expect_name(host), "TLS cannot start");
+        ssl_.reset(SSL_new(context.get()));
+        if (ssl_ == nullptr || SSL_set_fd(ssl_.get(), socket) != 1 || !expect_name(host)) {
+            setup_error_ = "TLS cannot start: " + openssl_reason();
         }
     }
 
@@ -84,40 +147,6 @@ public:
     [[nodiscard]] bool has_buffered() const override { return SSL_has_pending(ssl_.get()) == 1; }
 
 private:
-    bool require(bool succeeded, const std::string& what) {
-        if (!succeeded) {
-            setup_error_ = what + ": " + openssl_reason();
-        }
-        return succeeded;
-    }
-
-    bool configure(SSL_CTX* context, const TlsOptions& options) {
-        SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-        SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-        SSL_CTX_set_read_ahead(context, 1);
-        SSL_CTX_set_default_read_buffer_len(context, std::size_t{64} << 10U);
-        SSL_CTX_set_verify(context, options.verify ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, nullptr);
-        // With no passphrase at all, OpenSSL would ask for one at the terminal.
-        passphrase_ = options.key_passphrase;
-        SSL_CTX_set_default_passwd_cb_userdata(context, passphrase_.data());
-        const bool trusts =
-            options.cacert.empty()
-                ? require(SSL_CTX_set_default_verify_paths(context) == 1, "the system's CAs cannot be read")
-                : require(SSL_CTX_load_verify_locations(context, options.cacert.c_str(), nullptr) == 1,
-                          "ssl_cacert " + in_quotes(options.cacert) + " is not a readable PEM file");
-        if (!trusts || options.cert.empty()) {
-            return trusts;
-        }
-        const std::string& key = options.key.empty() ? options.cert : options.key;
-        return require(SSL_CTX_use_certificate_chain_file(context, options.cert.c_str()) == 1,
-                       "ssl_cert " + in_quotes(options.cert) + " is not a readable PEM file") &&
-               require(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) == 1 &&
-                           SSL_CTX_check_private_key(context) == 1,
-                       "ssl_key " + in_quotes(key) + " is not the readable PEM key of ssl_cert, or " +
-                           (passphrase_.empty() ? "is encrypted and needs ssl_key_passphrase"
-                                                : "ssl_key_passphrase is wrong"));
-    }
-
     bool expect_name(const std::string& host) {
         if (platform::is_ip_address(host)) {
             return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl_.get()), host.c_str()) == 1;
@@ -167,15 +196,20 @@ private:
     }
 
     std::unique_ptr<SSL, decltype(&SSL_free)> ssl_{nullptr, SSL_free};
-    std::string passphrase_;
     bool verify_;
     std::string setup_error_;
 };
 
 } // namespace
 
-std::unique_ptr<ByteStream> tls_stream(int socket, const std::string& host, const TlsOptions& options) {
-    return std::make_unique<TlsStream>(socket, host, options);
+std::shared_ptr<const TlsContext> load_tls_context(const TlsOptions& options) {
+    auto context = std::make_shared<const TlsContext>(options);
+    OPENSSL_thread_stop(); // nobody joins this thread, so its own clean-up could race with OpenSSL's at the exit
+    return context;
+}
+
+std::unique_ptr<ByteStream> tls_stream(int socket, const std::string& host, const TlsContext& context) {
+    return std::make_unique<TlsStream>(socket, host, context);
 }
 
 } // namespace consoomer::detail

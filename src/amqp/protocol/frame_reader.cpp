@@ -97,7 +97,8 @@ void FrameReader::read_method(std::uint16_t channel, std::string_view payload, F
     pool_.recycle();
     void* decoded = nullptr;
     const auto id = payload.size() >= 4 ? read_big_endian<std::uint32_t>(payload.data()) : 0;
-    if (id == 0 || amqp_decode_method(id, pool_.get(), as_bytes(payload.substr(4)), &decoded) < 0) {
+    if (id != update_secret_ok_method &&
+        (id == 0 || amqp_decode_method(id, pool_.get(), as_bytes(payload.substr(4)), &decoded) < 0)) {
         throw ProtocolError{"the peer sent a method that cannot be decoded"};
     }
     const Method method{id, decoded};

@@ -60,6 +60,20 @@ bool FrameWriter::method(std::uint16_t channel, amqp_method_number_t id, void* f
     return size > 0;
 }
 
+bool FrameWriter::update_secret(std::string_view secret) {
+    constexpr std::string_view reason = "renewal";
+    std::string frame(frame_header_size + 8, '\0');
+    write_big_endian(frame.data() + frame_header_size, update_secret_method);
+    write_big_endian(frame.data() + frame_header_size + 4, static_cast<std::uint32_t>(secret.size()));
+    frame.append(secret).append(1, static_cast<char>(reason.size())).append(reason).append(1, frame_end);
+    put_frame_header(frame.data(), AMQP_FRAME_METHOD, 0, frame.size() - frame_overhead);
+    if (frame.size() > frame_max_) {
+        return false;
+    }
+    append(frame);
+    return true;
+}
+
 bool FrameWriter::message(std::uint16_t channel, amqp_basic_publish_t publish, amqp_basic_properties_t& properties,
                           const std::shared_ptr<const Content>& content) {
     const std::size_t method_size = encode_method(channel, AMQP_BASIC_PUBLISH_METHOD, &publish);

@@ -27,6 +27,7 @@ public:
 
     /// These return false, with nothing added, if the method or the properties do not fit a frame.
     bool method(std::uint16_t channel, amqp_method_number_t id, void* fields);
+    bool update_secret(std::string_view secret);
     /// A large body is not copied: `content` is held until it is written.
     bool message(std::uint16_t channel, amqp_basic_publish_t publish, amqp_basic_properties_t& properties,
                  const std::shared_ptr<const Content>& content);

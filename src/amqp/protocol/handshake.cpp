@@ -37,6 +37,16 @@ int major_version_in(const amqp_table_t& server_properties) {
     return major;
 }
 
+std::string advice_for_login(const ConnectionOptions& options, const TlsOptions& tls) {
+    if (tls.sasl_method == SaslMethod::external) {
+        return "check that ssl_cert names one of its users";
+    }
+    if (options.credentials) {
+        return "check what the credentials callback gives";
+    }
+    return options.password_file.empty() ? "check the user and password" : "check the user and password_file";
+}
+
 } // namespace
 
 std::optional<ErrorValue> Handshake::advance(Method method, FrameWriter& output) {
@@ -68,7 +78,7 @@ std::optional<ErrorValue> Handshake::log_in(const amqp_connection_start_t& start
                                           mechanism + "; check sasl_method and the broker's auth_mechanisms",
                                       false);
     }
-    const std::string response = external ? "" : '\0' + connection_->user + '\0' + connection_->password;
+    const std::string response = external ? "" : '\0' + credentials_->user + '\0' + credentials_->password;
     const Table properties = client_properties(*connection_);
     Pool pool;
     amqp_connection_start_ok_t start_ok{to_amqp(properties, pool), as_bytes(mechanism), as_bytes(response),
@@ -84,7 +94,7 @@ ErrorValue Handshake::explained(ErrorValue failure) const {
     // The rest of the login's frame takes a few hundred bytes.
     constexpr std::size_t long_password = AMQP_FRAME_MIN_SIZE - 600;
     failure.stage = stage_;
-    if (stage_ == ConnectStage::login && sent_password_ && connection_->password.size() > long_password) {
+    if (stage_ == ConnectStage::login && sent_password_ && credentials_->password.size() > long_password) {
         failure.message += "; the password is probably too long: RabbitMQ hangs up on a login of more than 8192 bytes "
                            "(4096 before 4.1), so use a shorter token, or raise the broker's initial_frame_max";
     }
@@ -120,12 +130,8 @@ ErrorValue Handshake::refusal(const amqp_connection_close_t& close) const {
                                           "; check that it exists and that the user has permissions there",
                                       false);
     }
-    return ErrorValue::connection(stage_,
-                                  tls_->sasl_method == SaslMethod::external
-                                      ? "the broker refused the login" + answer +
-                                            "; check that ssl_cert names one of its users"
-                                      : "the broker refused the login" + answer + "; check the user and password",
-                                  false);
+    return ErrorValue::connection(
+        stage_, "the broker refused the login" + answer + "; " + advice_for_login(*connection_, *tls_), false);
 }
 
 } // namespace consoomer::detail

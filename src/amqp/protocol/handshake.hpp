@@ -14,8 +14,9 @@ namespace consoomer::detail {
 /// The login conversation. It does no I/O.
 class Handshake {
 public:
-    /// The options must outlive it.
-    Handshake(const ConnectionOptions& connection, const TlsOptions& tls) : connection_{&connection}, tls_{&tls} {}
+    /// All must outlive it.
+    Handshake(const ConnectionOptions& connection, const TlsOptions& tls, const Credentials& credentials)
+        : connection_{&connection}, tls_{&tls}, credentials_{&credentials} {}
 
     /// Answers one of the broker's methods, or says why the login has failed.
     [[nodiscard]] std::optional<ErrorValue> advance(Method method, FrameWriter& output);
@@ -36,6 +37,7 @@ private:
 
     const ConnectionOptions* connection_;
     const TlsOptions* tls_;
+    const Credentials* credentials_;
     ConnectStage stage_ = ConnectStage::login;
     std::uint16_t channel_max_ = 0;
     int broker_major_version_ = 0;

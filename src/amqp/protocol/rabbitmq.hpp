@@ -23,6 +23,10 @@ inline constexpr std::size_t content_prefix_size = 12;
 /// The most that we ask for. RabbitMQ offers the same.
 inline constexpr std::size_t largest_frame = 131072;
 
+/// `connection.update-secret` and its answer, which rabbitmq-c 0.11 does not know.
+inline constexpr amqp_method_number_t update_secret_method = 0x000A0046;
+inline constexpr amqp_method_number_t update_secret_ok_method = 0x000A0047;
+
 inline amqp_bytes_t as_bytes(std::string_view text) noexcept {
     // rabbitmq-c only reads it, but its type has no const. A null pointer would reach its memcpy.
     return {text.size(), const_cast<char*>(text.empty() ? "" : text.data())}; // NOLINT(*-const-cast)

@@ -18,6 +18,16 @@ inline std::uint16_t port_of(const Host& host, const TlsOptions& tls) {
     return host.port.value_or(tls.enabled ? 5671 : 5672);
 }
 
+inline bool has_changing_credentials(const ConnectionOptions& connection) {
+    return connection.credentials || !connection.password_file.empty();
+}
+
+/// The default allows for Kubernetes, which takes over a minute to bring a changed secret to a pod.
+inline Duration login_retry_timeout_of(const ConnectionOptions& connection, const TlsOptions& tls) {
+    const bool can_change = has_changing_credentials(connection) || !tls.cert.empty();
+    return connection.login_retry_timeout.value_or(std::chrono::minutes{can_change ? 2 : 0});
+}
+
 inline bool uses_default_exchange(const TopologyOptions& topology) {
     return topology.exchange == default_exchange_alias;
 }

@@ -176,7 +176,8 @@ private:
         });
         if (EnvelopeAccess::properties_as_received(out.envelope)) {
             content.properties.expiration.reset();
-            if (content.properties.user_id != options_->connection.user) {
+            // The broker refuses another user's id, and only the callback knows ours.
+            if (options_->connection.credentials || content.properties.user_id != options_->connection.user) {
                 content.properties.user_id.reset();
             }
         }
