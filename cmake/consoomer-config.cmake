@@ -1,4 +1,4 @@
-# find_package(consoomer [COMPONENTS messenger sql prometheus]) gives consoomer::consoomer and the components asked for.
+# find_package(consoomer [COMPONENTS messenger sql prometheus monitoring]) gives consoomer::consoomer and those parts.
 
 set(consoomer_FIND_REQUIRED_consoomer TRUE)
 foreach(_consoomer_component consoomer ${consoomer_FIND_COMPONENTS})

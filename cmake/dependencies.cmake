@@ -5,8 +5,8 @@ include(${CMAKE_CURRENT_LIST_DIR}/providers.cmake)
 # consoomer_link(<target> PUBLIC|PRIVATE|INTERFACE <name>...)
 #
 # target_link_libraries() that also knows the dependencies by these names:
-#   asio  Catch2  CLI11  fmt  libcurl  libmariadb  libpq  nlohmann_json  OpenSSL  prometheus-cpp  prometheus-cpp-pull
-#   program-asio  rabbitmq-c  spdlog  SQLite3  Threads  yaml-cpp
+#   asio  Catch2  civetweb  CLI11  fmt  libcurl  libmariadb  libpq  nlohmann_json  OpenSSL  prometheus-cpp
+#   prometheus-cpp-pull  program-asio  rabbitmq-c  spdlog  SQLite3  Threads  yaml-cpp
 function(consoomer_link target scope)
     foreach(name IN LISTS ARGN)
         set(provided ${name})
@@ -97,6 +97,24 @@ endmacro()
 macro(_consoomer_provide_prometheus_cpp_pull)
     _consoomer_provide_prometheus_cpp()
     set(provided prometheus-cpp::pull)
+endmacro()
+
+# Its own build would bring CPack and CTest into the parent's, and the library is one file that also compiles as C++.
+macro(_consoomer_provide_civetweb)
+    if(NOT TARGET civetweb::civetweb)
+        find_package(civetweb CONFIG QUIET)
+    endif()
+    _consoomer_first_target(civetweb::civetweb)
+    if(provided)
+        set(package civetweb)
+    else()
+        _consoomer_download(consoomer_civetweb civetweb/civetweb d7ba35bbb649209c66e582d5a0244ba988a15159) # v1.16
+        target_sources(${target} PRIVATE ${source_dir}/src/civetweb.c)
+        target_include_directories(${target} SYSTEM PRIVATE ${source_dir}/include)
+        set_source_files_properties(${source_dir}/src/civetweb.c PROPERTIES LANGUAGE CXX SKIP_UNITY_BUILD_INCLUSION ON
+            COMPILE_OPTIONS -w COMPILE_DEFINITIONS "NO_CGI;NO_FILES;NO_SSL;USE_IPV6")
+        _consoomer_provide_Threads()
+    endif()
 endmacro()
 
 # Comes with main(). Not every package of Catch2 2 has that as a library.

@@ -5,6 +5,7 @@
 #include <consoomer/callback.hpp>
 #include <consoomer/circuit_breaker.hpp>
 #include <consoomer/confirmation.hpp>
+#include <consoomer/credentials.hpp>
 #include <consoomer/dsn.hpp>
 #include <consoomer/duration.hpp>
 #include <consoomer/envelope.hpp>
@@ -13,6 +14,7 @@
 #include <consoomer/field.hpp>
 #include <consoomer/metrics.hpp>
 #include <consoomer/options.hpp>
+#include <consoomer/probes.hpp>
 #include <consoomer/queue_browser.hpp>
 #include <consoomer/retry_policy.hpp>
 #include <consoomer/serializer.hpp>

@@ -48,6 +48,8 @@ struct Health {
     std::optional<std::chrono::system_clock::time_point> last_activity{};
     /// For a worker: the handlers that have passed their timeout and are still running.
     std::size_t stuck_handlers = 0;
+    /// How long the oldest running handler has run, of those that have no timeout. Zero if there is none.
+    Duration longest_handler{0};
 };
 
 /// A snapshot of one transport. The counters start at its construction.

@@ -29,6 +29,6 @@ if(CONSOOMER_INSTALL)
 endif()
 
 # The documents use every part.
-if(TARGET consoomer::sql AND TARGET consoomer::prometheus)
+if(TARGET consoomer::sql AND TARGET consoomer::monitoring)
     include(documents.cmake)
 endif()

@@ -91,8 +91,12 @@ private:
     }
 
     void call_handler(const Envelope& envelope) {
-        const ScopeExit record_time{
-            [this, start = Clock::now()] { receiver_->buffer().record_handler_time(Clock::now() - start); }};
+        const Clock::time_point start = Clock::now();
+        stopwatch_.start(start);
+        const ScopeExit record_time{[this, start] {
+            stopwatch_.stop();
+            receiver_->buffer().record_handler_time(Clock::now() - start);
+        }};
         traced_handle(core_->options().tracer, envelope.stamp<ReceivedStamp>()->queue, envelope,
                       [&] { (*handler_)(envelope); });
     }
@@ -124,6 +128,7 @@ private:
     DeliveryBuffer::TakeCall call_{.timeout = Duration::max()};
     std::vector<Envelope> taken_;
     std::string last_outage_;
+    HealthTracker::HandlerStopwatch stopwatch_{core_->health()};
 };
 
 } // namespace

@@ -2,6 +2,18 @@
 
 namespace consoomer::detail {
 
+HealthTracker::HandlerStopwatch::HandlerStopwatch(HealthTracker& tracker) : tracker_{&tracker} {
+    const std::lock_guard lock{tracker.mutex_};
+    since_ = tracker.handlers_since_.emplace(tracker.handlers_since_.end(), Clock::time_point::max());
+}
+
+HealthTracker::HandlerStopwatch::~HandlerStopwatch() {
+    if (!tracker_->session_->loop().is_in_forked_child()) {
+        const std::lock_guard lock{tracker_->mutex_};
+        tracker_->handlers_since_.erase(since_);
+    }
+}
+
 void HealthTracker::observe(Direction direction) {
     if (!std::exchange(links_.at(static_cast<std::size_t>(direction)).observed, true)) {
         session_->connection(direction).add_observer(*this);
@@ -33,6 +45,12 @@ Health HealthTracker::health() const {
             health.blocked_reason = *link.blocked;
         }
     }
+    const Clock::time_point now = Clock::now();
+    Clock::time_point oldest = now;
+    for (const auto& since : handlers_since_) {
+        oldest = std::min(oldest, since.load(std::memory_order_relaxed));
+    }
+    health.longest_handler = std::chrono::duration_cast<Duration>(now - oldest);
     return health;
 }
 

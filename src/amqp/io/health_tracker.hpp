@@ -7,6 +7,7 @@
 #include <consoomer/metrics.hpp>
 
 #include <array>
+#include <list>
 #include <mutex>
 
 namespace consoomer::detail {
@@ -14,6 +15,22 @@ namespace consoomer::detail {
 /// Follows the connections that a transport uses, and opens a lost one again when no call does.
 class HealthTracker final : ConnectionObserver {
 public:
+    /// Shows in `health()` for how long one thread has been in a handler.
+    class HandlerStopwatch {
+    public:
+        explicit HandlerStopwatch(HealthTracker& tracker);
+        HandlerStopwatch(const HandlerStopwatch&) = delete;
+        HandlerStopwatch& operator=(const HandlerStopwatch&) = delete;
+        ~HandlerStopwatch();
+
+        void start(Clock::time_point now) noexcept { since_->store(now, std::memory_order_relaxed); }
+        void stop() noexcept { start(Clock::time_point::max()); }
+
+    private:
+        HealthTracker* tracker_;
+        std::list<std::atomic<Clock::time_point>>::iterator since_;
+    };
+
     HealthTracker(Session& session, const RetryControl& retries, EventDispatcher& events)
         : session_{&session}, retries_{&retries}, events_{&events}, reconnect_timer_{session.loop()} {}
 
@@ -57,6 +74,7 @@ private:
     /// By direction.
     std::array<Link, 2> links_;
     std::uint64_t reconnects_ = 0;
+    std::list<std::atomic<Clock::time_point>> handlers_since_;
 };
 
 } // namespace consoomer::detail

@@ -79,6 +79,7 @@ struct RelayArguments {
     TargetArguments target{};
     std::optional<std::int64_t> batch_size{};
     std::optional<std::chrono::milliseconds> poll_interval{};
+    std::optional<std::string> metrics{};
 };
 
 struct SendArguments {
@@ -131,6 +132,7 @@ struct WorkArguments {
     std::optional<RateLimit> rate{};
     std::optional<std::string> order_by{};
     std::optional<std::string> metrics{};
+    std::optional<std::chrono::milliseconds> stuck_after{};
     std::vector<std::string> command{};
 };
 
@@ -140,6 +142,7 @@ struct StatsArguments {
     bool watch = false;
     std::optional<std::chrono::milliseconds> interval{};
     bool json = false;
+    std::optional<std::string> management{};
 };
 
 struct FailedArguments {
@@ -180,6 +183,7 @@ struct PruneArguments {
 struct DoctorArguments {
     TargetArguments target{};
     bool json = false;
+    std::optional<std::string> management{};
 };
 
 using Arguments = std::variant<HelpArguments, CheckArguments, SetupArguments, SendArguments, ConsumeArguments,

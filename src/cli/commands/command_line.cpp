@@ -188,6 +188,7 @@ void declare(Command& command, RelayArguments& arguments) {
     command.target(arguments.target);
     command.number("--batch-size", arguments.batch_size, 1, largest_batch, "Rows in flight at once (default 1000)");
     command.time("--poll-interval", arguments.poll_interval, "Between looks for new rows (default 100ms)");
+    command.text("--metrics", "ADDRESS:PORT", arguments.metrics, "Serve /metrics, /healthz and /readyz");
 }
 
 void declare(Command& command, SendArguments& arguments) {
@@ -253,7 +254,8 @@ void declare(Command& command, WorkArguments& arguments) {
     command.time("--command-timeout", arguments.command_timeout, "End a command that runs longer, and retry");
     command.time("--stop-timeout", arguments.stop_timeout, "How long a stop waits for commands (default 30s)",
                  Zero::allowed);
-    command.text("--metrics", "ADDRESS:PORT", arguments.metrics, "Serve Prometheus metrics at /metrics");
+    command.text("--metrics", "ADDRESS:PORT", arguments.metrics, "Serve /metrics, /healthz and /readyz");
+    command.time("--stuck-after", arguments.stuck_after, "Fail /healthz once a command has run this long");
 }
 
 void declare(Command& command, StatsArguments& arguments) {
@@ -261,6 +263,7 @@ void declare(Command& command, StatsArguments& arguments) {
     command.flag("--outbox", arguments.outbox, "Only the outbox in the database of TARGET");
     command.flag("--watch", arguments.watch, "Redraw with rates until Ctrl-C");
     command.time("--interval", arguments.interval, "Between redraws (default 1s)");
+    command.management(arguments.management);
     command.json(arguments.json);
 }
 
@@ -310,6 +313,7 @@ void declare(Command& command, PruneArguments& arguments) {
 
 void declare(Command& command, DoctorArguments& arguments) {
     command.target(arguments.target);
+    command.management(arguments.management);
     command.json(arguments.json);
 }
 

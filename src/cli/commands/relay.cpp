@@ -1,5 +1,6 @@
 #include "cli/terminal/console.hpp"
 #include "commands.hpp"
+#include "monitoring.hpp"
 #include "outbox_target.hpp"
 
 #include <consoomer/sql/relay.hpp>
@@ -55,6 +56,9 @@ ExitStatus run(const RelayArguments& arguments, const std::stop_token& stop) {
     } else {
         relay.emplace(outbox, resolver.for_worker({*arguments.target.name}).bus, std::move(options));
     }
+    const auto server = arguments.metrics ? serve_monitoring(*arguments.metrics, {}) : nullptr;
+    const auto registration =
+        server ? server->add(outbox.options().table_name, *relay) : MonitoringServer::Registration{};
     run_until_stopped(*relay, stop);
     return ExitStatus::done;
 }

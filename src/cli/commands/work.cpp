@@ -2,17 +2,16 @@
 #include "cli/terminal/json.hpp"
 #include "cli/terminal/text.hpp"
 #include "commands.hpp"
+#include "monitoring.hpp"
 #include "platform/cli/child_process.hpp"
 #include "target.hpp"
 #include "values.hpp"
 
 #include <consoomer/messenger/worker.hpp>
-#include <consoomer/prometheus.hpp>
 #include <consoomer/retry_policy.hpp>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <prometheus/exposer.h>
 
 #include <algorithm>
 #include <map>
@@ -189,34 +188,16 @@ private:
     std::optional<std::string> unusable_;
 };
 
-/// Serves a worker's metrics while it lives.
-class MetricsServer {
-public:
-    MetricsServer(const std::string& address, const std::string& name, const messenger::Worker& worker)
-        : registration_{collector_->add(name, worker)} {
-        const std::size_t colon = address.rfind(':');
-        if (colon == std::string::npos || colon == 0 || address.find(',') != std::string::npos) {
-            throw UsageError{
-                "--metrics takes ADDRESS:PORT, such as 127.0.0.1:9464, or 0.0.0.0:9464 for every interface"};
-        }
-        parse_integer("the port of --metrics", address.substr(colon + 1), 0, 65535);
-        try {
-            exposer_.emplace(std::vector<std::string>{"listening_ports", address, "num_threads", "2"});
-        } catch (const std::exception&) {
-            throw CommandError{fmt::format("cannot serve metrics on {}: the port is in use, or the address is not this "
-                                           "machine's; choose another",
-                                           address)};
-        }
-        exposer_->RegisterCollectable(collector_);
-        note(fmt::format("metrics at http://{}:{}/metrics", address.substr(0, colon),
-                         exposer_->GetListeningPorts().at(0)));
+/// A command that passes its timeout is killed, so one that still runs a minute later cannot be.
+ProbeOptions probe_options_of(const WorkArguments& arguments) {
+    if (arguments.stuck_after) {
+        return {.stuck_after = *arguments.stuck_after};
     }
-
-private:
-    std::shared_ptr<PrometheusCollector> collector_ = std::make_shared<PrometheusCollector>();
-    PrometheusCollector::Registration registration_;
-    std::optional<prometheus::Exposer> exposer_;
-};
+    if (arguments.command_timeout) {
+        return {.stuck_after = *arguments.command_timeout + std::chrono::minutes{1}};
+    }
+    return {};
+}
 
 /// Empty if no order is asked for.
 std::function<std::optional<std::string>(const Envelope&)> order_key_of(const WorkArguments& arguments) {
@@ -284,6 +265,9 @@ ExitStatus run(const WorkArguments& arguments, const std::stop_token& stop) {
         throw UsageError{"work needs a DSN, or transports with --config FILE, and a command after --, as in: "
                          "consoomer work 'amqp-consoomer://localhost/%2f/shop?queue=billing' -- ./handle"};
     }
+    if (arguments.stuck_after && !arguments.metrics) {
+        throw UsageError{"--stuck-after needs --metrics, which serves /healthz"};
+    }
     const Resolver resolver{arguments.config, no_size_guard()};
     const WorkerTargets targets = resolver.for_worker(arguments.targets, arguments.retry_delays);
     for (const std::string& name : targets.transports) {
@@ -299,10 +283,8 @@ ExitStatus run(const WorkArguments& arguments, const std::stop_token& stop) {
                   handler_options_of(arguments));
 
     const std::string name = name_of_work(resolver, arguments);
-    std::optional<MetricsServer> server;
-    if (arguments.metrics) {
-        server.emplace(*arguments.metrics, name, worker);
-    }
+    const auto server = arguments.metrics ? serve_monitoring(*arguments.metrics, probe_options_of(arguments)) : nullptr;
+    const auto registration = server ? server->add(name, worker) : MonitoringServer::Registration{};
     note(fmt::format("working {} with {}", name, counted(options.threads, "thread")));
     const messenger::RunResult result = worker.run(stop);
     runner->throw_if_unusable();

@@ -92,6 +92,12 @@ std::size_t HandlerPool::stuck() {
     return count;
 }
 
+Duration HandlerPool::longest_run() {
+    Duration longest{0};
+    for_each_slot([&longest](const HandlerSlot& slot) { longest = std::max(longest, slot.untimed_run()); });
+    return longest;
+}
+
 bool HandlerPool::is_done() {
     const std::lock_guard lock{mutex_};
     return std::ranges::all_of(members_,

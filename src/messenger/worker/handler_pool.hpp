@@ -34,6 +34,8 @@ public:
     [[nodiscard]] std::size_t at_work() const noexcept { return at_work_.load(); }
     /// The handlers that run past their timeout.
     [[nodiscard]] std::size_t stuck();
+    /// Of the handlers that have no timeout.
+    [[nodiscard]] Duration longest_run();
     /// Whether every thread has ended, but for stuck ones.
     [[nodiscard]] bool is_done();
 

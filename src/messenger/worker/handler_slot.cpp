@@ -7,6 +7,7 @@ namespace consoomer::detail::messaging {
 void HandlerSlot::begin() {
     const std::lock_guard lock{mutex_};
     calling_ = true;
+    began_ = Clock::now();
     settler_ = Settler::own_thread;
 }
 
@@ -69,6 +70,11 @@ std::vector<Job> HandlerSlot::take_at_stop() {
 std::optional<Clock::time_point> HandlerSlot::stuck_since() const {
     const std::lock_guard lock{mutex_};
     return timer_ ? timer_->passed : std::nullopt;
+}
+
+Duration HandlerSlot::untimed_run() const {
+    const std::lock_guard lock{mutex_};
+    return calling_ && !timer_ ? std::chrono::duration_cast<Duration>(Clock::now() - began_) : Duration::zero();
 }
 
 bool HandlerSlot::retire() {

@@ -47,6 +47,8 @@ public:
     std::vector<Job> take_at_stop();
     /// When, in real time, a handler that still runs passed its timeout.
     [[nodiscard]] std::optional<Clock::time_point> stuck_since() const;
+    /// How long, in real time, a handler that has no timeout has been running.
+    [[nodiscard]] Duration untimed_run() const;
 
     /// Its thread is to end after this call. False if it is no longer stuck.
     bool retire();
@@ -63,6 +65,7 @@ private:
 
     mutable std::mutex mutex_;
     bool calling_ = false;
+    Clock::time_point began_;
     Settler settler_ = Settler::own_thread;
     std::optional<Timer> timer_;
     std::atomic<bool> retired_{false};

@@ -222,6 +222,7 @@ WorkerMetrics Worker::metrics() const {
     }
     all.health.connected = state_->running && state_->run;
     all.health.stuck_handlers = state_->run ? state_->run->stuck_handlers() : 0;
+    all.health.longest_handler = state_->run ? state_->run->longest_handler() : Duration::zero();
     if (WorkerRun* const open = all.health.connected ? state_->run.get() : state_->open_drain.get()) {
         all.waiting = open->waiting();
         for (const MessageSource& source : open->sources()) {

@@ -29,6 +29,7 @@ public:
     void follow_pauses();
     [[nodiscard]] std::size_t threads_at_work() const noexcept { return pool_.at_work(); }
     [[nodiscard]] std::size_t stuck_handlers() { return pool_.stuck(); }
+    [[nodiscard]] Duration longest_handler() { return pool_.longest_run(); }
     [[nodiscard]] std::size_t waiting() const { return scheduler_.waiting(); }
     [[nodiscard]] std::deque<MessageSource>& sources() noexcept { return sources_.all(); }
 

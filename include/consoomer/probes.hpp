@@ -1,0 +1,42 @@
+#pragma once
+
+#include <consoomer/duration.hpp>
+#include <consoomer/metrics.hpp>
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+// What a `Health` means to a liveness and a readiness probe. `MonitoringServer` serves both over HTTP.
+namespace consoomer {
+
+struct ProbeOptions {
+    /// A handler without a timeout of its own is stuck after this long. Zero is never. The default is RabbitMQ's
+    /// consumer timeout, after which the broker gives the message to another consumer anyway.
+    Duration stuck_after = std::chrono::minutes{30};
+};
+
+/// Why the process should be restarted, if it should. An outage is never a reason: a restart would not end it.
+[[nodiscard]] inline std::optional<std::string> why_not_live(const Health& health, const ProbeOptions& options = {}) {
+    if (health.stuck_handlers > 0) {
+        return "handlers that still run after their timeout: " + std::to_string(health.stuck_handlers);
+    }
+    if (options.stuck_after > Duration::zero() && health.longest_handler > options.stuck_after) {
+        const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(health.longest_handler);
+        return "a handler has been running for " + std::to_string(seconds.count()) + " s";
+    }
+    return std::nullopt;
+}
+
+/// Why it cannot move messages now, if it cannot.
+[[nodiscard]] inline std::optional<std::string> why_not_ready(const Health& health) {
+    if (!health.connected) {
+        return "not connected";
+    }
+    if (health.blocked) {
+        return "the broker is blocking publishers: " + health.blocked_reason;
+    }
+    return std::nullopt;
+}
+
+} // namespace consoomer
