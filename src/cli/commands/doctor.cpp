@@ -1,3 +1,4 @@
+#include "cli/management/inspection.hpp"
 #include "cli/terminal/console.hpp"
 #include "cli/terminal/json.hpp"
 #include "cli/terminal/text.hpp"
@@ -45,6 +46,28 @@ public:
     void warn(const std::string& kind, const std::string& text) {
         warnings_.emplace_back(Table{{"kind", kind}, {"detail", text}});
         show("warn", kind, text);
+    }
+
+    void add(const Finding& finding) {
+        if (finding.level == Finding::Level::ok) {
+            pass(finding.stage, finding.detail);
+            return;
+        }
+        const bool failed = finding.level == Finding::Level::failure;
+        if (failed) {
+            fail(finding.stage, finding.detail, finding.advice);
+        } else {
+            warn(finding.stage, finding.detail + (finding.advice.empty() ? "" : ". ") + finding.advice);
+        }
+        if (!finding.command.empty()) {
+            Field& entry = failed ? checks_.back() : warnings_.back();
+            Table with_command = *entry.get_if<Table>();
+            with_command.set("command", finding.command);
+            entry = std::move(with_command);
+            if (!json_) { // on one line, so that it can be copied
+                print(fmt::format("{:6}{:12}{}\n", "", "run", escaped(finding.command)), stop_);
+            }
+        }
     }
 
     ExitStatus finish() {
@@ -294,24 +317,69 @@ void check_round_trip(const Options& given, Report& report, const std::stop_toke
     }
 }
 
-void examine(Options options, Report& report, const std::stop_token& stop) {
+/// A connection would report such a file as a failed login, after steps that it never took.
+bool check_password_file(const ConnectionOptions& connection, Report& report) {
+    try {
+        static_cast<void>(credentials_of(connection));
+        return true;
+    } catch (const Error& error) {
+        report.fail("password", error.what(),
+                    "The file must hold the password or token alone, and this user must be able to read it.");
+        return false;
+    }
+}
+
+/// Says whether the dead-letter routes were checked.
+bool check_with_api(const ManagementApi& api, const Target& target, Report& report, const std::stop_token& stop) {
+    const bool for_worker = !target.transport.empty();
+    try {
+        return inspect(
+            api, std::get<Options>(target.options), for_worker,
+            [&report](const Finding& finding) { report.add(finding); }, stop);
+    } catch (const ManagementError& error) {
+        report.fail("management", error.what(), "Mend that, or go without the API: --management ''");
+        return false;
+    }
+}
+
+/// Says whether the topology is sound.
+bool examine_over_amqp(Options& options, Report& report, const std::stop_token& stop) {
     options.retry = {};
     options.connection.persistent = false;
     options.connection.hosts = check_hosts(options, report, stop);
     if (options.connection.hosts.empty()) {
-        return;
+        return false;
     }
     try {
         QuickClosingTransport transport{options};
         if (check_topology(transport, report, stop)) {
             check_round_trip(options, report, stop);
             check_backlogs(transport, report, stop);
-            check_dead_letter_exchanges(options, report, stop);
+            return true;
         }
     } catch (const Error& error) {
         report.fail("topology", error.what(),
                     "Check the user's permissions (rabbitmqctl list_permissions), and that the queues' nodes are up "
                     "(rabbitmqctl cluster_status).");
+    }
+    return false;
+}
+
+void examine_broker(const Target& target, const DoctorArguments& arguments, Report& report,
+                    const std::stop_token& stop) {
+    Options options = std::get<Options>(target.options);
+    const std::optional<ManagementApi> api = ManagementApi::configured(arguments.management, options);
+    if (!check_password_file(options.connection, report)) {
+        return;
+    }
+    const bool sound = examine_over_amqp(options, report, stop);
+    if ((api && check_with_api(*api, target, report, stop)) || !sound) {
+        return;
+    }
+    try {
+        check_dead_letter_exchanges(options, report, stop);
+    } catch (const Error& error) {
+        report.fail("topology", error.what(), "Check the broker's log, and run this again.");
     }
 }
 
@@ -360,7 +428,11 @@ void examine(const sql::Options& options, Report& report, const std::stop_token&
 ExitStatus run(const DoctorArguments& arguments, const std::stop_token& stop) {
     const Target target = Resolver{arguments.target.config}.one(arguments.target.name);
     Report report{arguments.json, stop};
-    std::visit([&](const auto& options) { examine(options, report, stop); }, target.options);
+    if (const auto* database = std::get_if<sql::Options>(&target.options)) {
+        examine(*database, report, stop);
+    } else {
+        examine_broker(target, arguments, report, stop);
+    }
     for (const std::string& risk : risks_of(target)) {
         report.warn("setting", risk);
     }

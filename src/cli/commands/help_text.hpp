@@ -128,6 +128,7 @@ inline constexpr HelpText stats{
     .usage = "consoomer stats TARGET [FLAGS]\n       consoomer stats --config FILE [FLAGS]",
     .about =
         "Show the ready messages and the consumers of each queue, and for SQL queues the delayed and claimed rows. "
+        "With the management API it adds RabbitMQ's unacked and delayed messages, and the rates in and out. "
         "A DSN's queue of failed messages is shown too, once it exists. It creates nothing and takes no message.",
     .examples = R"(  consoomer stats - --json
   consoomer stats --config messenger.yaml --watch
@@ -200,10 +201,11 @@ inline constexpr HelpText prune{
 
 inline constexpr HelpText doctor{
     .summary = "Find out why it does not work",
-    .usage = "consoomer doctor TARGET [--json]",
+    .usage = "consoomer doctor TARGET [FLAGS]",
     .about = "Check the name, TCP, TLS, login, vhost, topology and a round trip on a private queue, and say what to do "
              "about the first that fails. It warns of risky settings and of backlogs with no consumer, and changes "
-             "none of your topology or messages.",
+             "none of your topology or messages. With the management API it also checks bindings, alarms, rights, "
+             "dead-letter routes and policies, and prints the command that mends each.",
     .examples = R"(  consoomer doctor -
   consoomer doctor deliver --config messenger.yaml
 )"};

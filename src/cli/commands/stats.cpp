@@ -1,3 +1,4 @@
+#include "cli/management/queue_activity.hpp"
 #include "cli/terminal/console.hpp"
 #include "cli/terminal/json.hpp"
 #include "cli/terminal/table.hpp"
@@ -6,6 +7,7 @@
 #include "outbox_target.hpp"
 #include "target.hpp"
 
+#include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/retry_policy.hpp>
 #include <consoomer/sql/transport.hpp>
 
@@ -14,6 +16,7 @@
 #include <algorithm>
 #include <functional>
 #include <future>
+#include <map>
 
 namespace consoomer::cli {
 namespace {
@@ -30,6 +33,9 @@ struct Reading {
     std::optional<Duration> oldest_age{};
     /// The change of `ready` in a second.
     std::optional<double> rate{};
+    std::optional<std::size_t> unacked{};
+    std::optional<double> rate_in{};
+    std::optional<double> rate_out{};
     std::string error{};
     Clock::time_point time = Clock::now();
 };
@@ -45,6 +51,20 @@ struct Probe {
     std::string queue{};
     std::function<Readings(const std::stop_token&)> read{};
     Shown shown = Shown::always;
+    /// The index of the managed target that it belongs to, if any.
+    std::optional<std::size_t> managed{};
+};
+
+/// A RabbitMQ target that the management API can tell more about.
+struct ManagedTarget {
+    std::string transport;
+    Options options;
+    ManagementApi api;
+};
+
+struct Survey {
+    std::vector<Probe> probes{};
+    std::vector<ManagedTarget> managed{};
 };
 
 /// One for each queue, so that a missing one does not hide the others. They share their connection.
@@ -125,23 +145,98 @@ void add_side_probes(const Resolver& resolver, const Target& target, const std::
     }
 }
 
+/// One URL serves one broker. Where a config has several, it is taken for the one with the URL's host.
+std::optional<ManagementApi> api_for(const Options& options, const Targets& targets, const StatsArguments& arguments) {
+    std::optional<ManagementApi> api = ManagementApi::configured(arguments.management, options);
+    const auto is_elsewhere = [&options](const Target& other) {
+        const auto* amqp = std::get_if<Options>(&other.options);
+        return amqp != nullptr && !std::ranges::is_permutation(amqp->connection.hosts, options.connection.hosts, {},
+                                                               &Host::name, &Host::name);
+    };
+    if (api && std::ranges::any_of(targets.usable, is_elsewhere) &&
+        std::ranges::none_of(options.connection.hosts, [&api](const Host& host) { return api->is_on(host.name); })) {
+        note(
+            fmt::format("not asking the management API about {}, since its URL names another host", place_of(options)));
+        return std::nullopt;
+    }
+    return api;
+}
+
+/// What the API said of a vhost, or why it did not.
+struct Activity {
+    VhostActivity queues{};
+    std::string error{};
+};
+
+using Activities = std::map<std::string, std::shared_future<Activity>>;
+
+Activities ask_api(const Survey& survey, const std::stop_token& stop) {
+    Activities by_vhost;
+    for (const ManagedTarget& target : survey.managed) {
+        const std::string& vhost = target.options.connection.vhost;
+        if (!by_vhost.contains(vhost)) {
+            by_vhost[vhost] = std::async(std::launch::async, [&target, &vhost, stop]() -> Activity {
+                try {
+                    return {.queues = read_activity(target.api, vhost, stop)};
+                } catch (const ManagementError& error) {
+                    return {.error = error.what()};
+                } catch (const Cancelled& error) {
+                    return {.error = error.what()};
+                }
+            });
+        }
+    }
+    return by_vhost;
+}
+
+void add_activity(Reading& reading, const Options& options, const Activity& activity) {
+    reading.error = activity.error;
+    if (!activity.error.empty()) {
+        return;
+    }
+    if (const auto queue = activity.queues.find(reading.queue);
+        queue != activity.queues.end() && queue->second.messages) {
+        reading.delayed = delayed_for(reading.queue, options, activity.queues);
+        reading.unacked = queue->second.unacked;
+        reading.rate_in = queue->second.rate_in;
+        reading.rate_out = queue->second.rate_out;
+    }
+}
+
 /// All at once, so that a server that does not answer costs one timeout.
-Readings read_all(const std::vector<Probe>& probes, const std::stop_token& stop) {
+Readings read_all(const Survey& survey, const std::stop_token& stop) {
+    const std::vector<Probe>& probes = survey.probes;
+    const Activities activities = ask_api(survey, stop);
     std::vector<std::future<Readings>> answers;
     for (const Probe& probe : probes) {
         answers.push_back(std::async(std::launch::async, probe.read, stop));
     }
     Readings readings;
     for (std::size_t i = 0; i < probes.size(); ++i) {
+        const Probe& probe = probes[i];
         try {
-            std::ranges::copy_if(answers[i].get(), std::back_inserter(readings), [&](const Reading& reading) {
-                return probes[i].shown != Shown::if_not_empty || reading.ready.value_or(0) > 0;
-            });
-        } catch (const Error& error) {
-            if (probes[i].shown == Shown::always) {
-                readings.push_back(
-                    {.transport = probes[i].transport, .queue = probes[i].queue, .error = with_next_step(error)});
+            for (Reading& reading : answers[i].get()) {
+                if (probe.managed) {
+                    const Options& options = survey.managed[*probe.managed].options;
+                    add_activity(reading, options, activities.at(options.connection.vhost).get());
+                }
+                if (probe.shown != Shown::if_not_empty || reading.ready.value_or(0) + reading.unacked.value_or(0) > 0) {
+                    readings.push_back(std::move(reading));
+                }
             }
+        } catch (const Error& error) {
+            if (probe.shown == Shown::always) {
+                readings.push_back(
+                    {.transport = probe.transport, .queue = probe.queue, .error = with_next_step(error)});
+            }
+        }
+    }
+    for (const ManagedTarget& target : survey.managed) {
+        const Activity& activity = activities.at(target.options.connection.vhost).get();
+        if (const std::size_t delayed = delayed_for_any(target.options, activity.queues); delayed > 0) {
+            readings.push_back({.transport = target.transport,
+                                .queue = detail::delay_exchange_of(target.options),
+                                .delayed = delayed});
         }
     }
     return readings;
@@ -159,7 +254,7 @@ void add_rates(Readings& readings, const Readings& earlier) {
     }
 }
 
-Array as_objects(const Readings& readings, bool with_rates) {
+Array as_objects(const Readings& readings, bool with_rates, bool with_api) {
     Array objects;
     for (const Reading& reading : readings) {
         Table object{{"transport", or_null(reading.transport)}, {"queue", reading.queue},
@@ -167,6 +262,11 @@ Array as_objects(const Readings& readings, bool with_rates) {
                      {"delayed", or_null(reading.delayed)},     {"claimed", or_null(reading.claimed)}};
         if (reading.oldest_age) {
             object.set("oldest_age_seconds", std::chrono::duration<double>{*reading.oldest_age}.count());
+        }
+        if (with_api) {
+            object.set("unacked", or_null(reading.unacked));
+            object.set("in_per_second", or_null(reading.rate_in));
+            object.set("out_per_second", or_null(reading.rate_out));
         }
         if (with_rates) {
             object.set("ready_per_second", or_null(reading.rate));
@@ -177,7 +277,7 @@ Array as_objects(const Readings& readings, bool with_rates) {
     return objects;
 }
 
-std::string as_table(const Readings& readings, bool with_rates) {
+std::string as_table(const Readings& readings, bool with_rates, bool with_api) {
     std::vector<Column> columns;
     std::vector<Row> rows(readings.size());
     const auto add = [&](Column column, const std::function<std::string(const Reading&)>& cell) {
@@ -187,7 +287,7 @@ std::string as_table(const Readings& readings, bool with_rates) {
         }
     };
     const auto add_count = [&](const char* title, std::optional<std::size_t> Reading::* count) {
-        if (count == &Reading::ready ||
+        if (count == &Reading::ready || (with_api && count == &Reading::unacked) ||
             std::ranges::any_of(readings, [count](const Reading& r) { return (r.*count).has_value(); })) {
             add({title, Column::Kind::number}, [count](const Reading& r) {
                 return r.*count ? std::to_string(*(r.*count)) : (r.error.empty() ? "-" : "?");
@@ -199,6 +299,7 @@ std::string as_table(const Readings& readings, bool with_rates) {
     }
     add({"QUEUE"}, &Reading::queue);
     add_count("READY", &Reading::ready);
+    add_count("UNACKED", &Reading::unacked);
     add_count("CONSUMERS", &Reading::consumers);
     add_count("DELAYED", &Reading::delayed);
     add_count("CLAIMED", &Reading::claimed);
@@ -207,6 +308,13 @@ std::string as_table(const Readings& readings, bool with_rates) {
             return r.oldest_age && r.ready > 0U ? brief_age(std::chrono::floor<std::chrono::seconds>(*r.oldest_age))
                                                 : "-";
         });
+    }
+    if (with_api) {
+        for (const auto& [title, rate] : {std::pair{"IN/S", &Reading::rate_in}, {"OUT/S", &Reading::rate_out}}) {
+            add({title, Column::Kind::number}, [field = rate](const Reading& r) {
+                return r.*field ? fmt::format("{:.1f}", *(r.*field)) : (r.error.empty() ? "-" : "?");
+            });
+        }
     }
     if (with_rates) {
         add({"READY/S", Column::Kind::number},
@@ -226,20 +334,21 @@ bool report_errors(const Readings& readings) {
     return said.empty();
 }
 
-void watch(const std::vector<Probe>& probes, const StatsArguments& arguments, const std::stop_token& stop) {
+void watch(const Survey& survey, const StatsArguments& arguments, const std::stop_token& stop) {
     constexpr std::string_view clear_screen = "\x1b[H\x1b[2J";
+    const bool with_api = !survey.managed.empty();
     Readings earlier;
     do {
-        Readings readings = read_all(probes, stop);
+        Readings readings = read_all(survey, stop);
         if (stop.stop_requested()) {
             return;
         }
         add_rates(readings, earlier);
         if (arguments.json) {
-            print(to_json(as_objects(readings, true)) + '\n', stop);
+            print(to_json(as_objects(readings, true, with_api)) + '\n', stop);
         } else {
             print(fmt::format("{}{}\n{}\n", is_terminal(platform::standard_output) ? clear_screen : "",
-                              utc_time(std::chrono::system_clock::now()), as_table(readings, true)),
+                              utc_time(std::chrono::system_clock::now()), as_table(readings, true, with_api)),
                   stop);
         }
         report_errors(readings);
@@ -255,18 +364,26 @@ ExitStatus run(const StatsArguments& arguments, const std::stop_token& stop) {
     }
     const Resolver resolver{arguments.target.config};
     const Targets targets = resolver.one_or_all(arguments.target.name);
-    std::vector<Probe> probes;
+    Survey survey;
+    std::vector<Probe>& probes = survey.probes;
     for (const Target& target : targets.usable) {
         if (arguments.outbox) {
             const sql::Outbox outbox{database_of(resolver.one(arguments.target.name))};
             probes.push_back({"", outbox.options().table_name, std::bind_front(count_outbox, "", outbox)});
             break;
         }
+        const std::size_t first_probe = probes.size();
         std::visit([&](const auto& options) { add_probes(target.transport, options, probes); },
                    without_unused_queues(target, stop).options);
         const auto* amqp = std::get_if<Options>(&target.options);
         if (amqp != nullptr && !target.set_aside && !queue_names(*amqp).empty()) {
             add_side_probes(resolver, target, arguments.target.name, probes);
+        }
+        if (auto api = amqp != nullptr ? api_for(*amqp, targets, arguments) : std::nullopt) {
+            for (std::size_t i = first_probe; i < probes.size(); ++i) {
+                probes[i].managed = survey.managed.size();
+            }
+            survey.managed.push_back({target.transport, *amqp, std::move(*api)});
         }
     }
     if (probes.empty()) {
@@ -274,11 +391,12 @@ ExitStatus run(const StatsArguments& arguments, const std::stop_token& stop) {
     }
     bool complete = true;
     if (arguments.watch) {
-        watch(probes, arguments, stop);
+        watch(survey, arguments, stop);
     } else {
-        const Readings readings = read_all(probes, stop);
-        print(arguments.json ? to_json(as_objects(readings, false), JsonStyle::indented) + '\n'
-                             : as_table(readings, false),
+        const Readings readings = read_all(survey, stop);
+        const bool with_api = !survey.managed.empty();
+        print(arguments.json ? to_json(as_objects(readings, false, with_api), JsonStyle::indented) + '\n'
+                             : as_table(readings, false, with_api),
               stop);
         complete = report_errors(readings);
     }

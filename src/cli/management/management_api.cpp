@@ -99,7 +99,19 @@ std::optional<ManagementApi> ManagementApi::configured(const std::optional<std::
                      .connect_timeout = broker.connection.connect_timeout,
                      .timeout = broker.connection.rpc_timeout};
     read_management_url(url, flag ? "--management" : variable, base);
-    return ManagementApi{std::move(base)};
+    const bool takes_file = !broker.connection.password_file.empty() && base.user == broker.connection.user &&
+                            base.password == broker.connection.password;
+    ManagementApi api{std::move(base)};
+    if (takes_file) {
+        api.login_ = broker.connection;
+    }
+    return api;
+}
+
+bool ManagementApi::is_on(std::string_view host) const {
+    std::string_view own = std::string_view{place()}.substr(place().find("://") + 3);
+    own = own.starts_with('[') ? own.substr(1, own.find(']') - 1) : own.substr(0, own.find_first_of(":/"));
+    return detail::dsn::lower_case(own) == detail::dsn::lower_case(host);
 }
 
 nlohmann::json ManagementApi::get(Path path, const std::stop_token& stop, std::string_view query) const {
@@ -113,6 +125,11 @@ nlohmann::json ManagementApi::get(Path path, const std::stop_token& stop, std::s
     };
     HttpRequest request = base_;
     request.url.append(resource).append(query.empty() ? "" : "?").append(query);
+    try {
+        request.password = login_ ? credentials_of(*login_).password : request.password;
+    } catch (const Error& error) {
+        throw failure(error.what(), 0);
+    }
     HttpResponse response;
     try {
         response = http_get(request, stop);

@@ -42,11 +42,14 @@ public:
     /// For people: the URL without its login.
     [[nodiscard]] const std::string& place() const { return base_.url; }
     [[nodiscard]] const std::string& user() const { return base_.user; }
+    [[nodiscard]] bool is_on(std::string_view host) const;
 
 private:
     explicit ManagementApi(HttpRequest base) : base_{std::move(base)} {}
 
     HttpRequest base_;
+    /// Set if the password is in a file, which is read for each request.
+    std::optional<ConnectionOptions> login_;
 };
 
 /// For a part of a URL.
