@@ -97,6 +97,7 @@ Figures tick(const Job& job) {
     consoomer::Options options = consumer_options(job);
     options.connection.connect_timeout = options.connection.write_timeout = 500ms;
     options.publish.confirm_timeout = 500ms;
+    options.consume.batch_size = 1;
     AsyncTransport transport{io.get_executor(), std::move(options)};
     std::size_t open = 0;
     double failed = 0;
