@@ -24,7 +24,7 @@ test_packages=(
     "${core_packages[@]}" "${messenger_packages[@]}" "${cli_packages[@]}" "${broker_packages[@]}"
     "${symfony_packages[@]}" "${protobuf_packages[@]}" "${boost_packages[@]}"
     catch2 ccache curl postgresql prometheus python3 python3-pika
-    "${mysql_packages[@]}" mariadb-server-core mariadb-client-core "${outbox_packages[@]}"
+    "${mysql_packages[@]}" mariadb-server-core mariadb-client-core fish zsh "${outbox_packages[@]}"
 )
 
 # need_packages PACKAGE...: installs those that are missing. Elsewhere than on Debian it lists them and goes on.

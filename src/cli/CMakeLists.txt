@@ -6,6 +6,7 @@ consoomer_add_program(consoomer_cli
     INSTALL)
 set_source_files_properties(commands/command_line.cpp PROPERTIES
     COMPILE_DEFINITIONS CONSOOMER_VERSION="${CONSOOMER_VERSION}")
+add_subdirectory(completion)
 
 # An installed prometheus-cpp needs libcurl too, but a fetched one does not, and the program must build there as well.
 find_package(CURL QUIET)

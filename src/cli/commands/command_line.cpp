@@ -2,6 +2,7 @@
 #include "arguments.hpp"
 #include "cli/terminal/errors.hpp"
 #include "cli/terminal/text.hpp"
+#include "completion.hpp"
 #include "help_text.hpp"
 #include "values.hpp"
 
@@ -345,6 +346,33 @@ void add_commands(Command& program, std::optional<Arguments>& chosen) {
     add(program, "purge", help::purge, chosen, PurgeArguments{});
     add(program, "prune", help::prune, chosen, PruneArguments{});
     add(program, "doctor", help::doctor, chosen, DoctorArguments{});
+    const auto shell = std::make_shared<std::optional<std::string>>();
+    Command completion = program.command("completion", help::completion);
+    completion.text("SHELL", "", *shell, "bash, zsh or fish");
+    completion.when_chosen([shell, &chosen] { chosen = HelpArguments{completion_script(shell->value_or(""))}; });
+}
+
+CommandSyntax syntax_of(const CLI::App& app) {
+    CommandSyntax syntax{.name = app.get_name(), .summary = app.get_description()};
+    for (const CLI::Option* option : app.get_options()) {
+        if (option->get_positional()) {
+            syntax.positionals.push_back(option->get_name(true));
+            syntax.last_positional_repeats = option->get_allow_extra_args();
+            continue;
+        }
+        CommandSyntax::Flag flag{.placeholder = option->get_option_text(), .meaning = option->get_description()};
+        for (const std::string& name : option->get_snames()) {
+            flag.names.push_back("-" + name);
+        }
+        for (const std::string& name : option->get_lnames()) {
+            flag.names.push_back("--" + name);
+        }
+        syntax.flags.push_back(std::move(flag));
+    }
+    for (const CLI::App* command : app.get_subcommands([](const CLI::App*) { return true; })) {
+        syntax.commands.push_back(syntax_of(*command));
+    }
+    return syntax;
 }
 
 /// What follows `work ... --` is COMMAND's, and CLI11 would read brackets and commas in it.
@@ -391,6 +419,9 @@ Arguments parse_command_line(std::vector<std::string> words) {
     Command program{app, help::program};
     program.flag("--version", version, "Show the version");
     add_commands(program, chosen);
+    if (!words.empty() && words.front() == "__complete") {
+        return HelpArguments{completions(syntax_of(app), std::span{words}.subspan(1))};
+    }
 
     std::vector<std::string> command = split_off_command(words);
     std::ranges::reverse(words); // CLI11 takes them from the back.

@@ -210,6 +210,16 @@ inline constexpr HelpText doctor{
   consoomer doctor deliver --config messenger.yaml
 )"};
 
+inline constexpr HelpText completion{
+    .summary = "Print the completion script for a shell",
+    .usage = "consoomer completion SHELL",
+    .about = "Print the script that lets bash, zsh or fish complete commands, flags, and the transports of a config "
+             "that is named earlier on the line. An installation has put these where the shells look already.",
+    .examples = R"(  consoomer completion bash > /etc/bash_completion.d/consoomer
+  consoomer completion fish | source
+  source <(consoomer completion zsh)
+)"};
+
 } // namespace help
 
 } // namespace consoomer::cli

@@ -4,4 +4,4 @@ consoomer_add_test(cli_tests
     LINK consoomer_common consoomer::sql consoomer::monitoring
     LABELS broker mysql postgres
     PROGRAMS consoomer_cli
-    SPLIT consume dead dsn failed inspection probes prune work)
+    SPLIT completion consume dead dsn failed inspection probes prune work)

@@ -161,7 +161,7 @@ TEST_CASE("doctor checks MySQL, and a config file's doctrine://default is worked
         words.insert(words.end(), rest.begin(), rest.end());
         return cli_ok(words, doctrine);
     };
-    CHECK(json_at(on_async("check", {"--json"}), "/driver") == R"("mysql")");
+    CHECK(json_at(on_async("check", {"--json"}), "/driver") == "mysql");
     on_async("send", {R"({"word":"ü🎉"})", "--header", "type=App\\Ping"});
     CHECK_THAT(on_async("doctor", {}), ContainsSubstring("ok    round trip") && ContainsSubstring("warn  backlog"));
     CHECK_THAT(on_async("stats", {}), ContainsSubstring("default"));

@@ -11,8 +11,8 @@ constexpr const char* nowhere = "amqp-consoomer://app:s3cret@127.0.0.1:1/shop/or
 TEST_CASE("every command has help that fits 80 columns and shows an example") {
     Words words = GENERATE(Words{}, Words{"check"}, Words{"setup"}, Words{"send"}, Words{"consume"}, Words{"peek"},
                            Words{"move"}, Words{"work"}, Words{"relay"}, Words{"stats"}, Words{"purge"}, Words{"prune"},
-                           Words{"doctor"}, Words{"failed"}, Words{"failed", "list"}, Words{"failed", "show"},
-                           Words{"failed", "retry"}, Words{"failed", "remove"});
+                           Words{"doctor"}, Words{"completion"}, Words{"failed"}, Words{"failed", "list"},
+                           Words{"failed", "show"}, Words{"failed", "retry"}, Words{"failed", "remove"});
     std::string command = "consoomer";
     for (const std::string& word : words) {
         command += ' ' + word;
