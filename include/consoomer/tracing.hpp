@@ -43,6 +43,10 @@ public:
 
     /// Called once, when the call or the handler ends. `failure` is null on success.
     virtual void end(const std::exception_ptr& failure) noexcept = 0;
+
+    /// Called before a handler that keeps its thread until `end`, so that the span can become the thread's current one.
+    /// It is not called for a coroutine, which shares its threads with others.
+    virtual void activate() {}
 };
 
 /// Called around each send and each handler; it may return null to skip one. Without a tracer, a valid `traceparent`

@@ -79,6 +79,9 @@ template <class Handle>
 decltype(auto) traced_handle(const Tracer& tracer, std::string_view source, const Envelope& envelope, Handle&& handle) {
     auto context = trace_context_of(envelope.headers());
     const auto span = start_span(tracer, SpanKind::handle, source, envelope, context);
+    if (span) {
+        span->activate();
+    }
     struct Restore {
         const TraceContext* outer;
         ~Restore() { handled_trace = outer; }

@@ -1,6 +1,7 @@
 add_subdirectory(amqp)
 if(CONSOOMER_WITH_MESSENGER)
     add_subdirectory(messenger/partitions)
+    add_subdirectory(opentelemetry)
 endif()
 if(CONSOOMER_WITH_SQL)
     add_subdirectory(claim_check)

@@ -26,7 +26,8 @@ endfunction()
 
 add_library(document_code OBJECT EXCLUDE_FROM_ALL)
 consoomer_link(document_code PRIVATE
-    consoomer::sql consoomer::monitoring prometheus-cpp-pull fmt libpq program-asio spdlog test_support Catch2)
+    consoomer::sql consoomer::monitoring prometheus-cpp-pull fmt libpq program-asio spdlog
+    test_opentelemetry_sdk test_support Catch2)
 target_compile_options(document_code PRIVATE -O0 -g0 -Werror=unused-result)
 # None of our own headers, so that a block that forgets to include one fails.
 target_precompile_headers(document_code PRIVATE
