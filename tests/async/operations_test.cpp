@@ -182,7 +182,8 @@ TEST_CASE("large bodies go through a claim check, in order with the small ones")
     scene.declare();
     const TempDir store;
     Loop loop;
-    AsyncTransport transport = loop.transport(scene, "claim_check_above=1000&claim_check=file://" + store.path().string());
+    AsyncTransport transport =
+        loop.transport(scene, "claim_check_above=1000&claim_check=file://" + store.path().string());
     const Bodies bodies{std::string(5000, 'a'), "small", std::string(5000, 'b'), std::string(5000, 'c')};
     Bodies received;
     const Handler handler = [&](const Envelope& envelope) -> Coroutine {

@@ -12,7 +12,8 @@ TEST_CASE("the HTTP example answers 202 only after the confirm, bills the order,
     Peer peer;
     const std::string name = peer.temporary_name("example");
     Relay relay{shared_broker().port()};
-    Process service{{program("example_http_service")}, {.env = {{"CONSOOMER_DSN", relay.dsn(name, "queue=" + name)}, {"PORT", "0"}}}};
+    Process service{{program("example_http_service")},
+                    {.env = {{"CONSOOMER_DSN", relay.dsn(name, "queue=" + name)}, {"PORT", "0"}}}};
     REQUIRE(wait_until([&] { return service.out().ends_with('\n'); }));
     const std::string port = std::to_string(std::stoi(service.out().substr(service.out().rfind(' '))));
     const auto status_of_post = [&](const std::string& body) {

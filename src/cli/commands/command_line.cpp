@@ -110,7 +110,7 @@ public:
             };
         };
         value("-c,--config", "FILE", "A config file that names transports", take(false));
-        value("--project", "DIR", "In place of --config: a Symfony application's folder", take(true));
+        value("--project", "DIR", "In place of --config: the application's folder", take(true));
     }
 
     void target(TargetArguments& into) {
