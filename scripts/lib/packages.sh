@@ -8,7 +8,7 @@ mysql_packages=(libmariadb-dev)
 cli_packages=(libcli11-dev prometheus-cpp-dev civetweb libcivetweb-dev libcurl4-openssl-dev zlib1g-dev)
 broker_packages=(rabbitmq-server openssl)
 symfony_packages=(
-    php-cli php-amqp php-mysql php-pgsql php-sqlite3 php-doctrine-dbal
+    tzdata php-cli php-amqp php-mysql php-pgsql php-sqlite3 php-doctrine-dbal
     php-symfony-{messenger,amqp-messenger,doctrine-messenger,serializer}
     php-symfony-{property-access,property-info,event-dispatcher,error-handler}
     php-xml php-doctrine-persistence php-symfony-{framework-bundle,console,dotenv,yaml,mailer,mime,uid}

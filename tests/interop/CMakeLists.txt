@@ -10,3 +10,4 @@ if(TARGET example_federation)
 endif()
 
 add_subdirectory(formats)
+add_subdirectory(php)

@@ -59,6 +59,15 @@ std::string age_of(std::chrono::sys_seconds time) {
     return brief_age(std::max(floor<seconds>(system_clock::now()) - time, seconds{0}));
 }
 
+/// The properties of a message in PHP's own format, whose body is hard to read. Nothing if it has no such form.
+std::optional<std::string> php_message_of(const Envelope& envelope) {
+    try {
+        return messenger::php::message_as_json(envelope);
+    } catch (const DecodeError&) {
+        return std::nullopt;
+    }
+}
+
 std::string or_dash(const std::string& text) {
     return text.empty() ? "-" : text;
 }
@@ -124,6 +133,9 @@ std::string in_full(const FailedEntry& row) {
         // A stamp's class says enough without its namespace, which is 50 characters long.
         const std::string label = name.starts_with(stamp_prefix) ? name.substr(name.rfind('\\') + 1) : name;
         text += name == "type" ? "" : fmt::format("  {}: {}\n", escaped(label), escaped(to_text(value)));
+    }
+    if (const auto json = php_message_of(row.envelope)) {
+        text += fmt::format("message\n  {}\n", escaped(*json));
     }
     return text + fmt::format("body\n  {}\n", escaped(row.envelope.body()));
 }
@@ -220,6 +232,9 @@ void show_entries(const EntrySource& source, bool json, const std::stop_token& s
             Table object = summary_of(row);
             set_headers_and_properties(object, row.envelope);
             set_body(object, row.envelope.body());
+            if (auto message = php_message_of(row.envelope)) {
+                object.set("message_json", std::move(*message));
+            }
             array.add(std::move(object));
         } else {
             print((std::exchange(first, false) ? "" : "\n") + in_full(row), stop);

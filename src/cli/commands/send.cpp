@@ -310,7 +310,7 @@ public:
 private:
     void add(std::size_t line, std::string body) {
         if (encoder_) {
-            add_encoded(*encoder_, line, std::move(body));
+            add_encoded(*encoder_, line, body);
             return;
         }
         if (watch_format_ && !model_.headers().contains("type")) {
@@ -323,14 +323,16 @@ private:
         sender_->add(line, model_.with_body(std::move(body)), stop_);
     }
 
-    void add_encoded(const SymfonyEncoder& encoder, std::size_t line, std::string body) {
+    void add_encoded(const SymfonyEncoder& encoder, std::size_t line, const std::string& body) {
         Envelope envelope;
         try {
-            envelope = encoder.encode(std::move(body));
+            envelope = encoder.encode(body);
         } catch (const InvalidArgument& error) {
-            sender_->settle(stop_);
-            report_.fail(line, error);
-            return;
+            if (std::exchange(watch_format_, false)) {
+                warn(fmt::format("line {} is sent as it is, and a Symfony worker would delete it: {}", line,
+                                 error.what()));
+            }
+            envelope = model_.with_body(body);
         }
         sender_->add(line, std::move(envelope), stop_);
     }

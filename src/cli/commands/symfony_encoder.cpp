@@ -36,8 +36,15 @@ std::optional<SymfonyEncoder> SymfonyEncoder::if_needed(Resolver& resolver, cons
 
 SymfonyEncoder::SymfonyEncoder(const messenger::Bus& bus, std::string transport, Envelope model)
     : bus_{bus}, transport_{std::move(transport)}, model_{std::move(model)} {
-    if (const auto type = model_.headers().text("type")) {
+    const auto type = model_.headers().text("type");
+    if (!type) {
+        wrong_type_ = R"(it has no class; add -H 'type=App\Message\Name')";
+        return;
+    }
+    try {
         bus_.declare<JsonText>(*type, JsonTextCodec{}).route_to(transport_);
+    } catch (const InvalidArgument& error) {
+        wrong_type_ = error.what();
     }
 }
 
@@ -45,10 +52,11 @@ Envelope SymfonyEncoder::encode(std::string body) const {
     if (Envelope given = model_.with_body(body); is_in_php_format(given)) {
         return given;
     }
-    Headers headers = model_.headers();
-    if (!headers.erase("type")) {
-        throw InvalidArgument{R"(PHP needs the message's class; add -H 'type=App\Message\Name')"};
+    if (!wrong_type_.empty()) {
+        throw InvalidArgument{wrong_type_};
     }
+    Headers headers = model_.headers();
+    headers.erase("type");
     const Envelope encoded = bus_.encode(JsonText{std::move(body)}).copies.at(0).envelope;
     for (const auto& [name, value] : encoded.headers()) {
         headers.set(name, value);

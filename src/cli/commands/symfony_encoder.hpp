@@ -20,6 +20,8 @@ private:
     messenger::Bus bus_;
     std::string transport_;
     Envelope model_;
+    /// Why the model's `type` header names no class; empty if it does.
+    std::string wrong_type_;
 };
 
 } // namespace consoomer::cli

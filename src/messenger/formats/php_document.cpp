@@ -168,6 +168,7 @@ private:
         values_.push_back(value);
         if (value.kind != PhpKind::reference) {
             numbered_.push_back(static_cast<std::uint32_t>(index));
+            values_.back().number = numbered_.size() <= certain_ ? static_cast<std::uint32_t>(numbered_.size()) : 0;
         }
         if (((value.kind == PhpKind::array || value.kind == PhpKind::object) && !read_children(depth)) ||
             (value.kind == PhpKind::custom && !read_payload(value.text, depth))) {

@@ -37,6 +37,8 @@ struct PhpValue {
     std::uint32_t size = 1;
     /// For a back-reference, the index of the value that it stands for.
     std::uint32_t target = unknown_target;
+    /// What a back-reference to it would say; 0 if that is not known.
+    std::uint32_t number = 0;
     /// Its key in an array, or its property's name with the prefix that says who may see it.
     std::string_view key{};
     /// A scalar's text, a string's bytes, an object's class, or an enum's `Class:Case`.

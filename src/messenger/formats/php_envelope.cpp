@@ -221,18 +221,26 @@ std::optional<std::string> PhpEnvelope::renumbered() const {
     return fits ? std::optional{std::move(out.text) + '}'} : std::nullopt;
 }
 
-// This moves no value: the stamps are written once more at the end, and of two properties with one name PHP takes the
-// last. The back-references in those copies still name the originals, so the next change can replace the copies.
+// This moves no value: the stamps are listed once more at the end, and of two properties with one name PHP takes the
+// last. Nothing refers into that list, so the next change can replace it.
 std::string PhpEnvelope::with_stamps_appended() const {
     std::vector<const PhpValue*> properties = document_.root().children();
     const std::size_t last = document_.index_of(*properties.back());
     const auto names_a_copy = [last](const PhpValue& value) {
         return value.target != PhpValue::unknown_target && value.target >= last;
     };
-    if (is_stamps_property(properties.back()) && std::ranges::count_if(properties, is_stamps_property) > 1 &&
-        std::ranges::none_of(document_.values(), names_a_copy)) {
+    const bool replaces = is_stamps_property(properties.back()) &&
+                          std::ranges::count_if(properties, is_stamps_property) > 1 &&
+                          std::ranges::none_of(document_.values(), names_a_copy);
+    if (replaces) {
         properties.pop_back();
     }
+    // A copy would no longer share its objects with the message, so it is for a stamp that cannot be referred to.
+    const auto listed = [&](const PhpValue& stamp) {
+        const PhpValue& object = document_.resolved(stamp);
+        const bool can_refer = object.number != 0 && !(replaces && document_.index_of(object) >= last);
+        return can_refer ? fmt::format("r:{};", object.number) : std::string{stamp.source};
+    };
     std::string text = php_object_start(envelope_class, properties.size() + 1);
     for (const PhpValue* property : properties) {
         text.append(key_of(*property)).append(property->source);
@@ -241,7 +249,7 @@ std::string PhpEnvelope::with_stamps_appended() const {
     for (const StampList& list : lists_) {
         text += php_string(list.class_name) + php_array_start(list.stamps.size());
         for (std::int64_t index = 0; const Stamp& stamp : list.stamps) {
-            text.append(php_integer(index++)).append(stamp.original != nullptr ? stamp.original->source : stamp.added);
+            text.append(php_integer(index++)).append(stamp.original != nullptr ? listed(*stamp.original) : stamp.added);
         }
         text += '}';
     }

@@ -243,6 +243,11 @@ private:
             output_.scalar(std::move(*text));
             return;
         }
+        if (const PhpValue* elements = is_object ? elements_of_collection(value) : nullptr) {
+            spend(children.size(), 0);
+            write(*elements);
+            return;
+        }
         const bool is_list = is_php_list(children) && !(is_object && children.empty());
         output_.open(is_list);
         for (const PhpValue* child : is_list ? children : visible(children, is_object)) {
@@ -252,6 +257,16 @@ private:
             write(*child);
         }
         output_.close(is_list);
+    }
+
+    /// Null unless it is a class that only wraps an array.
+    [[nodiscard]] const PhpValue* elements_of_collection(const PhpValue& object) const {
+        if (object.text == "ArrayObject" || object.text == "ArrayIterator") {
+            return document_.property(object, "1", PhpKind::array);
+        }
+        return object.text == R"(Doctrine\Common\Collections\ArrayCollection)"
+                   ? document_.property(object, "elements", PhpKind::array)
+                   : nullptr;
     }
 
     std::optional<std::string> usual_text(const PhpValue& object) {

@@ -65,9 +65,43 @@ public:
             opened, 10'000, [](void* self) { return static_cast<Sqlite*>(self)->must_end() ? 1 : 0; }, this);
     }
 
+    Result run(const std::string& sql, const Parameters& parameters, const std::stop_token& stop) override {
+        const bool writes = sql.starts_with("INSERT") || sql.starts_with("UPDATE") || sql.starts_with("DELETE");
+        if (!writes || sqlite3_get_autocommit(database_.get()) == 0) {
+            return run_when_free(sql, parameters, stop);
+        }
+        begin(stop); // on its own, it would take the weaker lock
+        try {
+            Result result = run_when_free(sql, parameters, stop);
+            run_when_free("COMMIT", {}, {});
+            return result;
+        } catch (...) {
+            sqlite3_exec(database_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+            throw;
+        }
+    }
+
+    // Symfony's worker reads and then writes in one transaction, and gives up if it could read while we were writing.
+    // So it must wait for us before it reads, which it would not after BEGIN IMMEDIATE, nor in a file in WAL mode.
+    void begin(const std::stop_token& stop) override { run_when_free("BEGIN EXCLUSIVE", {}, stop); }
+
+    [[nodiscard]] std::size_t rows_changed() const override {
+        return static_cast<std::size_t>(sqlite3_changes(database_.get()));
+    }
+
+    [[nodiscard]] bool reusable() const override { return sqlite3_get_autocommit(database_.get()) != 0; }
+
+    void watch(const std::stop_token& stop) override { changed(stop); }
+
+    bool wait(const Wakeup& wakeup, Clock::time_point deadline, const std::stop_token& stop) override {
+        wakeup.wait(std::min(deadline, next_check_));
+        return Clock::now() >= next_check_ && changed(stop);
+    }
+
+private:
     // No busy handler, which SQLite skips at times. We only ever wait at a point where the statement can be repeated:
     // outside a transaction, at BEGIN, or at COMMIT.
-    Result run(const std::string& sql, const Parameters& parameters, const std::stop_token& stop) override {
+    Result run_when_free(const std::string& sql, const Parameters& parameters, const std::stop_token& stop) {
         throw_if_stopped(options_, stop);
         deadline_ = deadline_after(options_.query_timeout);
         stop_ = stop;
@@ -84,24 +118,6 @@ public:
         }
     }
 
-    // Symfony's worker reads and then writes in one transaction, and gives up if it could read while we were writing.
-    // So it must wait for us before it reads, which it would not after BEGIN IMMEDIATE, nor in a file in WAL mode.
-    void begin(const std::stop_token& stop) override { run("BEGIN EXCLUSIVE", {}, stop); }
-
-    [[nodiscard]] std::size_t rows_changed() const override {
-        return static_cast<std::size_t>(sqlite3_changes(database_.get()));
-    }
-
-    [[nodiscard]] bool reusable() const override { return sqlite3_get_autocommit(database_.get()) != 0; }
-
-    void watch(const std::stop_token& stop) override { changed(stop); }
-
-    bool wait(const Wakeup& wakeup, Clock::time_point deadline, const std::stop_token& stop) override {
-        wakeup.wait(std::min(deadline, next_check_));
-        return Clock::now() >= next_check_ && changed(stop);
-    }
-
-private:
     bool changed(const std::stop_token& stop) {
         next_check_ = deadline_after(change_check_interval);
         const Result version = run("PRAGMA data_version", {}, stop);

@@ -97,7 +97,7 @@ TEST_CASE("the bus that a message names is kept") {
     CHECK(rig.waiting("async").at(1).headers().text(stamp_header("BusNameStamp")) == theirs);
 }
 
-TEST_CASE("a fresh copy has its errors cut to fit a broker, and is refused in PHP's own format") {
+TEST_CASE("a fresh copy has its errors cut to fit a broker, and is refused for a malformed body in PHP's own format") {
     const nlohmann::json errors = nlohmann::json::array({nlohmann::json::object(
         {{"exceptionClass", "E"}, {"exceptionMessage", "why"}, {"flattenException", std::string(140'000, 't')}})});
     const Envelope failed = raw_ping("{}", {{stamp_header("ErrorDetailsStamp"), errors.dump()}});

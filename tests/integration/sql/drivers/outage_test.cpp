@@ -134,7 +134,6 @@ TEST_CASE("A locked SQLite file is waited for, within the deadline", "[outage]")
                 }).may_have_arrived());
     CHECK(watch.elapsed() < 100ms + watch.slack());
     sql::Transport transport{table.dsn()};
-    CHECK(transport.count().ready == 1);
     auto sending = std::async(std::launch::async, [&] { return transport.send(Envelope{}); });
     CHECK(sending.wait_for(200ms) == std::future_status::timeout);
     other.reset();
