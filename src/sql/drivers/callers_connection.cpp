@@ -87,7 +87,32 @@ RefusedInsert refusal_by_mysql(unsigned code, const char* words) {
             code == ER_NO_SUCH_TABLE};
 }
 
+/// The server answers a larger packet by closing the connection, which ends the transaction and looks like an outage.
+void check_packet_size(MYSQL* connection, const Parameters& parameters) {
+    constexpr std::size_t worth_asking = std::size_t{1} << 20U;
+    std::size_t size = 128; // the packet's own fields
+    for (const std::string& value : parameters) {
+        size += value.size();
+    }
+    if (size < worth_asking) {
+        return;
+    }
+    const std::unique_ptr<MYSQL_RES, decltype(&mysql_free_result)> result{
+        mysql_query(connection, "SELECT @@max_allowed_packet") == 0 ? mysql_store_result(connection) : nullptr,
+        mysql_free_result};
+    const char* const* row = result ? mysql_fetch_row(result.get()) : nullptr;
+    if (row == nullptr) {
+        throw refusal_by_mysql(mysql_errno(connection), mysql_error(connection));
+    }
+    if (size > std::stoull(row[0])) {
+        throw InvalidArgument{fmt::format("the message's row takes {} bytes, and the database accepts {}; raise the "
+                                          "server's max_allowed_packet",
+                                          size, row[0])};
+    }
+}
+
 std::int64_t insert_with_mysql(MYSQL* connection, const std::string& sql, const Parameters& parameters) {
+    check_packet_size(connection, parameters);
     const std::unique_ptr<MYSQL_STMT, decltype(&mysql_stmt_close)> statement{mysql_stmt_init(connection),
                                                                              mysql_stmt_close};
     if (!statement) {

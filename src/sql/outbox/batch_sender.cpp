@@ -46,17 +46,19 @@ private:
 
     void start(const WaitingRow& row) {
         try {
-            if (std::optional<Confirmation> pending = target_.send(message_in(row.row), abort_)) {
+            const RoutedEnvelope message = message_in(row.row);
+            if (std::optional<Confirmation> pending = target_.send(message, abort_)) {
                 in_flight_.push_back({&row, std::move(*pending)});
             } else {
                 outcome_.confirmed.push_back(row.key);
             }
+            if (target_.stores_body_of(message)) { // if the store failed, later rows would still go, and overtake it
+                await_all();
+            }
         } catch (const InvalidArgument& error) {
             refuse(row, error);
         } catch (const Error& error) {
-            while (!in_flight_.empty()) { // which keeps the rows in doubt in their order
-                await_first();
-            }
+            await_all(); // which keeps the rows in doubt in their order
             note_failure(row, error);
         }
     }
@@ -72,6 +74,12 @@ private:
         }
     }
 
+    void await_all() {
+        while (!in_flight_.empty()) {
+            await_first();
+        }
+    }
+
     /// A broker that refuses one message fails those in flight beside it too.
     void note_failure(const WaitingRow& row, const Error& error) {
         if (!error.retryable() && !abort_.stop_requested()) {
@@ -82,9 +90,7 @@ private:
     }
 
     void settle_all() {
-        while (!in_flight_.empty()) {
-            await_first();
-        }
+        await_all();
         for (const WaitingRow* row : std::exchange(in_doubt_, {})) {
             if (!outcome_.failure && may_send_()) {
                 send_alone(*row);

@@ -11,7 +11,7 @@ struct detail::OutboxState {
     explicit OutboxState(Options given) : options{with_own_table(std::move(given), "consoomer_outbox")} {}
 
     Options options;
-    Queue failed{with_table_suffix(options, failed_suffix)};
+    Queue failed{failed_queue_of(options)};
 };
 
 Outbox::Outbox(std::string_view dsn) : Outbox{parse_dsn(dsn)} {}

@@ -129,6 +129,11 @@ RoutedEnvelope message_in(const OutboxRow& row) {
     if (message.properties.message_id.value_or("").empty()) {
         throw InvalidArgument{"the row's message_id is empty, so nobody could tell a repeat of it"};
     }
+    // `decode` passes on a body that is not what the row says. The header can also be the message's own.
+    if (message.headers.contains(encoding_header) && !message.body.empty() && message.body == row.columns.body &&
+        decode_headers(row.columns.headers).text(encoding_header) == "base64") {
+        throw InvalidArgument{"the row's headers say that its body is base64, and it is not"};
+    }
     return routed(std::move(message), row);
 }
 

@@ -159,6 +159,22 @@ void OutboxTable::remove(std::span<const RowKey> rows) {
     }
 }
 
+// The database copies the body. Sent again, with its escapes, it could be more than MySQL takes in one statement.
+void OutboxTable::copy_to_failed(const WaitingRow& waiting, std::string_view error_class, std::string_view error) {
+    const Options failed = failed_queue_of(options_);
+    const Seconds now = this_second();
+    Columns columns = as_set_aside(waiting.row, error_class, error, now);
+    Parameters values{std::move(columns.headers), failed.queue_name, to_column(now), to_column(now)};
+    const bool same_body = columns.body == waiting.row.columns.body;
+    if (!same_body) {
+        values.push_back(std::move(columns.body));
+    }
+    connection_.run(fmt::format("INSERT INTO {} (headers, queue_name, created_at, available_at, body)"
+                                " SELECT $1, $2, $3, $4, {} FROM {} WHERE id = {}",
+                                table_identifier(failed), same_body ? "body" : "$5", table_, waiting.key.id),
+                    values, stop_);
+}
+
 void OutboxTable::review(ReadPosition& position) {
     if (!position.gaps().empty()) {
         const Cells numbers = run(std::string{dialect_.transaction_numbers}).at(0);

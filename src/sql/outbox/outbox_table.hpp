@@ -38,6 +38,8 @@ public:
     /// The first committed rows that `position` covers, by id: up to `limit`, and `batch_bytes` or one larger row.
     std::vector<WaitingRow> read(const ReadPosition& position, std::size_t limit);
     void remove(std::span<const RowKey> rows);
+    /// Adds the row to the table of those that are set aside, unless it has gone meanwhile.
+    void copy_to_failed(const WaitingRow& waiting, std::string_view error_class, std::string_view error);
 
     /// Whether a reader should keep a `ReadPosition` on this database.
     [[nodiscard]] bool needs_position() const noexcept { return !dialect_.transaction_numbers.empty(); }

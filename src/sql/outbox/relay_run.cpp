@@ -2,8 +2,6 @@
 #include "lease.hpp"
 #include "relay_state.hpp"
 
-#include "sql/queue/statements.hpp"
-
 #include "messenger/worker/stop_timer.hpp"
 #include <consoomer/retry_policy.hpp>
 
@@ -148,7 +146,6 @@ private:
         }
         set_aside(outcome.refused);
         if (outcome.failure) {
-            limit_ = 1; // so that each further attempt repeats one message at most
             std::rethrow_exception(outcome.failure);
         }
         // After a batch that its bytes have cut short, the next need not weigh many more rows.
@@ -176,17 +173,15 @@ private:
         if (refused.empty()) {
             return;
         }
-        const Options& failed = relay_.outbox.failed_options();
         const std::stop_token abort = abort_.get_token();
+        OutboxTable table{*connection_, options_, abort};
         std::vector<RowKey> keys;
         connection_->begin(abort);
         for (const RefusedRow& each : refused) {
-            Statements{*connection_, failed, abort}.insert(
-                {.queue_name = failed.queue_name,
-                 .columns = as_set_aside(each.row->row, each.error_class, each.error, this_second())});
+            table.copy_to_failed(*each.row, each.error_class, each.error);
             keys.push_back(each.row->key);
         }
-        OutboxTable{*connection_, options_, abort}.remove(keys);
+        table.remove(keys);
         connection_->commit(abort);
         relay_.update([&keys](RelayMetrics& metrics) { metrics.set_aside += keys.size(); });
         relay_.log.error(fmt::format("row {} of outbox {}{} set aside, where 'consoomer failed list DATABASE --outbox' "
@@ -227,6 +222,8 @@ private:
             failing_since_ = Clock::now();
         }
         position_ = {};
+        // Each further attempt then repeats one message at most, and a batch that took too long to read is not retried.
+        limit_ = 1;
         if (connection_ && !connection_->reusable()) {
             connection_.reset();
         }

@@ -1,5 +1,6 @@
 #include "relay_target.hpp"
 
+#include <consoomer/detail/protocol/claim_check.hpp>
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
@@ -61,6 +62,12 @@ std::optional<Confirmation> RelayTarget::send(const RoutedEnvelope& message, con
     }
     bus_->send(name_for(message), message.envelope, stop);
     return std::nullopt;
+}
+
+bool RelayTarget::stores_body_of(const RoutedEnvelope& message) {
+    const consoomer::Transport* broker = broker_for(message);
+    return broker != nullptr && consoomer::detail::is_enabled(broker->options().claim_check) &&
+           message.envelope.body().size() > broker->options().claim_check.above;
 }
 
 bool RelayTarget::set_up_for(const RoutedEnvelope& message, const std::stop_token& stop) {

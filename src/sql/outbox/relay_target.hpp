@@ -21,6 +21,8 @@ public:
     void connect(const std::stop_token& stop);
     /// Nothing if the message is confirmed or committed already.
     std::optional<Confirmation> send(const RoutedEnvelope& message, const std::stop_token& stop);
+    /// Whether the message's transport puts its body into a claim check's store.
+    bool stores_body_of(const RoutedEnvelope& message);
     /// Declares the queues and bindings of the message's transport. False if it may not.
     bool set_up_for(const RoutedEnvelope& message, const std::stop_token& stop);
 

@@ -117,6 +117,12 @@ Options with_table_suffix(Options options, std::string_view suffix) {
     return options;
 }
 
+Options failed_queue_of(const Options& outbox) {
+    Options failed = with_table_suffix(outbox, failed_suffix);
+    failed.queue_name = "outbox.failed"; // what the command calls it, where "outbox" would mean the waiting rows
+    return failed;
+}
+
 std::int64_t integer_in(const std::string& cell) {
     const auto value = cell.empty() ? 0 : consoomer::detail::dsn::to_number<std::int64_t>(cell);
     if (!value) {

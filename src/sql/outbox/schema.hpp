@@ -28,6 +28,8 @@ bool tables_exist(std::span<const std::string> tables, const Options& options, c
 Options with_own_table(Options options, std::string_view table);
 /// The options of a table that is named after the outbox.
 Options with_table_suffix(Options options, std::string_view suffix);
+/// Those of the rows that are set aside, as a queue of the SQL transport.
+Options failed_queue_of(const Options& outbox);
 
 /// NULL is 0. Throws `DatabaseError` for any other text that is not an integer.
 std::int64_t integer_in(const std::string& cell);

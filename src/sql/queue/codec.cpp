@@ -22,7 +22,6 @@ using consoomer::detail::EnvelopeAccess;
 using consoomer::detail::is_utf8;
 
 constexpr const char* content_type_header = "Content-Type";
-constexpr const char* encoding_header = "X-Consoomer-Body-Encoding";
 /// Holds all that Symfony's columns have no place for. A reader passes over the keys that it does not know.
 constexpr const char* properties_header = "X-Consoomer-Properties";
 /// The headers' types lie one level down in it.
@@ -125,6 +124,16 @@ void restore_headers(const Table& kept, Headers& headers) {
     }
 }
 
+/// PostgreSQL's encode(), MySQL's TO_BASE64() and MIME encoders break their lines.
+std::optional<std::string> from_base64_lines(const std::string& text) {
+    if (text.find('\n') == std::string::npos) {
+        return consoomer::detail::from_base64(text);
+    }
+    std::string joined = text;
+    std::erase_if(joined, [](char c) { return c == '\n' || c == '\r'; });
+    return consoomer::detail::from_base64(joined);
+}
+
 Table take_kept(Headers& headers) {
     const auto text = headers.text(properties_header);
     auto kept = text ? from_json_object(*text, deepest_property) : std::nullopt;
@@ -191,7 +200,7 @@ StoredMessage decode(Columns columns) {
         headers.erase(content_type_header);
     }
     if (headers.text(encoding_header) == "base64") {
-        if (auto bytes = consoomer::detail::from_base64(message.body)) {
+        if (auto bytes = from_base64_lines(message.body)) {
             message.body = std::move(*bytes);
             headers.erase(encoding_header);
         }

@@ -13,6 +13,8 @@ namespace consoomer::sql::detail {
 using consoomer::detail::Content;
 using Seconds = std::chrono::sys_seconds;
 
+inline constexpr const char* encoding_header = "X-Consoomer-Body-Encoding";
+
 /// The `body` and `headers` columns.
 struct Columns {
     std::string body{};

@@ -7,6 +7,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <filesystem>
+#include <fstream>
+
 using namespace consoomer;
 using namespace consoomer::testing;
 
@@ -113,6 +116,20 @@ TEST_CASE("another language needs to give only a body") {
     CHECK(one.properties.message_id != two.properties.message_id);
     CHECK(three.routing_key == "eu");
     CHECK(three.headers.text("type") == "order.placed");
+}
+
+TEST_CASE("a body in the database's own base64 arrives as bytes, and one that is not base64 is set aside") {
+    ON_EACH_SERVER(table);
+    OutboxScene scene{table.dsn()};
+    const std::string bytes(200, 'z'); // several lines
+    const std::string insert = R"(INSERT INTO $T (headers, body) VALUES ('{"X-Consoomer-Body-Encoding": "base64"}', )";
+    table.sql(insert + "'not base64!')");
+    table.sql(insert + (database == "mysql" ? "TO_BASE64($1))" : "encode($1, 'base64'))"), {bytes});
+
+    RunningRelay relay{scene.outbox, scene.transport};
+
+    CHECK(scene.peer.get(scene.queue).body == bytes);
+    CHECK(wait_until([&] { return relay->metrics().set_aside == 1; }));
 }
 
 TEST_CASE("on PostgreSQL a commit wakes the relay") {
@@ -245,6 +262,76 @@ TEST_CASE("a full queue holds the rows in the outbox") {
     }
     CHECK(relay->metrics().set_aside == 0);
 }
+
+TEST_CASE("no row overtakes one whose body waits for the claim check's store") {
+    ON_EACH_DATABASE(table);
+    OutboxScene scene{table.dsn()};
+    const std::string store = table.folder().file("bodies");
+    std::ofstream{store} << "a file in the directory's way";
+    const std::string dsn =
+        scene.broker_dsn() + "&queue=" + scene.queue + "&claim_check_above=100&claim_check=file://" + store;
+    Transport transport{parse_dsn(dsn, {.logger = scene.log.logger()})};
+    const Bodies bodies{"before", Random{}.bytes(2'000'000), "between", std::string(101, 'x'), "after"};
+    for (const std::string& body : bodies) {
+        scene.add(body);
+    }
+
+    RunningRelay relay{scene.outbox, transport};
+    REQUIRE(wait_until([&] { return relay->metrics().failures > 1; }));
+    CHECK(relay->metrics().sent == 1);
+    std::filesystem::remove(store);
+    REQUIRE(relay.has_sent(bodies.size()));
+
+    const std::shared_ptr<BlobStore> stored = open_blob_store(transport.options().claim_check);
+    for (const std::string& body : bodies) {
+        const PeerMessage message = scene.peer.get(scene.queue);
+        CHECK(message.body.size() <= 100);
+        CHECK((load_body(Envelope{message.body, message.headers}, *stored).body() == body));
+    }
+}
+
+TEST_CASE("a relay reads fewer rows once a batch has taken too long") {
+    const TestTable table{"postgresql"};
+    OutboxScene scene{table.dsn()};
+    const Bodies bodies = scene.add_numbers(1, 15);
+    // As with large rows or a slow network: all of them take longer than query_timeout.
+    for (const char* statement :
+         {"ALTER TABLE {0} RENAME TO {0}_rows",
+          "CREATE FUNCTION {0}_slowly(value TEXT) RETURNS TEXT STABLE LANGUAGE plpgsql"
+          " AS 'BEGIN PERFORM pg_sleep(0.07); RETURN value; END'",
+          "CREATE VIEW {0} AS SELECT id, message_id, body, headers, {0}_slowly(routing_key) AS routing_key, transport,"
+          " queue, mandatory, delay_ms, created_ms FROM {0}_rows"}) {
+        table.sql(fmt::format(fmt::runtime(statement), table.name()));
+    }
+
+    RunningRelay relay{sql::Outbox{sql::parse_dsn(table.dsn("query_timeout=1"), {.logger = scene.log.logger()})},
+                       scene.transport};
+
+    REQUIRE(relay.has_sent(bodies.size()));
+    CHECK(relay->metrics().failures > 0);
+}
+
+#ifdef CONSOOMER_WITH_MYSQL
+TEST_CASE("a row near MySQL's max_allowed_packet can be set aside, and a larger one is refused") {
+    constexpr std::size_t limit = std::size_t{2} << 20U;
+    const PrivateMysql server{"max_allowed_packet = " + std::to_string(limit)};
+    const TestTable table{server};
+    OutboxScene scene{table.dsn()};
+    const std::string body(limit * 3 / 5, '"'); // twice as long in a statement's text
+    scene.app.begin();
+    scene.add(body);
+    CHECK_THROWS_WITH(scene.add(std::string(limit, 'x')), ContainsSubstring("raise the server's max_allowed_packet"));
+    scene.add("after");
+    scene.app.run("COMMIT");
+
+    Transport transport{scene.broker_dsn() + "&max_body_bytes=1000"};
+    const RunningRelay relay{scene.outbox, transport};
+
+    REQUIRE(wait_until([&] { return table.count() == 0; }));
+    CHECK(scene.peer.get(scene.queue).body == "after");
+    CHECK((sql::Transport{scene.outbox.failed_options()}.list().rows.at(0).envelope.body() == body));
+}
+#endif
 
 TEST_CASE("a row stays until its confirm, and its repeat has the same id") {
     const TestTable table{"sqlite"};
