@@ -15,6 +15,7 @@
 #include "symfony_codec.hpp"
 #include "unpacking.hpp"
 
+#include <consoomer/blob_store.hpp>
 #include <consoomer/detail/config/message_limits.hpp>
 
 #include <algorithm>
@@ -54,6 +55,10 @@ void keep_stamps(Content& fresh, const Envelope& failed, Signature signature) {
     erase_origin(headers);
     const Envelope unmarked{failed.body(), headers};
     if (!symfony_history(unmarked).original_transport.empty()) {
+        if (has_claim_check(failed)) {
+            throw InvalidArgument{"the message is signed, and cannot be signed again without its body, which is in a "
+                                  "store; run a worker on the failure transport, or call load_body() first"};
+        }
         throw InvalidArgument{signature == Signature::wrong
                                   ? "the message's signature is wrong: it was altered, or signed with another secret"
                                   : "the message is signed, and taking its failure off would break the signature; send "

@@ -12,7 +12,9 @@
 
 #include "common/utc_time.hpp"
 #include "messenger/config/routing.hpp"
+#include <consoomer/blob_store.hpp>
 #include <consoomer/detail/config/message_limits.hpp>
+#include <consoomer/detail/protocol/claim_check.hpp>
 #include <consoomer/detail/text.hpp>
 
 #include <limits>
@@ -101,7 +103,13 @@ Content restamped(const Envelope& received, Headers headers, Change change) {
     }
 }
 
-class PhpFormat final : public MessageFormat {
+/// Stamps would make each step store the body anew, and would hide the history from whoever has only the reference.
+bool has_stored_body(const Envelope& envelope) {
+    return has_claim_check(envelope) || body_origin_of(envelope) != nullptr;
+}
+
+/// The history is in the body's stamps, except that of a body in a claim check's store, which is in headers.
+class PhpFormat final : public HeaderHistoryFormat {
 public:
     PhpFormat(messenger::TypeFrom type_from, std::string bus_name)
         : type_from_{std::move(type_from)}, bus_name_{std::move(bus_name)} {}
@@ -111,7 +119,8 @@ public:
         const PhpEnvelope envelope{received.body()};
         const std::string given = type_from_ ? given_type(type_from_, received) : "";
         return {.type = given.empty() ? php_class_of(envelope) : given,
-                .retry_count = php_retry_count(envelope),
+                .retry_count = has_header_history(received.headers()) ? retry_count_in(received.headers())
+                                                                      : php_retry_count(envelope),
                 .holds_php_lock = !envelope.stamps("DeduplicateStamp").empty()};
     }
 
@@ -132,19 +141,14 @@ public:
 
     [[nodiscard]] messenger::History history(const Envelope& envelope) const override {
         messenger::History history = php_history(envelope);
+        read_header_history(envelope.headers(), history);
+        if (has_claim_check(envelope)) {
+            history.type = envelope.headers().text("type").value_or("");
+        }
         if (std::string given = type_from_ ? given_type_if_any(type_from_, envelope) : ""; !given.empty()) {
             history.type = std::move(given);
         }
         return history;
-    }
-
-    [[nodiscard]] std::string why_undecodable(const Envelope& envelope) const override {
-        try {
-            static_cast<void>(read(envelope));
-            return {};
-        } catch (const DecodeError& error) {
-            return error.what();
-        }
     }
 
     [[nodiscard]] bool backend_can_read_type() const override { return !type_from_; }
@@ -167,11 +171,20 @@ public:
     }
 
     [[nodiscard]] Headers portable_headers(const Envelope& envelope) const override {
-        return type_from_ ? headers_with_type(envelope, type_of(envelope)) : resendable_headers(envelope);
+        Headers headers = type_from_ ? headers_with_type(envelope, type_of(envelope)) : resendable_headers(envelope);
+        if (!type_from_ && has_stored_body(envelope) && !headers.contains("type")) { // a reference shows no class
+            if (std::string type = type_of(envelope); !type.empty()) {
+                headers.set("type", std::move(type));
+            }
+        }
+        return headers;
     }
 
     [[nodiscard]] Content for_retry(const Envelope& received, const FailedAttempt& attempt,
                                     std::chrono::milliseconds delay) const override {
+        if (has_stored_body(received)) {
+            return HeaderHistoryFormat::for_retry(received, attempt, delay);
+        }
         return restamped(received, resendable_headers(received), [&](PhpEnvelope& envelope) {
             add_error(envelope, attempt.error);
             add_delay(envelope, delay);
@@ -180,12 +193,18 @@ public:
     }
 
     [[nodiscard]] Content for_deferral(const Envelope& received, std::chrono::milliseconds delay) const override {
+        if (has_stored_body(received)) {
+            return HeaderHistoryFormat::for_deferral(received, delay);
+        }
         return restamped(received, resendable_headers(received),
                          [delay](PhpEnvelope& envelope) { add_delay(envelope, delay); });
     }
 
     [[nodiscard]] Content for_parking(const Envelope& received, const MessageFormat& from,
                                       const FailedAttempt& attempt) const override {
+        if (has_stored_body(received)) {
+            return HeaderHistoryFormat::for_parking(received, from, attempt);
+        }
         Headers headers = from.portable_headers(received);
         const std::string first = from.history(received).original_transport;
         if (first.empty()) {

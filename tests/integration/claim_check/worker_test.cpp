@@ -48,6 +48,20 @@ bool handles_one(const messenger::Bus& bus, const std::string& transport,
     return wait_until([&] { return worker.metrics().handled == 1; }, 5min) && whole;
 }
 
+/// An App\Scan in PHP's own format.
+std::string php_envelope_with(const std::string& text) {
+    const std::string name = R"(Symfony\\Component\\Messenger\\Envelope)";
+    return R"(O:36:\")" + name + R"(\":2:{s:44:\"\0)" + name + R"(\0stamps\";a:0:{}s:45:\"\0)" + name +
+           R"(\0message\";O:8:\"App\\Scan\":1:{s:4:\"text\";s:)" + std::to_string(text.size()) + R"(:\")" + text +
+           R"(\";}})";
+}
+
+Envelope scan_in(messenger::Format format) {
+    const std::string text(500, 'a');
+    return format == messenger::Format::php ? Envelope{php_envelope_with(text)}
+                                            : Envelope{R"({"text":")" + text + "\"}", {{"type", "App\\Scan"}}};
+}
+
 std::size_t memory_figure(const std::string& name) {
     const std::string status = read_file("/proc/self/status");
     return std::stoul(status.substr(status.find(name + ':') + name.size() + 1)) << 10U;
@@ -92,13 +106,13 @@ void consoomer::testing::prove_large_body(const std::string& store_url) {
 }
 
 TEST_CASE("retries and parking move the reference, to a queue or a table") {
-    const auto format = GENERATE(messenger::Format::plain, messenger::Format::symfony_json);
+    const auto format = GENERATE(messenger::Format::plain, messenger::Format::symfony_json, messenger::Format::php);
     const bool in_table = GENERATE(false, true);
     ClaimedQueue queue;
     const std::string table = "sqlite://" + queue.folder.file("failed.db");
     messenger::Bus bus{config_for(queue.dsn(), queue.log, in_table ? table : "", format), sql::transports()};
-    const std::string body = R"({"text":")" + std::string(500, 'a') + "\"}";
-    const auto is_whole = [&body](const std::string& got) { return got == body; };
+    const Envelope scan = scan_in(format);
+    const auto is_whole = [&scan](const std::string& got) { return got == scan.body(); };
     const auto take_parked = [&] {
         if (in_table) {
             sql::Transport failed{table};
@@ -111,16 +125,50 @@ TEST_CASE("retries and parking move the reference, to a queue or a table") {
         return Envelope{parked.body, parked.headers, parked.properties};
     };
 
-    bus.send("default", Envelope{body, {{"type", "App\\Scan"}}});
+    bus.send("default", scan);
     CHECK(fail_until_parked(bus, is_whole) == 2);
     const Envelope parked = take_parked();
     CHECK(has_claim_check(parked));
+    CHECK(messenger::history_of(parked).type == "App\\Scan");
     CHECK(messenger::history_of(parked).error.value_or(messenger::ErrorDetails{}).message == "not yet");
 
     bus.send_back(parked);
     CHECK(fail_until_parked(bus, is_whole) == 2);
     CHECK(handles_one(bus, "failed", is_whole));
     CHECK(queue.keys().size() == 1);
+}
+
+TEST_CASE("a dead letter shows its history without its body, and is retried as its reference") {
+    const auto format = GENERATE(messenger::Format::plain, messenger::Format::symfony_json, messenger::Format::php);
+    ClaimedQueue queue;
+    messenger::Bus bus{config_for(queue.dsn(), queue.log, {}, format)};
+    const Envelope scan = scan_in(format);
+    const auto is_whole = [&scan](const std::string& got) { return got == scan.body(); };
+    messenger::DeadLetterQueue failed{bus.describe("failed").amqp.value_or(Options{})};
+    bus.send("default", scan);
+
+    for (int round = 0; round < 2; ++round) {
+        CHECK(fail_until_parked(bus, is_whole) == 2);
+        const auto check = [&](const messenger::DeadLetter& letter) {
+            CHECK(has_claim_check(letter.envelope));
+            CHECK(letter.history.type == "App\\Scan");
+            CHECK(letter.history.original_transport == "default");
+            CHECK(letter.history.error.value_or(messenger::ErrorDetails{}).message == "not yet");
+        };
+        CHECK(failed.for_each({}, check).selected == 1);
+        REQUIRE(wait_until([&] { return failed.retry({}).removed == 1; }));
+    }
+
+    CHECK(handles_one(bus, "default", is_whole));
+    CHECK(queue.keys().size() == 1);
+}
+
+TEST_CASE("a signed reference that cannot be sent back says that its body is needed") {
+    const Headers headers{{claim_key, "claim-1"},
+                          {"Body-Sign", "v2:00"},
+                          {R"(X-Message-Stamp-Symfony\Component\Messenger\Stamp\SentToFailureTransportStamp)",
+                           R"([{"originalReceiverName":"default"}])"}};
+    CHECK_THROWS_WITH(messenger::with_fresh_count(Envelope{"", headers}), ContainsSubstring("load_body()"));
 }
 
 TEST_CASE("a worker waits out the store's outage, and sets aside what is missing") {
