@@ -17,7 +17,7 @@ class MonitoringState;
 
 /// Serves `/metrics`, `/healthz` and `/readyz` over HTTP with no login, from `consoomer::monitoring`. A probe answers
 /// 200, or 503 with a line for each source that fails it; with no source, `/readyz` fails. Answers come from memory, on
-/// threads of its own. Thread-safe. CivetWeb, which it stands on, makes the process ignore SIGPIPE.
+/// threads of its own. Thread-safe. Its constructor undoes the change that CivetWeb makes to SIGPIPE.
 class CONSOOMER_API MonitoringServer {
 public:
     /// Keeps one source in the server. It must end before that source is destroyed or moved, so declare it after the

@@ -1,4 +1,6 @@
 #include "common/thread.hpp"
+#include "common/waiting.hpp"
+#include "platform/signal_mask.hpp"
 
 #include <consoomer/detail/text.hpp>
 #include <consoomer/messenger/worker.hpp>
@@ -106,14 +108,9 @@ public:
         if (options.stuck_after < Duration::zero()) {
             throw InvalidArgument{"stuck_after must not be negative"};
         }
-        // A client that says nothing holds a thread until the timeout, so there are enough to spare one for a probe.
-        std::array<const char*, 7> settings{"listening_ports",    address.c_str(), "num_threads", "8",
-                                            "request_timeout_ms", "2000",          nullptr};
-        mg_callbacks callbacks{};
-        callbacks.begin_request = on_request;
         // Its threads inherit this one's mask, and so take none of the program's signals.
         start_thread("consoomer-http", Log{nullptr}, [&] {
-            server_.reset(mg_start(&callbacks, this, settings.data()));
+            server_.reset(platform::keeping_sigpipe_action([&] { return start_server(address); }));
         }).join();
         mg_server_port listening{};
         if (!server_ || mg_get_server_ports(server_.get(), 1, &listening) != 1) {
@@ -135,6 +132,31 @@ public:
     const std::shared_ptr<ProbeSources> probes = std::make_shared<ProbeSources>();
 
 private:
+    /// Each of CivetWeb's threads begins by making the process ignore SIGPIPE, so this returns only once they have.
+    mg_context* start_server(const std::string& address) {
+        // A client that says nothing holds a thread until the timeout, so there are enough to spare one for a probe.
+        constexpr int answering_threads = 8;
+        const std::string threads = std::to_string(answering_threads);
+        std::array<const char*, 7> settings{"listening_ports",    address.c_str(), "num_threads", threads.c_str(),
+                                            "request_timeout_ms", "2000",          nullptr};
+        mg_callbacks callbacks{};
+        callbacks.begin_request = on_request;
+        callbacks.init_thread = on_thread_started;
+        mg_context* const server = mg_start(&callbacks, this, settings.data());
+        std::unique_lock lock{mutex_};
+        wait_for(lock, thread_started_, deadline_after(std::chrono::seconds{5}), {},
+                 [&] { return server == nullptr || threads_started_ > answering_threads; }); // one more accepts
+        return server;
+    }
+
+    static void* on_thread_started(const mg_context* server, int /*kind*/) noexcept {
+        MonitoringState& state = *static_cast<MonitoringState*>(mg_get_user_data(server));
+        const std::lock_guard lock{state.mutex_};
+        ++state.threads_started_;
+        state.thread_started_.notify_all();
+        return nullptr;
+    }
+
     static int on_request(mg_connection* connection) noexcept {
         const mg_request_info& request = *mg_get_request_info(connection);
         try {
@@ -189,6 +211,8 @@ private:
     ProbeOptions options_;
     std::uint16_t port_ = 0;
     mutable std::mutex mutex_;
+    std::condition_variable thread_started_;
+    int threads_started_ = 0;
     std::vector<std::weak_ptr<::prometheus::Collectable>> collectables_;
     /// Its threads use all the above, so it goes first.
     std::unique_ptr<mg_context, decltype(&mg_stop)> server_{nullptr, mg_stop};

@@ -133,3 +133,13 @@ TEST_CASE("the server answers for the sources that it has at the moment", "[prob
         CHECK_THROWS_AS(MonitoringServer{address}, InvalidArgument);
     }
 }
+
+TEST_CASE("the server leaves the program's action for SIGPIPE alone", "[probes]") {
+    const auto own = +[](int) {};
+    const auto before = std::signal(SIGPIPE, own);
+    {
+        const MonitoringServer server{"127.0.0.1:0"};
+        CHECK(http_answer(server.port(), "/healthz") == "ok\n200");
+    }
+    CHECK((std::signal(SIGPIPE, before) == own));
+}
