@@ -2,10 +2,13 @@
 
 #include "amqp/protocol/field_codec.hpp"
 
+#include <consoomer/detail/topology/delivery_limit.hpp>
+
 namespace consoomer::detail {
 
 Declarer::Declarer(TransportCore& core, Direction direction, Declarations steps, Done done)
-    : steps_{std::move(steps)}, done_{std::move(done)}, channel_{core.open_channel(direction, *this)} {}
+    : core_{&core}, direction_{direction}, steps_{std::move(steps)}, done_{std::move(done)},
+      channel_{core.open_channel(direction, *this)} {}
 
 Declarer::~Declarer() {
     channel_->close();
@@ -17,6 +20,14 @@ void Declarer::on_channel_open() {
 }
 
 void Declarer::on_channel_lost(const ErrorValue& failure) {
+    if (started_ && failure.reply_code == AMQP_PRECONDITION_FAILED) {
+        if (Table& arguments = steps_[result_.counts.size()].arguments; arguments == limit_if_quorum()) {
+            arguments = {};
+            started_ = false;
+            channel_ = core_->open_channel(direction_, *this);
+            return;
+        }
+    }
     result_.failure = started_ ? failure.during(describe(steps_[result_.counts.size()])) : failure;
     finish();
 }

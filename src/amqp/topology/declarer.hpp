@@ -44,6 +44,8 @@ private:
     void on_reply(Method reply);
     void finish();
 
+    TransportCore* core_;
+    Direction direction_;
     Declarations steps_;
     Done done_;
     Declared result_;

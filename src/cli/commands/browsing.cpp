@@ -1,6 +1,8 @@
 #include "browsing.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "amqp/transport_access.hpp"
+#include "cli/management/json_fields.hpp"
 #include "cli/management/management_api.hpp"
 #include "cli/terminal/console.hpp"
 
@@ -79,11 +81,38 @@ std::optional<std::int64_t> reachable_limit(const nlohmann::json& queue, int ver
     return !limits[0] && !limits[1] && version >= 4 ? std::optional{default_since_4} : std::nullopt;
 }
 
+/// The API may be another broker's, with a queue of the same name, as during a migration.
+bool broker_contradicts(const Options& broker, const std::string& name, const nlohmann::json& queue,
+                        const std::stop_token& stop) {
+    constexpr int differs = 406;
+    const std::optional<Table> arguments = arguments_in(queue);
+    if (!arguments) {
+        return false;
+    }
+    detail::Declaration described{.kind = detail::Declaration::Kind::queue,
+                                  .name = name,
+                                  .arguments = *arguments,
+                                  .durable = has_value(queue, "durable", true)};
+    described.arguments.set("x-queue-type", text_in(queue, "type").value_or(""));
+    try {
+        QuickClosingTransport transport{broker};
+        detail::TransportAccess::declare(transport, {detail::queue_lookup(name), described}, stop);
+        return false;
+    } catch (const BrokerError& refusal) {
+        return refusal.reply_code() == differs;
+    }
+}
+
 bool api_allows_look(const ManagementApi& api, const Options& broker, const std::string& name, bool draining,
                      const std::stop_token& stop) {
     const auto queue = describe_queue(api, broker, name, stop);
     if (!queue || !has_value(*queue, "auto_delete", false)) {
         return false;
+    }
+    if (broker_contradicts(broker, name, *queue, stop)) {
+        throw ManagementError{fmt::format("the management API at {} describes another queue {} than TARGET's; is it "
+                                          "another broker's?",
+                                          api.place(), detail::in_quotes(name))};
     }
     if (!has_value(*queue, "type", "quorum")) {
         return has_value(*queue, "type", "classic");

@@ -1,5 +1,6 @@
 #include "delay_queues.hpp"
 
+#include "cli/management/json_fields.hpp"
 #include "target.hpp"
 
 #include <consoomer/detail/protocol/route_headers.hpp>
@@ -12,24 +13,6 @@ namespace consoomer::cli {
 namespace {
 
 using detail::Declaration;
-
-/// Nothing if one has a type that our declarations do not use.
-std::optional<Table> arguments_in(const nlohmann::json& object) {
-    Table table;
-    const nlohmann::json arguments = object.value("arguments", nlohmann::json::object());
-    for (const auto& [name, value] : arguments.items()) {
-        if (value.is_string()) {
-            table.set(name, value.get<std::string>());
-        } else if (value.is_boolean()) {
-            table.set(name, value.get<bool>());
-        } else if (value.is_number_integer()) {
-            table.set(name, value.get<std::int64_t>());
-        } else {
-            return std::nullopt;
-        }
-    }
-    return table;
-}
 
 /// As far as its name and arguments tell. One that waits for a queue of another transport shows only by its binding.
 std::optional<DelayQueue> recognised(Declaration declaration, const Options& options, bool bound_to_entry) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <consoomer/field.hpp>
+
 #include <nlohmann/json.hpp>
 
 #include <initializer_list>
@@ -38,6 +40,24 @@ inline std::optional<double> number_at(const nlohmann::json& value, std::initial
 inline nlohmann::json object_in(const nlohmann::json& object, const char* name) {
     const nlohmann::json& value = field_at(object, {name});
     return value.is_object() ? value : nlohmann::json::object();
+}
+
+/// Those of a queue or binding. Nothing if one has a type that our declarations do not use.
+inline std::optional<Table> arguments_in(const nlohmann::json& object) {
+    Table table;
+    const nlohmann::json arguments = object_in(object, "arguments");
+    for (const auto& [name, value] : arguments.items()) {
+        if (value.is_string()) {
+            table.set(name, value.get<std::string>());
+        } else if (value.is_boolean()) {
+            table.set(name, value.get<bool>());
+        } else if (value.is_number_integer()) {
+            table.set(name, value.get<std::int64_t>());
+        } else {
+            return std::nullopt;
+        }
+    }
+    return table;
 }
 
 } // namespace consoomer::cli

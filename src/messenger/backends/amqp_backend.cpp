@@ -27,6 +27,8 @@ Options side_queue_options(Options options, std::string_view suffix) {
         QueueOptions& side = topology.queues.emplace_back(QueueOptions{.name = queue.name + std::string{suffix}});
         if (queue.arguments.text("x-queue-type") == "quorum") {
             side.arguments = {{"x-queue-type", "quorum"}, {"x-delivery-limit", side_queue_delivery_limit}};
+        } else if (queue.arguments == limit_if_quorum()) {
+            side.arguments = queue.arguments;
         }
     }
     options.consume = {.max_unacked_messages = std::max<std::size_t>(topology.queues.size(), 1),
@@ -300,6 +302,10 @@ Options failure_queue_options(const Options& options, std::string_view suffix) {
         throw InvalidArgument{"a failure queue needs a queue to take its name from; add queue= to the DSN"};
     }
     queues.resize(1);
+    // Other side queues go without, since older workers declare them too, with no arguments.
+    if (queues.front().arguments.empty()) {
+        queues.front().arguments = limit_if_quorum();
+    }
     if (options.topology.partitions) {
         queues.front().name = options.topology.queue + std::string{suffix};
     }

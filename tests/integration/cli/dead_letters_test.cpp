@@ -1,5 +1,6 @@
 #include "../../interop/symfony_app.hpp"
 #include "common/pacer.hpp"
+#include "common/scope_exit.hpp"
 #include "fixtures.hpp"
 #include "support/random.hpp"
 #include "support/relay.hpp"
@@ -558,6 +559,14 @@ TEST_CASE("the management API decides whether a quorum queue can be looked at", 
     CHECK_THAT(peek(fmt::format("http://127.0.0.1:{}", silent.port()), "&rpc_timeout=1").err,
                ContainsSubstring("timed out"));
 
+    // Another broker has a queue of the same name, which is classic here.
+    ForeignQueue elsewhere{quorum_with_limit(3)};
+    elsewhere.fill(1);
+    ample.peer.declare_queue(elsewhere.name);
+    const ProcessResult misled = cli({"peek", elsewhere.dsn, "--management", broker.management_url()});
+    CHECK(misled.status == 1);
+    CHECK_THAT(misled.err, ContainsSubstring("another broker's") && ContainsSubstring("delivery limit of 3"));
+
     // A user who may only read cannot find out over AMQP what kind of queue it is.
     broker.api("PUT", "users/reader", R"({"password":"guest","tags":"monitoring"})");
     broker.api("PUT", "permissions/%2f/reader", R"({"configure":"^$","write":"^$","read":".*"})");
@@ -566,6 +575,30 @@ TEST_CASE("the management API decides whether a quorum queue can be looked at", 
     classic.dsn.replace(classic.dsn.find("guest"), 5, "reader");
     CHECK_THAT(cli({"peek", classic.dsn}).err, ContainsSubstring("right to configure"));
     CHECK(cli_ok({"peek", classic.dsn, "--management", broker.management_url()}) == "0\n");
+}
+
+TEST_CASE("a worker's failure queue bears many looks in a vhost whose default queue type is quorum", "[dead]") {
+    const std::string vhost = Peer{}.temporary_name("vhost");
+    const auto eval = [&vhost](const std::string& script) {
+        shared_broker().ctl(
+            {"eval", fmt::format(R"(V = <<"{}">>, By = <<"tests">>, All = <<".*">>, {}.)", vhost, script)});
+    };
+    // RabbitMQ 3.10 has no such default, and makes classic queues.
+    eval(R"(ok = rabbit_vhost:add(V, By),
+            ok = rabbit_auth_backend_internal:set_permissions(<<"guest">>, V, All, All, All, By),
+            catch rabbit_vhost:update_metadata(V, #{default_queue_type => <<"quorum">>}, By))");
+    const detail::ScopeExit remove_vhost{[&] { CHECK_NOTHROW(eval("ok = rabbit_vhost:delete(V, By)")); }};
+    const std::string dsn =
+        fmt::format("amqp-consoomer://127.0.0.1:{}/{}/shop?queue=billing", shared_broker().port(), vhost);
+    cli_ok({"setup", dsn, "--retry-delays", "none"});
+    cli_ok({"send", dsn, "kept"});
+    cli_ok({"work", dsn, "--retry-delays", "none", "--limit", "1", "--", "false"});
+
+    messenger::DeadLetterQueue parked{dsn + ".failed"};
+    for (int look = 0; look < 25; ++look) {
+        REQUIRE(parked.for_each({}, [](const messenger::DeadLetter&) {}).selected == 1);
+    }
+    CHECK(cli_ok({"peek", dsn, "--parked"}) == "kept\n");
 }
 
 TEST_CASE("large messages behind small ones are read in bounded memory", "[.][long_queue]") {
