@@ -54,10 +54,10 @@ TEST_CASE("JsonCodec can be called, and keeps its limits") {
 
 TEST_CASE("a name must be a PHP class only on a Symfony transport") {
     Config config{.transports = {{.name = "php", .dsn = "in-memory://"}}};
-    CHECK_THROWS_WITH(Bus{config}.declare<Order>("order.created"), ContainsSubstring("not a PHP class name"));
+    CHECK_THROWS_WITH(Bus{config}.declare<Order>("order created"), ContainsSubstring("not a PHP class name"));
     config.transports.push_back({.name = "events", .dsn = "in-memory://", .format = Format::plain});
     Bus bus{config};
-    bus.declare<Order>("order.created").route_to("events", "php");
+    bus.declare<Order>("order created").route_to("events", "php");
     bus.declare<Reading>("App\\Reading", ReadingCodec{}).route_to("php");
     CHECK_THROWS_WITH(bus.dispatch(Order{1}), ContainsSubstring("not a PHP class name"));
     CHECK_THROWS_WITH(bus.dispatch(Reading{1}), ContainsSubstring("must give a JSON object"));
