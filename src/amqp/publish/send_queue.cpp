@@ -292,7 +292,7 @@ void SendQueue::finish(Publishes& finished) {
         while (!open_.empty() && open_.front()->done) {
             open_.pop_front();
         }
-        if (open_.size() > (2 * open_count_) + 64) {
+        if (open_.size() > (2 * (open_count_ + line_.size())) + 64) {
             std::erase_if(open_, [](const auto& publish) { return publish->done; });
         }
         admit_from_line();
