@@ -28,13 +28,14 @@ void TransportState::close(const std::stop_token& stop) {
 void TransportState::begin_close(const std::shared_ptr<TransportState>& state, const std::stop_token& stop,
                                  Callback done) {
     const bool first = state->core->begin_closing();
-    const auto finish = [state, first, stop, done = std::move(done)] {
+    auto finish = [closing = std::shared_ptr{state}, first, stop, done = std::move(done)]() mutable {
         std::exception_ptr failure;
         try {
-            state->finish_closing(first, stop);
+            closing->finish_closing(first, stop);
         } catch (...) {
             failure = std::current_exception();
         }
+        closing.reset(); // the program may exit once it is told, so this thread must have nothing left to destroy
         done(std::move(failure));
     };
     try {
