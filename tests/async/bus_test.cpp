@@ -1,6 +1,7 @@
 #include "loop.hpp"
 
 #include "support/paths.hpp"
+#include "support/socket.hpp"
 
 #include <consoomer/messenger/asio.hpp>
 #include <consoomer/sql/sql.hpp>
@@ -82,6 +83,29 @@ TEST_CASE("async_dispatch blocks nothing on a stalled broker, can be cancelled, 
     loop.await(sent);
     CHECK(scene.peer.drain_bodies(scene.name) == Bodies{"sent"});
     CHECK(wait_until([&] { return scene.relay.open_connections() == 0; }));
+}
+
+TEST_CASE("a dispatch that waits behind another for a silent database is cancelled at once") {
+    const Socket silent = Socket::listen();
+    const std::string dsn = "postgresql://user:password@127.0.0.1:" + std::to_string(silent.port()) + "/db";
+    messenger::Config config;
+    config.transports.push_back(
+        {.name = "database", .dsn = dsn + "?connect_timeout=600", .format = messenger::Format::plain});
+    messenger::Bus bus{config, sql::transports()};
+    bus.declare<Note>("note", NoteCodec{}).route_to("database");
+    Loop loop;
+    messenger::AsyncBus async_bus{loop.io.get_executor(), bus};
+    const Result first;
+    const Result second;
+    async_bus.async_dispatch(Note{}, first);
+    async_bus.async_dispatch(Note{}, second);
+
+    second.cancel();
+    CHECK_FALSE(loop.failure<Cancelled>(second).may_have_arrived());
+    CHECK(first.calls() == 0);
+    first.cancel();
+    loop.failure<Cancelled>(first);
+    CHECK(loop.kept_ticking());
 }
 
 } // namespace consoomer::testing

@@ -2,10 +2,19 @@
 
 #include <consoomer/errors.hpp>
 
+#include <atomic>
+#include <chrono>
 #include <system_error>
 #include <utility>
 
 namespace consoomer::detail::messaging {
+
+namespace {
+
+/// Without it, each send to a database that is down would wait out the timeouts of all those before it.
+constexpr std::chrono::seconds longest_wait_for_thread{30};
+
+} // namespace
 
 void throw_with_advice(const std::exception_ptr& failure, const std::string& advice) {
     try {
@@ -30,11 +39,40 @@ void OpenDispatch::send(Backend& backend, Envelope envelope, std::string advice)
         }
         self->end_part(std::move(failure));
     };
-    const auto send_here = [&backend, envelope, done, stop = stop_.get_token()] {
+    std::unique_lock lock{mutex_};
+    cancellers_.reserve(cancellers_.size() + 1);
+    ++open_parts_;
+    lock.unlock();
+    try {
+        std::optional<Canceller> canceller = backend.begin_send(envelope, done);
+        if (!canceller) {
+            canceller = queue_blocking_send(backend, std::move(envelope), done);
+        }
+        lock.lock();
+        cancellers_.push_back(std::move(*canceller));
+    } catch (...) {
+        end_part(nullptr);
+        throw;
+    }
+}
+
+Canceller OpenDispatch::queue_blocking_send(Backend& backend, Envelope envelope, const Callback& done) {
+    // Whoever sets it ends the part.
+    const auto taken = std::make_shared<std::atomic<bool>>(false);
+    Canceller withdraw = [this, taken] {
+        if (!taken->exchange(true)) {
+            end_part(std::make_exception_ptr(Cancelled{"the call was stopped"}));
+        }
+    };
+    const auto send_here = [&backend, envelope = std::move(envelope), done, taken, stop = stop_.get_token(),
+                            deadline = std::chrono::steady_clock::now() + longest_wait_for_thread] {
+        if (taken->exchange(true)) {
+            return;
+        }
         std::exception_ptr failure;
         try {
-            if (stop.stop_requested()) {
-                throw Cancelled{"the call was stopped"};
+            if (std::chrono::steady_clock::now() > deadline) {
+                throw Timeout{"earlier dispatches have kept the database busy for 30 s; the message was not sent"};
             }
             backend.send(envelope, stop);
         } catch (...) {
@@ -42,23 +80,19 @@ void OpenDispatch::send(Backend& backend, Envelope envelope, std::string advice)
         }
         done(std::move(failure));
     };
-    std::unique_lock lock{mutex_};
-    cancellers_.reserve(cancellers_.size() + 1);
-    ++open_parts_;
-    lock.unlock();
     try {
-        if (std::optional<Canceller> canceller = backend.begin_send(envelope, done)) {
-            lock.lock();
-            cancellers_.push_back(std::move(*canceller));
-        } else if (!blocking_sends_->post(send_here)) {
+        if (!blocking_sends_->post(send_here)) {
             throw Timeout{"no room: 10,000 dispatches are waiting for the database already; the message was not sent. "
                           "Await earlier ones before you begin more"};
         }
-    } catch (const std::system_error&) { // out of threads: the next dispatch starts one for this send too
-    } catch (...) {
-        end_part(nullptr);
-        throw;
+    } catch (const std::system_error& cause) {
+        if (!taken->exchange(true)) {
+            throw Error{std::string{"no thread can be started to write to the database ("} + cause.what() +
+                            "); the message was not sent",
+                        {.retryable = true}};
+        }
     }
+    return withdraw;
 }
 
 void OpenDispatch::end_part(std::exception_ptr failure) {

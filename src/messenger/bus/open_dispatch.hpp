@@ -24,6 +24,8 @@ public:
     void cancel_on(const std::stop_token& stop);
 
 private:
+    [[nodiscard]] Canceller queue_blocking_send(Backend& backend, Envelope envelope, const Callback& done);
+
     CallbackThread* blocking_sends_;
     std::stop_source stop_;
     std::optional<std::stop_callback<Canceller>> on_callers_stop_;
