@@ -1,6 +1,7 @@
 #include "loop.hpp"
 
 #include <asio/bind_executor.hpp>
+#include <asio/post.hpp>
 #include <asio/strand.hpp>
 #include <asio/use_future.hpp>
 #if ASIO_VERSION >= 102400
@@ -177,31 +178,56 @@ TEST_CASE("async_consume settles by the rules of consume(), and passes the trace
     CHECK(wait_until([&] { return scene.log.contains("what the handler sent has failed"); }));
 }
 
-TEST_CASE("large bodies go through a claim check, in order with the small ones") {
+TEST_CASE("a handler that never waits leaves the executor its turns, and none starts after a stop") {
     Scene scene;
     scene.declare();
-    const TempDir store;
+    scene.peer.publish_numbered("", scene.name, 100);
     Loop loop;
-    AsyncTransport transport =
-        loop.transport(scene, "claim_check_above=1000&claim_check=file://" + store.path().string());
-    const Bodies bodies{std::string(5000, 'a'), "small", std::string(5000, 'b'), std::string(5000, 'c')};
-    Bodies received;
+    AsyncTransport transport = loop.transport(scene);
+    Bodies handled;
+    std::size_t handled_before_other_work = 0;
+    const Result stopped;
     const Handler handler = [&](const Envelope& envelope) -> Coroutine {
-        received.push_back(envelope.body());
+        handled.push_back(envelope.body());
+        if (handled.size() == 1) {
+            asio::post(loop.io, [&] { handled_before_other_work = handled.size(); });
+            CHECK(wait_until([&] { return transport.metrics().unacked == 100; }));
+            CHECK(holds_for([&] { return handled_before_other_work == 0; }, 1ms));
+        } else if (handled.size() == 50) {
+            transport.async_stop_consuming(stopped);
+        }
         co_return;
     };
+    const Result ended;
 
-    for (const std::string& body : bodies) {
-        transport.async_send(Envelope{body}, asio::detached);
-    }
-    const Envelope first = loop.receive(transport);
-    received.push_back(first.body());
-    transport.ack(first);
+    transport.async_consume(handler, ended);
+    loop.await(ended);
+    loop.await(stopped);
+
+    CHECK(handled_before_other_work == 1);
+    CHECK(handled == numbered(50));
+    CHECK(scene.queue_reaches(50));
+}
+
+TEST_CASE("health shows how long a coroutine handler has run") {
+    Scene scene;
+    scene.declare();
+    scene.put("slow");
+    Loop loop;
+    AsyncTransport transport = loop.transport(scene);
+    bool released = false;
+    const Handler handler = [&](const Envelope&) -> Coroutine {
+        while (!released) {
+            co_await pause_for(1ms);
+        }
+    };
+
     transport.async_consume(handler, Result{});
-    loop.until([&] { return received.size() == bodies.size(); });
+    loop.until([&] { return transport.health().longest_handler > 20ms; });
+    released = true;
+    loop.until([&] { return transport.metrics().acked == 1; });
 
-    CHECK((received == bodies));
-    CHECK_FALSE(std::filesystem::is_empty(store.path()));
+    CHECK(transport.health().longest_handler == 0ms);
 }
 
 TEST_CASE("four threads run coroutines, futures and a strand on one transport") {

@@ -9,6 +9,9 @@ namespace consoomer::detail {
 
 namespace {
 
+/// How long a consumer's tasks, all together, go from one message to the next before they return to the executor.
+constexpr Clock::duration longest_turn = std::chrono::microseconds{250};
+
 /// Whether a task that ends with this was only told to.
 bool is_plain_stop(const std::exception_ptr& failure) {
     try {
@@ -37,7 +40,7 @@ std::optional<Error> rejection_in(const std::exception_ptr& thrown) {
 
 AsyncConsumer::AsyncConsumer(std::shared_ptr<AsyncCore> core, Callback done, std::size_t tasks)
     : core_{std::move(core)}, state_{&core_->open_state()}, stops_before_{state_->receiver->buffer().progress().stops},
-      done_{std::move(done)}, waits_(tasks), running_{tasks} {}
+      stops_begun_before_{core_->stops_begun_}, done_{std::move(done)}, waits_(tasks), running_{tasks} {}
 
 Canceller AsyncConsumer::begin(const std::shared_ptr<AsyncCore>& core, AsyncOperation& operation,
                                AsyncConsumeOptions options,
@@ -78,9 +81,13 @@ void AsyncConsumer::watch(std::size_t task, AsyncOperation& operation) {
     }
 }
 
+bool AsyncConsumer::is_stopping() const noexcept {
+    return stopping_ || core_->stops_begun_ != stops_begun_before_;
+}
+
 void AsyncConsumer::stop() {
     std::unique_lock lock{mutex_};
-    if (std::exchange(stopping_, true)) {
+    if (stopping_.exchange(true)) {
         return;
     }
     const auto waits = waits_;
@@ -139,8 +146,13 @@ Handling* HandlerTask::Scope::current_handling() noexcept {
     return innermost() != nullptr ? innermost()->handling_.get() : nullptr;
 }
 
+struct HandlerTask::Stopwatch : HealthTracker::HandlerStopwatch {
+    using HandlerStopwatch::HandlerStopwatch;
+};
+
 HandlerTask::HandlerTask(std::shared_ptr<AsyncConsumer> consumer, std::size_t number)
-    : consumer_{std::move(consumer)}, number_{number} {}
+    : consumer_{std::move(consumer)}, number_{number},
+      stopwatch_{std::make_unique<Stopwatch>(consumer_->state_->core->health())} {}
 
 HandlerTask::~HandlerTask() {
     if (span_) { // the handler was destroyed with its execution context
@@ -156,10 +168,25 @@ void HandlerTask::set_handling(const std::shared_ptr<Handling>& handling) {
     handling_ = handling;
 }
 
+bool HandlerTask::take_ready(std::vector<Envelope>& taken) {
+    taken.clear();
+    if (!turn_started_ || consumer_->is_stopping() ||
+        Clock::now() - *turn_started_ > longest_turn / std::ssize(consumer_->waits_)) {
+        return false;
+    }
+    consumer_->state_->core->require_own_process();
+    DeliveryBuffer::TakeCall call{.stops_before = consumer_->stops_before_};
+    return consumer_->state_->receiver->take_if_ready(taken, 1, call);
+}
+
 Canceller HandlerTask::next(AsyncOperation& operation) {
+    turn_started_.reset();
     const std::shared_ptr<Receiver>& receiver = consumer_->state_->receiver;
     consumer_->state_->core->require_own_process();
     operation.takes_from(receiver);
+    if (consumer_->is_stopping()) {
+        ErrorValue::cancelled().raise();
+    }
     consumer_->watch(number_, operation);
     GetRequest wanted{.call = {.stops_before = consumer_->stops_before_, .timeout = Duration::max()},
                       .outlives_outages = true,
@@ -169,6 +196,8 @@ Canceller HandlerTask::next(AsyncOperation& operation) {
 
 void HandlerTask::begin_handler(const Envelope& envelope) {
     started_ = Clock::now();
+    turn_started_ = turn_started_.value_or(started_);
+    stopwatch_->start(started_);
     std::optional<TraceContext> trace = trace_context_of(envelope.headers());
     span_ = start_span(consumer_->state_->core->options().tracer, SpanKind::handle,
                        envelope.stamp<ReceivedStamp>()->queue, envelope, trace);
@@ -176,6 +205,7 @@ void HandlerTask::begin_handler(const Envelope& envelope) {
 }
 
 bool HandlerTask::end_handler(const std::exception_ptr& thrown) {
+    stopwatch_->stop();
     consumer_->state_->receiver->buffer().record_handler_time(Clock::now() - started_);
     if (const auto span = std::exchange(span_, nullptr)) {
         span->end(thrown);
@@ -219,6 +249,7 @@ void HandlerTask::settle(const Envelope& envelope, const std::exception_ptr& thr
 
 void HandlerTask::end(const std::exception_ptr& failure) {
     // The handler may have left its executor, and so this task, in objects that live on.
+    stopwatch_.reset();
     std::exchange(consumer_, nullptr)->end_tasks(1, failure);
 }
 

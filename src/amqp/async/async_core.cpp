@@ -88,6 +88,7 @@ Canceller AsyncCore::get(AsyncOperation& operation, Duration timeout) {
 }
 
 Canceller AsyncCore::stop_consuming(AsyncOperation& operation) {
+    ++stops_begun_;
     try {
         return open_state().receiver->begin_stop(false, transport_.options().connection.rpc_timeout,
                                                  operation.callback());

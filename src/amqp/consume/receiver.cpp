@@ -117,14 +117,17 @@ DeliveryBuffer::Taken Receiver::take_now(std::vector<Envelope>& batch, std::size
     return taken;
 }
 
+bool Receiver::take_if_ready(std::vector<Envelope>& batch, std::size_t most, DeliveryBuffer::TakeCall& call) {
+    try {
+        return take_now(batch, most, call) == DeliveryBuffer::Taken::some;
+    } catch (const StoreError&) { // the call hears how the next attempt ends
+        return false;
+    }
+}
+
 Canceller Receiver::begin_get(GetRequest& request, Callback done) {
     require_queues();
-    auto taken = DeliveryBuffer::Taken::none_in_time;
-    try {
-        taken = take_now(*request.batch, request.most, request.call);
-    } catch (const StoreError&) { // NOLINT(bugprone-empty-catch): the call hears how the next attempt ends
-    }
-    if (taken == DeliveryBuffer::Taken::some) {
+    if (take_if_ready(*request.batch, request.most, request.call)) {
         done(nullptr);
         return {};
     }

@@ -26,6 +26,8 @@ public:
 
     // These never wait. If one throws, no callback comes.
     DeliveryBuffer::Taken take_now(std::vector<Envelope>& batch, std::size_t most, DeliveryBuffer::TakeCall& call);
+    /// Whether it took any. It leaves a store's failure to the `begin_get` that follows.
+    [[nodiscard]] bool take_if_ready(std::vector<Envelope>& batch, std::size_t most, DeliveryBuffer::TakeCall& call);
     /// It calls back at once if messages are at hand. It fills in when the request's call began.
     Canceller begin_get(GetRequest& request, Callback done);
     /// For what that call took and the program never saw. The next call gets it.

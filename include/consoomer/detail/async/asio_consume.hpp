@@ -57,8 +57,10 @@ struct ConsumeWork {
         const AsyncOperation::Begin next = [&task](AsyncOperation& operation) { return task->next(operation); };
         const AsyncOperation::Begin sends = [&task](AsyncOperation& operation) { return task->await_sends(operation); };
         const net::use_awaitable_t<typename Awaitable::executor_type> token;
-        for (;;) {
-            const std::vector<Envelope> taken = co_await launcher.launch<std::vector<Envelope>>(next, token);
+        for (std::vector<Envelope> taken;;) {
+            if (!task->take_ready(taken)) {
+                taken = co_await launcher.launch<std::vector<Envelope>>(next, token);
+            }
             if (taken.empty()) {
                 co_return;
             }

@@ -3,9 +3,11 @@
 #include <consoomer/detail/async/async_core.hpp>
 #include <consoomer/tracing.hpp>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 namespace consoomer::detail {
@@ -30,18 +32,20 @@ private:
     /// Has the operation cancelled when the consumer stops, or now.
     void watch(std::size_t task, AsyncOperation& operation);
     void stop();
+    [[nodiscard]] bool is_stopping() const noexcept;
     void end_tasks(std::size_t count, const std::exception_ptr& failure);
 
     std::shared_ptr<AsyncCore> core_;
     TransportState* state_;
     /// How often `stop_consuming()` had been called at its start. One more call ends it.
     std::uint64_t stops_before_;
+    std::uint64_t stops_begun_before_;
     std::mutex mutex_;
     Callback done_;
     /// By task.
     std::vector<std::weak_ptr<AsyncOperation>> waits_;
     std::size_t running_;
-    bool stopping_ = false;
+    std::atomic<bool> stopping_{false};
     std::exception_ptr failure_;
 };
 
@@ -75,6 +79,9 @@ public:
     HandlerTask& operator=(const HandlerTask&) = delete;
     ~HandlerTask();
 
+    /// Replaces `taken` with a message that has arrived already. False, with `taken` empty, if `next` has to follow:
+    /// there is none, or the executor's other work is due a turn.
+    [[nodiscard]] bool take_ready(std::vector<Envelope>& taken);
     /// The operation gets one message, or none if the task is to end.
     Canceller next(AsyncOperation& operation);
     void begin_handler(const Envelope& envelope);
@@ -91,6 +98,10 @@ private:
     std::shared_ptr<AsyncConsumer> consumer_;
     std::size_t number_;
     Clock::time_point started_;
+    /// The start of the first handler since `next`.
+    std::optional<Clock::time_point> turn_started_;
+    struct Stopwatch;
+    std::unique_ptr<Stopwatch> stopwatch_;
     std::unique_ptr<Span> span_;
     /// For the scopes of other coroutines that the handler has started on its executor.
     std::mutex mutex_;

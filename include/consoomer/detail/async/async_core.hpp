@@ -3,7 +3,9 @@
 #include <consoomer/detail/async/async_operation.hpp>
 #include <consoomer/transport.hpp>
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 
@@ -49,6 +51,8 @@ private:
     std::shared_ptr<OperationRegistry> registry_;
     struct Refusals;
     std::shared_ptr<Refusals> refusals_;
+    /// Lets a consumer see a stop that has yet to reach the loop.
+    std::atomic<std::uint64_t> stops_begun_{0};
 };
 
 } // namespace detail
