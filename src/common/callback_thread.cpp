@@ -56,6 +56,17 @@ bool CallbackThread::await_idle(Clock::time_point deadline, const std::stop_toke
            wait_for(lock, queue_->idle, deadline, stop, [this] { return queue_->thread == std::thread::id{}; });
 }
 
+void CallbackThread::drop_waiting() {
+    for (std::function<void()> dropped;; dropped = nullptr) { // off the lock
+        const std::lock_guard lock{queue_->mutex};
+        if (queue_->waiting.empty()) {
+            return;
+        }
+        dropped.swap(queue_->waiting.front());
+        queue_->waiting.pop_front();
+    }
+}
+
 void CallbackThread::close() noexcept {
     const std::lock_guard lock{queue_->mutex};
     queue_->closed = true;

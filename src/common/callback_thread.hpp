@@ -25,6 +25,9 @@ public:
     /// Whether all callbacks have ended by the deadline. From a callback it is false at once.
     bool await_idle(Clock::time_point deadline, const std::stop_token& stop = {});
 
+    /// Destroys the callbacks that wait, on this thread.
+    void drop_waiting();
+
     /// Drops the callbacks that wait, and any later ones. One that is running is left to end by itself.
     void close() noexcept;
 

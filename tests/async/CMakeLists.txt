@@ -7,8 +7,8 @@ endif()
 
 # One program, which also shows that the two kinds of Asio and the library's own get along.
 consoomer_add_test(async_tests
-    SOURCES bus_test.cpp callbacks_test.cpp faults_test.cpp lifetime_test.cpp operations_test.cpp ${boost_test}
-            ../faults/io/fake_resolver.cpp ../faults/scene.cpp
+    SOURCES bus_test.cpp callbacks_test.cpp claim_check_test.cpp faults_test.cpp lifetime_test.cpp
+            operations_test.cpp ${boost_test} ../faults/io/fake_resolver.cpp ../faults/scene.cpp
     LINK consoomer::sql program-asio ${boost} ${CMAKE_DL_LIBS}
     LABELS broker threads
     SPLIT sick_broker sweep)

@@ -55,6 +55,7 @@ void StoreThread::cancel() {
     std::unique_lock lock{link_->mutex};
     std::stop_source calls = std::exchange(link_->calls, std::stop_source{std::nostopstate});
     lock.unlock();
+    thread_.drop_waiting(); // behind a call that hangs, they would keep their bodies
     calls.request_stop();
 }
 

@@ -50,6 +50,7 @@ private:
     // The claim check.
     void store_body(const Publish& publish);
     void on_body_stored(const BodyReference& reference, const std::optional<ErrorValue>& failure);
+    void expire_store(Clock::time_point now);
     void on_reply(Inbound& reply);
 
     void on_channel_open() override;
@@ -92,6 +93,7 @@ private:
     std::uint64_t delayed_id_ = 0;
     /// The send whose body is being stored.
     std::uint64_t storing_id_ = 0;
+    Clock::time_point store_deadline_ = never;
     bool listening_for_replies_ = false;
     std::optional<std::string> blocked_;
 

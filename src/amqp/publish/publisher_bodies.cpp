@@ -7,6 +7,25 @@
 
 namespace consoomer::detail {
 
+namespace {
+
+/// For a store that hangs, as a mount can. It is late enough for one that ends by itself to give its own reason.
+Clock::time_point store_deadline(const Options& options, std::size_t bytes) {
+    using Seconds = std::chrono::duration<double>;
+    constexpr double seconds_per_byte = 10.0 / (1U << 20U);
+    constexpr Seconds longest = std::chrono::years{1};
+    if (options.claim_check.timeout <= Duration::zero()) {
+        return never;
+    }
+    Seconds limit = (2 * Seconds{options.claim_check.timeout}) + Seconds{static_cast<double>(bytes) * seconds_per_byte};
+    if (options.retry.enabled) {
+        limit = (limit + options.retry.max_delay) * static_cast<double>(options.retry.count);
+    }
+    return deadline_after(std::chrono::duration_cast<Duration>(std::min(limit, longest)));
+}
+
+} // namespace
+
 /// The send stays first in the queue meanwhile, which keeps the order.
 void Publisher::store_body(const Publish& publish) {
     if (storing_id_ == publish.id) {
@@ -21,10 +40,24 @@ void Publisher::store_body(const Publish& publish) {
         },
         [this, reference](const std::optional<ErrorValue>& failure) { on_body_stored(*reference, failure); });
     storing_id_ = publish.id;
+    store_deadline_ = store_deadline(core_->options(), publish.message.envelope.body().size());
+}
+
+void Publisher::expire_store(Clock::time_point now) {
+    if (now < store_deadline_) {
+        return;
+    }
+    core_->send_stores().cancel();
+    on_body_stored({}, ErrorValue{.kind = ErrorValue::Kind::store,
+                                  .message = "the claim_check store did not answer in time (" +
+                                             setting("claim_check_timeout", core_->options().claim_check.timeout) +
+                                             "); check its mount or its server",
+                                  .retryable = true});
 }
 
 void Publisher::on_body_stored(const BodyReference& reference, const std::optional<ErrorValue>& failure) {
     const std::uint64_t id = std::exchange(storing_id_, 0);
+    store_deadline_ = never;
     last_progress_ = Clock::now();
     for (auto& publish : take_queued()) {
         if (failure && publish->message.body == Outgoing::Body::to_store) { // each would wait out the same outage

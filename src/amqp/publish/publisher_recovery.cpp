@@ -259,9 +259,9 @@ Clock::time_point Publisher::stall_deadline(const Publish& publish) const {
 
 /// The timer is only ever brought forward, and finds out what is overdue when it fires, so a confirm costs no timer.
 void Publisher::watch_deadlines(Clock::time_point oldest_written) {
-    Clock::time_point next = never;
+    Clock::time_point next = store_deadline_;
     if (!window_.empty()) {
-        next = deadline_or_never(confirm_timeout_of(core_->options().publish), oldest_written);
+        next = std::min(next, deadline_or_never(confirm_timeout_of(core_->options().publish), oldest_written));
     }
     if (stalled_ && !queued_.empty()) {
         next = std::min(next, stall_deadline(*queued_.front()));
@@ -273,6 +273,7 @@ void Publisher::on_deadline() {
     const Clock::time_point now = Clock::now();
     expire_unconfirmed(now);
     expire_stalled(now);
+    expire_store(now);
     pump();
 }
 
