@@ -46,6 +46,8 @@ awaitable<http::status> place_order(BoostAsyncTransport& orders, std::string bod
         const consoomer::Envelope order{std::move(body)};
         co_await orders.async_send(order, use_awaitable);
         co_return http::status::accepted;
+    } catch (const consoomer::Closed&) { // the service is stopping
+        co_return http::status::service_unavailable;
     } catch (const consoomer::Error& error) {
         std::cerr << error.what() << '\n';
         co_return error.retryable() ? http::status::service_unavailable : http::status::internal_server_error;

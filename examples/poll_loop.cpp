@@ -91,8 +91,21 @@ private:
         }
     }
 
+    // An outage gives no orders, and the transport keeps trying.
+    std::vector<consoomer::Envelope> arrivals() {
+        try {
+            return transport_.try_get();
+        } catch (const consoomer::Error& error) {
+            if (!error.retryable()) {
+                throw;
+            }
+            std::cerr << error.what() << '\n';
+            return {};
+        }
+    }
+
     void receive() {
-        for (const consoomer::Envelope& order : transport_.try_get()) {
+        for (const consoomer::Envelope& order : arrivals()) {
             if (received_ < total) {
                 transport_.ack(order);
                 count(received_);

@@ -1,11 +1,12 @@
 // The adapter has one source, so this only shows that it fits Boost.Asio too.
 #include "faults/scene.hpp"
 
-#include <consoomer/boost_asio.hpp>
+#include <consoomer/messenger/boost_asio.hpp>
 
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/io_context.hpp>
+#include <nlohmann/json.hpp>
 
 namespace consoomer::testing {
 
@@ -40,6 +41,21 @@ TEST_CASE("on Boost.Asio a coroutine sends and gets, and a consumer handles and 
 
     CHECK(seen == Bodies{"got", "ended", "handled", "ended"});
     CHECK(transport.metrics().acked == 2);
+}
+
+TEST_CASE("on Boost.Asio a bus dispatches") {
+    Scene scene;
+    messenger::Bus bus{messenger::Config::from_dsn(scene.dsn("binding_keys[]=numbers"))};
+    bus.declare<std::vector<int>>("numbers");
+    boost::asio::io_context io;
+    messenger::BoostAsyncBus async_bus{io.get_executor(), bus};
+    bool sent = false;
+
+    async_bus.async_dispatch(std::vector{1, 2}, Callback{[&](const std::exception_ptr& failure) { sent = !failure; }});
+    io.run();
+
+    CHECK(sent);
+    CHECK_THAT(scene.peer.get(scene.name).body, ContainsSubstring("[1,2]"));
 }
 
 } // namespace consoomer::testing
