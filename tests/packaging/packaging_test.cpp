@@ -150,6 +150,9 @@ TEST_CASE("no public header includes a private dependency") {
                 continue;
             }
             ++includes;
+            if (file.path().filename() == "asio.hpp" && contains(line, "<asio/")) {
+                continue; // the program's own Asio, which it asks for by including this header
+            }
             for (const char* name : {"<amqp", "<rabbitmq", "<asio", "<openssl", "<yaml-cpp", "<libpq", "<mysql",
                                      "<postgres", "<sqlite", "<spdlog", "<fmt", "<CLI", "\".."}) {
                 if (contains(line, name)) {
