@@ -249,6 +249,8 @@ private:
                 convert_types(part, queue.arguments);
             } else if (part.name == "binding_arguments") {
                 read_unconverted(part, queue.binding_arguments);
+            } else if (part.name == "bindings") {
+                refuse(part.label + " is not supported; bind the queue with binding_keys and binding_arguments");
             } else if (part.name == "binding_keys" && !part.is_null() && part.children.empty()) {
                 refuse(part.label + " must be a list of at least one key; Symfony would leave the queue unbound");
             } else {

@@ -21,7 +21,8 @@ bool seems_to_configure_messenger(const std::filesystem::path& file) {
     const std::string text = dsn::lower_case(read_small_file(file));
     const bool about_framework = file.stem() == "messenger" ||
                                  mentions_any(text, {"frameworkconfig", "'framework'", "\"framework\"", "framework:"});
-    return about_framework && dsn::has(text, "messenger") && mentions_any(text, {"transport", "routing"});
+    const bool has_key = mentions_any(text, {"messenger(", "'messenger'", "\"messenger\"", "messenger:", ":messenger"});
+    return about_framework && has_key && mentions_any(text, {"transport", "routing"});
 }
 
 // NOLINTBEGIN(misc-no-recursion): bounded by the depth of imports

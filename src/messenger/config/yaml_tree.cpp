@@ -1,5 +1,7 @@
 #include "yaml_tree.hpp"
 
+#include "text_editing.hpp"
+
 #include "amqp/config/dsn_text.hpp"
 #include <consoomer/detail/text.hpp>
 
@@ -38,6 +40,26 @@ Field plain_scalar(const std::string& text) {
         return word == "true";
     }
     return yaml_number(text).value_or(Field{text});
+}
+
+/// YAML and Symfony allow a '?' within an unquoted value in brackets, as in `{dsn: doctrine://default?queue_name=a}`,
+/// and yaml-cpp does not. So it is given the noncharacter U+FDD0 in its place, which no text holds.
+constexpr std::string_view masked_question_mark = "\xEF\xB7\x90";
+
+std::string with_question_marks_masked(const std::string& text) {
+    if (dsn::has(text, {"\0", 1})) { // UTF-16
+        return text;
+    }
+    std::string masked;
+    for (const char& c : text) {
+        const bool within_word = c == '?' && !masked.empty() && dsn::is_word({&masked.back(), 1}, "/%._-");
+        masked += within_word ? masked_question_mark : std::string_view{&c, 1};
+    }
+    return masked;
+}
+
+std::string scalar_of(const YAML::Node& node) {
+    return replaced(node.Scalar(), masked_question_mark, "?");
 }
 
 /// What an editor does not show, and yaml-cpp does not name.
@@ -110,7 +132,7 @@ public:
             node.tag = tag;
         }
         if (source.IsScalar()) {
-            node.value = quoted ? Field{source.Scalar()} : plain_scalar(source.Scalar());
+            node.value = quoted ? Field{scalar_of(source)} : plain_scalar(scalar_of(source));
         } else if (source.IsSequence()) {
             node.kind = YamlNode::Kind::list;
             for (const YAML::Node& child : source) {
@@ -145,7 +167,7 @@ private:
         std::set<std::string> keys;
         std::vector<YamlNode> merged;
         for (const auto& entry : source) {
-            const std::string& key = entry.first.Scalar();
+            const std::string key = scalar_of(entry.first);
             spend(key.size(), depth);
             const std::string step = (path.empty() ? "" : ".") + printable(key.substr(0, 120));
             YamlNode child = convert(entry.second, entry.first.Mark(), key == "<<" ? path : path + step, depth + 1);
@@ -271,7 +293,7 @@ std::string read_small_file(const std::filesystem::path& file, std::size_t most_
 
 YamlNode read_yaml(const std::filesystem::path& file) {
     const std::string name = printable(file.string());
-    std::string text = read_small_file(file);
+    std::string text = with_question_marks_masked(read_small_file(file));
     if (!dsn::has(text, "\n")) { // Symfony takes a lone CR for a line's end, and yaml-cpp does not
         std::ranges::replace(text, '\r', '\n');
     }

@@ -184,6 +184,7 @@ TEST_CASE("a Symfony DSN that is wrong, or that PHP would misread, is refused", 
                                    {"queues[q][binding_keys]=k", "must be a list"},
                                    {"queues[]=q", "write queues[name]"},
                                    {"exchange[bindings][shop]", "a list of keys"},
+                                   {"queues[q][bindings][a][key]=k", "with binding_keys"},
                                    {"port=0", "65535"},
                                    {"password=hun&ter2=x", "parameter 2 of the DSN's query is unknown"}});
 }

@@ -143,6 +143,17 @@ TEST_CASE("what cannot be read of an application is named") {
     CHECK_THAT(read_project(decorated).transports.at(0).source.foreign_format, ContainsSubstring("services.Own"));
 }
 
+TEST_CASE("a PHP file that only names one of the messenger's services does not count as its configuration") {
+    const std::string mailer = "<?php return fn (FrameworkConfig $it) => "
+                               "$it->mailer()->messageBus('messenger.bus.default')->transport('main', 'null://null');";
+    CHECK(dsn_in({{"config/packages/mailer.php", mailer}}, {{"DSN", "sync://"}}) == "sync://");
+}
+
+TEST_CASE("a DSN in braces needs no quotes for its query") {
+    const std::string yaml = "framework: {messenger: {transports: {a: {dsn: amqp://rabbit/?heartbeat=5&x=y?}}}}";
+    CHECK(dsn_in({{"config/packages/messenger.yaml", yaml}}) == "amqp://rabbit/?heartbeat=5&x=y?");
+}
+
 TEST_CASE("an application's references and imports are bounded") {
     std::string doubling = "A=0123456789\n";
     Texts imports{{"config/services.yaml", "imports: [0.yaml]"}};
