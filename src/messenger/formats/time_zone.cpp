@@ -164,9 +164,9 @@ chrono::seconds TimeZone::offset_at(chrono::sys_seconds time) const {
 
 chrono::seconds TimeZone::offset_of(chrono::local_seconds shown) const {
     const chrono::sys_seconds as_utc{shown.time_since_epoch()};
-    const chrono::seconds before = offset_at(as_utc - chrono::days{1});
-    const chrono::seconds after = offset_at(as_utc - before);
-    return offset_at(as_utc - after) == after ? after : before;
+    const chrono::seconds guess = offset_at(as_utc);
+    const chrono::seconds better = offset_at(as_utc - guess);
+    return offset_at(as_utc - better) == better ? better : std::min(guess, better);
 }
 
 } // namespace consoomer::detail::messaging

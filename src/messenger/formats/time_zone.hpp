@@ -16,7 +16,8 @@ public:
     /// Nothing if the system has no zone of that name, such as "Europe/Paris". Any text is safe to pass.
     static std::optional<TimeZone> load(std::string_view name);
 
-    /// How far ahead of UTC the zone is when its clocks show that time. If they show it twice, the first counts.
+    /// How far ahead of UTC the zone is when its clocks show that time. If they show it twice, it is the one that
+    /// PHP reads: the second east of Greenwich, and the first west of it.
     [[nodiscard]] std::chrono::seconds offset_of(std::chrono::local_seconds shown) const;
 
 private:

@@ -124,6 +124,18 @@ TEST_CASE("depth and expansion by back-references are bounded in PHP's format") 
                       ContainsSubstring("Serializable"));
 }
 
+TEST_CASE("a time that clocks show twice is the one that PHP reads") {
+    const auto [zone, day, time, offset] = GENERATE(table<std::string, std::string, std::string, std::string>(
+        {{"Europe/Paris", "2026-10-25", "02:30:00", "+01:00"},
+         {"Australia/Sydney", "2026-04-05", "02:30:00", "+10:00"},
+         {"America/New_York", "2026-11-01", "01:30:00", "-04:00"}}));
+    const Envelope dated =
+        php_holding(serialized_object("DateTime", 3,
+                                      serialized_text("date") + serialized_text(day + ' ' + time + ".000000") +
+                                          R"(s:13:"timezone_type";i:3;s:8:"timezone";)" + serialized_text(zone)));
+    CHECK(php::message_as_json(dated) == R"({"v":")" + day + 'T' + time + offset + "\"}");
+}
+
 TEST_CASE("a time zone's name cannot lead out of the system's zones") {
     const std::string zone = GENERATE("../zoneinfo/UTC", "/usr/share/zoneinfo/UTC", "Europe", "Nowhere/Else");
     const Envelope dated = php_holding(
