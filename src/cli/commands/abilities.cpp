@@ -66,12 +66,13 @@ Abilities abilities_of(const Resolver& resolver, const messenger::TransportConfi
     if (!abilities.why_not_inspect.empty()) {
         abilities.why_not_send = abilities.why_not_work = abilities.why_not_inspect;
     } else {
-        abilities.why_not_send = transport.source.foreign_format;
         abilities.why_not_work = refusal_of([&] {
             const WorkerTargets targets = resolver.for_worker({transport.name});
             const messenger::Worker worker{targets.bus, {.transports = targets.transports}};
             abilities.remark = remark_on(targets.bus, transport.name, keeps_failures);
         });
+        const bool cannot_sign = transport.signing.all_types && transport.signing.secrets.empty();
+        abilities.why_not_send = cannot_sign ? abilities.why_not_work : transport.source.foreign_format;
     }
     abilities.misconfigured = may_have_queue && !abilities.why_not_work.empty();
     return abilities;

@@ -3,6 +3,7 @@
 #include "cli/terminal/console.hpp"
 #include "cli/terminal/errors.hpp"
 #include "outbox_target.hpp"
+#include "symfony_encoder.hpp"
 
 #include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/messenger/stamps.hpp>
@@ -122,14 +123,19 @@ Resend resend_for(Resolver& resolver, const Target& source, const FailedArgument
         throw UsageError{"there is no telling where these messages came from; add --parked to a worker's DSN, or give "
                          "--config FILE or --to TARGET"};
     }
+    const std::optional<messenger::Format> format = target->application_format;
     if (const Options* options = target->amqp()) {
-        return [broker = std::make_shared<BrokerDestination>(*options, target->transport, queue),
-                stop](const Envelope& failed) { broker->send(failed, stop); };
+        return [broker = std::make_shared<BrokerDestination>(*options, target->transport, queue), format,
+                stop](const Envelope& failed) {
+            require_format(format, failed);
+            broker->send(failed, stop);
+        };
     }
     if (arguments.queue) {
         throw UsageError{"an SQL target is one queue; leave out --queue, and give its queue_name"};
     }
-    return [table = std::make_shared<sql::Transport>(*target->sql()), stop](const Envelope& failed) {
+    return [table = std::make_shared<sql::Transport>(*target->sql()), format, stop](const Envelope& failed) {
+        require_format(format, failed);
         table->send(messenger::with_fresh_count(failed), stop);
     };
 }

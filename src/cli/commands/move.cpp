@@ -5,6 +5,7 @@
 #include "common/confirm_grace.hpp"
 #include "common/pacer.hpp"
 #include "copies.hpp"
+#include "symfony_encoder.hpp"
 
 #include <fmt/format.h>
 
@@ -96,7 +97,8 @@ private:
 class Move {
 public:
     Move(const MoveArguments& arguments, Target to, std::stop_token stop)
-        : arguments_{&arguments}, rate_{arguments.rate.value_or(RateLimit{})}, stop_{std::move(stop)} {
+        : arguments_{&arguments}, rate_{arguments.rate.value_or(RateLimit{})}, format_{to.application_format},
+          stop_{std::move(stop)} {
         if (to.amqp() != nullptr) {
             destination_ = std::make_unique<BrokerMoveDestination>(*to.amqp());
         } else {
@@ -165,6 +167,7 @@ public:
 
 private:
     AwaitSend send(const Envelope& message, std::chrono::milliseconds delay) {
+        require_format(format_, message);
         return [this, await = destination_->send(message, delay, stop_)] {
             await();
             ++moved_;
@@ -194,6 +197,7 @@ private:
 
     const MoveArguments* arguments_;
     RateLimit rate_;
+    std::optional<messenger::Format> format_;
     std::stop_token stop_;
     std::unique_ptr<MoveDestination> destination_;
     DeclineRemarks remarks_;

@@ -246,7 +246,8 @@ public:
         : arguments_{&arguments}, report_{arguments.lines || arguments.json},
           sender_{sender_for(target, arguments, report_)}, model_{model_of(arguments)},
           encoder_{arguments.json ? std::nullopt : SymfonyEncoder::if_needed(resolver, target, model_)},
-          stop_{std::move(stop)}, watch_format_{!target.transport.empty()} {}
+          application_format_{target.application_format}, stop_{std::move(stop)},
+          watch_format_{!target.transport.empty()} {}
 
     void send_body(std::optional<std::string> body) {
         if (!body) {
@@ -310,7 +311,7 @@ public:
 private:
     void add(std::size_t line, std::string body) {
         if (encoder_) {
-            add_encoded(*encoder_, line, body);
+            add_encoded(*encoder_, line, std::move(body));
             return;
         }
         if (watch_format_ && !model_.headers().contains("type")) {
@@ -323,16 +324,21 @@ private:
         sender_->add(line, model_.with_body(std::move(body)), stop_);
     }
 
-    void add_encoded(const SymfonyEncoder& encoder, std::size_t line, const std::string& body) {
+    void add_encoded(const SymfonyEncoder& encoder, std::size_t line, std::string body) {
         Envelope envelope;
         try {
             envelope = encoder.encode(body);
         } catch (const InvalidArgument& error) {
+            if (encoder.is_required()) {
+                sender_->settle(stop_);
+                report_.fail(line, error);
+                return;
+            }
             if (std::exchange(watch_format_, false)) {
                 warn(fmt::format("line {} is sent as it is, and a Symfony worker would delete it: {}", line,
                                  error.what()));
             }
-            envelope = model_.with_body(body);
+            envelope = model_.with_body(std::move(body));
         }
         sender_->add(line, std::move(envelope), stop_);
     }
@@ -340,6 +346,7 @@ private:
     void restore(std::size_t line, const std::string& json) {
         try {
             const Envelope copy = sender_->restored(message_from_json(json), arguments_->routing_key, stop_);
+            require_format(application_format_, copy);
             sender_->add(line, with_flags(copy, *arguments_), stop_);
         } catch (const InvalidArgument& error) {
             sender_->settle(stop_);
@@ -368,6 +375,7 @@ private:
     std::unique_ptr<BulkSender> sender_;
     Envelope model_;
     std::optional<SymfonyEncoder> encoder_;
+    std::optional<messenger::Format> application_format_;
     std::stop_token stop_;
     /// For a config's transport, until the first warning.
     bool watch_format_;

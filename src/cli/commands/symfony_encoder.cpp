@@ -23,6 +23,18 @@ bool is_in_php_format(const Envelope& envelope) {
 
 } // namespace
 
+void require_format(std::optional<messenger::Format> application_format, const Envelope& message) {
+    if (!application_format) {
+        return;
+    }
+    if (const bool wants_php = *application_format == messenger::Format::php; wants_php != is_in_php_format(message)) {
+        throw InvalidArgument{wants_php ? "the destination has PHP's own format and the message does not, so Symfony "
+                                          "would delete it"
+                                        : "the message is in PHP's own format and the destination has JSON, so "
+                                          "Symfony would delete it"};
+    }
+}
+
 std::optional<SymfonyEncoder> SymfonyEncoder::if_needed(Resolver& resolver, const Target& target,
                                                         const Envelope& model) {
     const auto& transports = resolver.transports();
@@ -31,20 +43,22 @@ std::optional<SymfonyEncoder> SymfonyEncoder::if_needed(Resolver& resolver, cons
         (found->format != messenger::Format::php && !found->signing.all_types)) {
         return std::nullopt;
     }
-    return SymfonyEncoder{*resolver.bus(), target.transport, model};
+    return SymfonyEncoder{*resolver.bus(), target.transport, model,
+                          target.application_format.has_value() || found->signing.all_types};
 }
 
-SymfonyEncoder::SymfonyEncoder(const messenger::Bus& bus, std::string transport, Envelope model)
-    : bus_{bus}, transport_{std::move(transport)}, model_{std::move(model)} {
+SymfonyEncoder::SymfonyEncoder(const messenger::Bus& bus, const std::string& transport, Envelope model,
+                               bool is_required)
+    : bus_{bus}, model_{std::move(model)}, is_required_{is_required} {
     const auto type = model_.headers().text("type");
     if (!type) {
-        wrong_type_ = R"(it has no class; add -H 'type=App\Message\Name')";
+        no_class_ = R"(PHP needs the message's class; add -H 'type=App\Message\Name')";
         return;
     }
     try {
-        bus_.declare<JsonText>(*type, JsonTextCodec{}).route_to(transport_);
+        bus_.declare<JsonText>(*type, JsonTextCodec{}).route_to(transport);
     } catch (const InvalidArgument& error) {
-        wrong_type_ = error.what();
+        no_class_ = error.what();
     }
 }
 
@@ -52,8 +66,8 @@ Envelope SymfonyEncoder::encode(std::string body) const {
     if (Envelope given = model_.with_body(body); is_in_php_format(given)) {
         return given;
     }
-    if (!wrong_type_.empty()) {
-        throw InvalidArgument{wrong_type_};
+    if (!no_class_.empty()) {
+        throw InvalidArgument{no_class_};
     }
     Headers headers = model_.headers();
     headers.erase("type");

@@ -57,6 +57,7 @@ Target side_of(Target target, const std::string& suffix) {
     target.transport += target.transport.empty() ? "" : suffix;
     target.keeps_failures = false;
     target.set_aside = true;
+    target.application_format.reset();
     if (target.sql() != nullptr) {
         target.sql()->queue_name += suffix;
     } else {
@@ -80,8 +81,9 @@ Resolver::Resolver(const std::optional<ConfigPath>& config, Table amqp_defaults)
     if (std::error_code ignored; !config->is_project && std::filesystem::is_directory(config->path, ignored)) {
         throw UsageError{"--config takes a file, and this is a folder; for a Symfony application use --project DIR"};
     }
-    config_ = with_defaults(config->is_project ? messenger::Config::from_project(config->path)
-                                               : messenger::Config::from_yaml(config->path));
+    is_project_ = config->is_project;
+    config_ = with_defaults(is_project_ ? messenger::Config::from_project(config->path)
+                                        : messenger::Config::from_yaml(config->path));
     bus_.emplace(config_, sql::transports());
     config_.warnings.clear(); // a worker's bus would log them again
 }
@@ -145,7 +147,7 @@ Target Resolver::chosen(const TargetArguments& arguments) const {
 
 WorkerTargets Resolver::for_worker(const std::vector<std::string>& names,
                                    const std::optional<RetryDelays>& delays) const {
-    messenger::Config config = config_;
+    messenger::Config config;
     std::vector<std::string> transports = names;
     if (Target first = one(names.at(0)); first.transport.empty()) {
         if (names.size() > 1) {
@@ -162,6 +164,10 @@ WorkerTargets Resolver::for_worker(const std::vector<std::string>& names,
             require_transport(name);
             static_cast<void>(from_config(name)); // It refuses what is out of this program's reach.
         });
+        if (bus_ && !delays) {
+            return {*bus_, std::move(transports)};
+        }
+        config = config_;
     }
     for (messenger::TransportConfig& transport : config.transports) {
         if (delays && std::ranges::find(transports, transport.name) != transports.end()) {
@@ -224,7 +230,12 @@ Target Resolver::from_dsn(const std::string& dsn) const {
 }
 
 Target Resolver::from_config(const std::string& name) const {
-    Target target = target_of(bus_->describe(name));
+    const messenger::TransportInfo info = bus_->describe(name);
+    Target target = target_of(info);
+    if (is_project_ &&
+        std::ranges::find(config_.transports, name, &messenger::TransportConfig::name)->source.foreign_format.empty()) {
+        target.application_format = info.format;
+    }
     target.keeps_failures = config_.failure_transport == name ||
                             std::ranges::any_of(config_.transports, [&name](const messenger::TransportConfig& other) {
                                 return other.failure_transport == name;

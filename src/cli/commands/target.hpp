@@ -26,6 +26,9 @@ struct Target {
     std::variant<Options, sql::Options> options{};
     /// Whether it names where a worker sets messages aside, as `NAME.suspect` does.
     bool set_aside = false;
+    /// What PHP reads there, if the target is a transport of an application's folder. One file alone may be of a
+    /// program that has no PHP beside it, and keeps anything there.
+    std::optional<messenger::Format> application_format{};
 
     [[nodiscard]] Options* amqp() { return std::get_if<Options>(&options); }
     [[nodiscard]] sql::Options* sql() { return std::get_if<sql::Options>(&options); }
@@ -73,6 +76,7 @@ private:
     [[nodiscard]] messenger::Config with_defaults(messenger::Config config) const;
 
     Table amqp_defaults_;
+    bool is_project_ = false;
     messenger::Config config_;
     std::optional<messenger::Bus> bus_;
 };

@@ -12,6 +12,8 @@
 #include <consoomer/detail/text.hpp>
 #include <consoomer/dsn.hpp>
 
+#include <spdlog/logger.h>
+
 #include <utility>
 
 namespace consoomer::detail::messaging {
@@ -175,6 +177,18 @@ bool TransportRegistry::has_foreign_scheme(std::string_view name) const {
     return !scheme_of(transport.dsn).empty() && !kind_of(transport);
 }
 
+/// A DSN is read many times, and its warnings are logged the first time.
+Options TransportRegistry::amqp_options_of(const TransportConfig& transport, std::size_t prefetch) const {
+    Options base = amqp_defaults(config_, prefetch);
+    std::shared_ptr<spdlog::logger> logger = base.logger;
+    if (const std::lock_guard lock{mutex_}; !read_before_.insert(transport.name).second) {
+        base.logger = std::make_shared<spdlog::logger>("consoomer");
+    }
+    Options options = parse_symfony_dsn(transport.dsn, std::move(base), transport.options);
+    options.logger = std::move(logger);
+    return options;
+}
+
 messenger::TransportInfo TransportRegistry::describe(std::string_view name, std::size_t prefetch) const {
     const TransportConfig& transport = find(name);
     if (!transport.source.unusable.empty()) {
@@ -191,7 +205,7 @@ messenger::TransportInfo TransportRegistry::describe(std::string_view name, std:
                                   .format = transport.format};
     blaming(transport, [&] {
         if (kind == TransportKind::amqp) {
-            info.amqp = parse_symfony_dsn(transport.dsn, amqp_defaults(config_, prefetch), transport.options);
+            info.amqp = amqp_options_of(transport, prefetch);
             if (!transport.source.queue_suffix.empty()) {
                 info.amqp = failure_queue_options(*info.amqp, transport.source.queue_suffix);
             }
@@ -270,6 +284,7 @@ bool TransportRegistry::share_a_queue(std::string_view one, std::string_view oth
 void TransportRegistry::require_workable(std::string_view name) {
     const TransportConfig& transport = find(name);
     const Backend* backend = message_sender(name);
+    require_signing_secret(transport);
     if (backend == nullptr) {
         throw refusal(transport, "sync:// has no queue for a worker; its handlers run inside dispatch()");
     }

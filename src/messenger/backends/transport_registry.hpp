@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -64,6 +65,7 @@ private:
     };
 
     const Sender& opened_sender(std::string_view name);
+    [[nodiscard]] Options amqp_options_of(const messenger::TransportConfig& transport, std::size_t prefetch) const;
     [[nodiscard]] std::unique_ptr<Backend> open(messenger::TransportInfo info, std::string_view suffix) const;
     [[nodiscard]] std::optional<messenger::TransportKind> kind_of(const messenger::TransportConfig& transport) const;
 
@@ -73,6 +75,7 @@ private:
     std::map<std::string, std::unique_ptr<const MessageFormat>, std::less<>> formats_;
     mutable std::mutex mutex_;
     std::map<std::string, Sender, std::less<>> senders_;
+    mutable std::set<std::string> read_before_;
 };
 
 } // namespace consoomer::detail::messaging

@@ -116,6 +116,13 @@ InvalidArgument refusal(const TransportConfig& transport, const std::string& rea
     return InvalidArgument{(location.empty() ? "transport " + in_quotes(transport.name) : location) + ": " + reason};
 }
 
+void require_signing_secret(const TransportConfig& transport) {
+    if (transport.signing.all_types && transport.signing.secrets.empty()) {
+        throw refusal(transport, "its messages are signed, and there is no secret; export APP_SECRET, read the config "
+                                 "from the project's folder, or fill in the transport's signing.secrets");
+    }
+}
+
 std::string why_invalid(const messenger::RetryStrategy& strategy) {
     if (strategy.delay.count() < 0 || strategy.max_delay.count() < 0) {
         return "retry_strategy's delay and max_delay must not be negative";

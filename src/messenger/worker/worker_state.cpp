@@ -1,6 +1,7 @@
 #include "worker_state.hpp"
 
 #include "messenger/backends/amqp_backend.hpp"
+#include "messenger/config/validation.hpp"
 #include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/detail/text.hpp>
 
@@ -16,6 +17,7 @@ namespace {
 const Backend& queue_behind(TransportRegistry& transports, const std::string& name, const std::string& role) {
     try {
         const Backend* backend = transports.message_sender(name);
+        require_signing_secret(transports.find(name));
         if (backend == nullptr || backend->queues().empty()) {
             throw InvalidArgument{in_quotes(name) + " has no queue to keep messages in"};
         }

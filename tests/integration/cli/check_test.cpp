@@ -1,5 +1,6 @@
 #include "fixtures.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
 using namespace consoomer;
@@ -28,7 +29,7 @@ framework:
     }
 
     [[nodiscard]] ProcessResult run(Words words) const {
-        words.insert(words.begin() + 1, {"--project", folder.path().string()});
+        words.insert(std::ranges::find(words, "--"), {"--project", folder.path().string()});
         return cli(words);
     }
 
@@ -59,11 +60,13 @@ TEST_CASE("check says of each transport what work does") {
             own: {dsn: 'doctrine://default', serializer: App\Own}
             looping: 'doctrine://default?queue_name=failed'
             unset: '%env(SHOP_UNSET)%'
+            signed: {dsn: 'doctrine://default?queue_name=signed', sign: true}
+            unsigned: {dsn: 'doctrine://default', failure_transport: signed}
 )"};
     const ProcessResult all = shop.run({"check", "--json"});
     CHECK(all.status == 2);
-    REQUIRE(json_size(all.out) == 10);
-    for (std::size_t index = 0; index < 10; ++index) {
+    REQUIRE(json_size(all.out) == 12);
+    for (std::size_t index = 0; index < 12; ++index) {
         const auto field = [&](const char* name) { return json_at(all.out, '/' + std::to_string(index) + '/' + name); };
         const std::string name = field("transport");
         const ProcessResult work = shop.run({"work", name, "--time-limit", "1ms", "--", "true"});
@@ -77,4 +80,50 @@ TEST_CASE("check says of each transport what work does") {
     }
     CHECK(json_at(all.out, "/7/inspect") == "true");
     CHECK(json_at(all.out, "/7/send") == "false");
+    CHECK_THAT(json_at(all.out, "/10/why_not_send"), ContainsSubstring("APP_SECRET"));
+}
+
+TEST_CASE("check and work give a DSN's warning once") {
+    const ShopProject shop{"            odd: '%env(SHOP_DSN)%?connection_timeout=3'\n"};
+    for (const Words& words : {Words{"check"}, Words{"work", "odd", "--time-limit", "1ms", "--", "true"}}) {
+        const std::string remarks = shop.run(words).err;
+        CHECK_THAT(remarks, ContainsSubstring("connection_timeout"));
+        CHECK(remarks.find("connection_timeout") == remarks.rfind("connection_timeout"));
+    }
+}
+
+TEST_CASE("no command puts a message on an application's transport whose serializer could not read it") {
+    const ShopProject shop{R"(
+            php: 'doctrine://default?queue_name=php'
+            json: {dsn: 'doctrine://default?queue_name=json', serializer: messenger.transport.symfony_serializer}
+)"};
+    const auto [from, to] = GENERATE(table<std::string, std::string>({{"php", "json"}, {"json", "php"}}));
+    CHECK(shop.run({"send", "php", "{}"}).status == 1);
+    REQUIRE(shop.run({"send", from, "{}", "-H", "type=Ping"}).status == 0);
+    const std::string backup = shop.run({"peek", from, "--json"}).out;
+
+    for (const Words& words : {Words{"move", from, to}, Words{"failed", "retry", from, "--all", "--to", to},
+                               Words{"send", to, "--json", backup}}) {
+        const ProcessResult result = shop.run(words);
+        CHECK(result.status == 1);
+        CHECK_THAT(result.err, ContainsSubstring("Symfony would delete it"));
+    }
+    CHECK(shop.run({"peek", from, "--json"}).out == backup);
+    CHECK(shop.run({"peek", to}).out.empty());
+}
+
+TEST_CASE("a lone file that names no serializer still serves for queues that hold anything") {
+    const TempDir folder;
+    const std::string table = "sqlite:///" + folder.file("app.db");
+    const std::string config = folder.write("messenger.yaml", "framework: {messenger: {transports: {jobs: '" + table +
+                                                                  "', failed: '" + table + "?queue_name=failed'}}}\n");
+    for (const char* type : {"other=1", "type=App/Ping", "type=Ping"}) {
+        const ProcessResult sent = cli({"send", "failed", "text", "-H", type, "-c", config});
+        CHECK(sent.status == 0);
+        CHECK_THAT(sent.err, ContainsSubstring("a Symfony worker would delete it"));
+    }
+    cli_ok({"send", table + "?queue_name=failed", R"({"id":7})", "-H", "type=Ping"});
+
+    cli_ok({"failed", "retry", "failed", "--all", "--to", "jobs", "-c", config});
+    CHECK(cli_ok({"consume", "jobs", "--count", "4", "-c", config}) == "text\ntext\ntext\n{\"id\":7}\n");
 }

@@ -204,8 +204,8 @@ TEST_CASE("A command is given a stock application's messages as JSON, and PHP se
 TEST_CASE("The command send writes JSON in the format of a stock application") {
     const SharedQueues shared{"sqlite"};
     const ProcessResult untyped = run(shared.command({"send", "failed", R"({"id":4})"}), SymfonyApp::options());
-    CHECK(untyped.status == 0);
-    CHECK_THAT(untyped.err, ContainsSubstring("would delete it") && ContainsSubstring("type="));
+    CHECK(untyped.status == 1);
+    CHECK_THAT(untyped.err, ContainsSubstring("not sent") && ContainsSubstring("type="));
     shared.cli({"send", "async", R"({"id":5,"text":""})", "-H", "type=App\\Message\\Ping"});
     CHECK_THAT(shared.work_in_php(), ContainsSubstring("handling Ping 5"));
 }
