@@ -107,7 +107,11 @@ Candidates candidates_for(const TypedSoFar& typed, const std::string& current) {
     Candidates all;
     if (typed.open_flag == nullptr && current.starts_with('-')) {
         for (const CommandSyntax::Flag& flag : typed.command->flags) {
-            all.emplace_back(flag.names.back(), flag.meaning);
+            for (const std::string& name : flag.names) {
+                if (name.starts_with("--")) {
+                    all.emplace_back(name, flag.meaning);
+                }
+            }
         }
     } else if (typed.expected() == "TARGET" || typed.expected() == "FROM" || typed.expected() == "TO") {
         all = transports_of(typed);

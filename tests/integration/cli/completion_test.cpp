@@ -63,6 +63,9 @@ TEST_CASE("completion offers nothing where a value is due, and never fails", "[c
     CHECK(cli_ok({"__complete", "nonsense", ""}).empty());
     CHECK(cli_ok({"__complete", "work", "-", "--", "--thr"}) == ":files\n");
     CHECK(cli_ok({"__complete", "completion", "z"}) == "zsh\tShell\n");
+    for (const std::string name : {"--count", "--limit"}) { // two names of one flag
+        CHECK(cli_ok({"__complete", "peek", name}).starts_with(name + "\t"));
+    }
     CHECK_THAT(cli_ok({"__complete"}), ContainsSubstring("doctor\tFind out"));
     CHECK(run(cli_words({"completion", "csh"})).status == 2);
 }
