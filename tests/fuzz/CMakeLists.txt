@@ -18,6 +18,7 @@ function(consoomer_add_fuzz_target name)
         consoomer_add_program(${target} SOURCES ${name}.cpp replay.cpp LINK consoomer_internals test_support ${arg_LINK})
         add_test(NAME ${target} COMMAND ${target} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
         set_tests_properties(${target} PROPERTIES LABELS unit TIMEOUT 120)
+        consoomer_label_target(${target} unit)
     endif()
     target_include_directories(${target} PRIVATE
         ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
