@@ -98,21 +98,21 @@ struct TransportConfig {
     std::string dsn{};
     /// Symfony's `options`, nested and typed as in YAML. The DSN's query overrides them.
     Table options{};
-    RetryStrategy retry_strategy = RetryStrategy(); // with braces, GCC 12 wrongly finds it uninitialised
+    RetryStrategy retry_strategy = RetryStrategy(); // with braces, GCC 12 finds nested aggregates uninitialised
     /// Where a message goes when its retries end. If empty, the config's.
     std::string failure_transport{};
     /// Internal: leave it as it is.
-    detail::messaging::TransportSource source{};
+    detail::messaging::TransportSource source = detail::messaging::TransportSource();
     Format format = Format::symfony_json;
     /// For producers that put the type somewhere else, such as Spring's `__TypeId__` header.
     TypeFrom type_from{};
-    Signing signing{};
+    Signing signing = Signing();
     /// For `symfony_json`: the application's serializer has a `name_converter` that writes snake_case, so stamps are
     /// written that way. Both spellings are read, and a message that has stamps keeps their spelling.
     bool snake_case_stamps = false;
     /// One of `Config::rate_limiters`, or empty for no limit.
     std::string rate_limiter{};
-    CooldownStrategy cooldown_strategy{};
+    CooldownStrategy cooldown_strategy = CooldownStrategy();
     /// A worker that names no transports takes those with a higher priority first.
     std::int64_t priority = 0;
 };

@@ -21,7 +21,7 @@ inline constexpr HelpText program{
     .usage = "consoomer COMMAND TARGET [FLAGS]",
     .about = "Inspect, feed, work and repair RabbitMQ queues and SQL queues. TARGET is a DSN, - for "
              "the DSN in CONSOOMER_DSN (which keeps its password out of the process list), or the name of a transport "
-             "with --config FILE, or with --project DIR for a Symfony application. Exit status: 0 done, 1 failed, 2 "
+             "with --config FILE, or with an application's --project DIR. Exit status: 0 done, 1 failed, 2 "
              "wrong usage or configuration.",
     .examples = R"(  export CONSOOMER_DSN='amqp-consoomer://localhost/%2f/orders?queue=billing'
   consoomer doctor -
