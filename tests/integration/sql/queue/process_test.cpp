@@ -74,7 +74,7 @@ TEST_CASE("A second close waits for the first") {
     relay.resume();
 }
 
-TEST_CASE("With no free file descriptor a consumer throws a retryable error, and then recovers") {
+TEST_CASE("With no free file descriptor a consumer throws a retryable error, and then recovers", "[descriptors]") {
     ON_EACH_DATABASE(table);
     table.fill(1, "{}");
     const RecordingLog log;
