@@ -14,6 +14,8 @@ function(consoomer_configure_target target)
     if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
         target_compile_options(${target} PRIVATE -Wno-restrict)
     endif()
+    # Clang 19 warns of a deprecated call inside the std::stable_sort of libstdc++ 12. GCC still checks our own code.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
     # ThreadSanitizer cannot see Asio's fences, which can only make it report more.
     target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 endfunction()

@@ -134,16 +134,15 @@ DelayPruner::Selection DelayPruner::select(const std::vector<std::chrono::millis
     std::vector<DelayQueue> staying;
     bool ladder_in_use = !keep.empty();
     for (DelayQueue& queue : find_delay_queues(api_, options_, stop_)) {
+        // A run was killed at work. Until it is unbound, it makes copies.
+        const bool is_left_bound = queue.role == Role::stand_in && !queue.bindings.empty();
+        const bool is_kept = queue.role == Role::waiting && std::ranges::find(keep, queue.delay()) != keep.end();
         if (queue.role == Role::level) {
             ladder_in_use = ladder_in_use || !looks_empty(queue);
             ladder.insert(ladder.begin(), std::move(queue));
         } else if (queue.role == Role::key) {
             keys.push_back(std::move(queue));
-        } else if (queue.role == Role::stand_in && !queue.bindings.empty()) {
-            // A run was killed at work. Until it is unbound, it makes copies.
-            selection.unused.push_back({std::move(queue)});
-        } else if ((queue.role == Role::waiting && std::ranges::find(keep, queue.delay()) != keep.end()) ||
-                   !looks_empty(queue)) {
+        } else if (!is_left_bound && (is_kept || !looks_empty(queue))) {
             staying.push_back(std::move(queue));
         } else {
             selection.unused.push_back({std::move(queue)});
