@@ -165,8 +165,9 @@ TEST_CASE("the loop ticks through a memory alarm and a restart, and nothing conf
     };
     const auto produce = [&]() -> Coroutine {
         co_await transport.async_setup(use_awaitable);
-        for (std::size_t number = 0; sending; ++number) {
-            const Envelope envelope{std::to_string(number)};
+        std::size_t number = 0;
+        while (sending) {
+            const Envelope envelope{std::to_string(number++)};
             try {
                 co_await transport.async_send(envelope, use_awaitable);
                 confirmed.push_back(envelope.body());
