@@ -10,7 +10,7 @@
 
 namespace consoomer::detail {
 
-class PendingCalls;
+class PendingCalls; // NOLINT(cppcoreguidelines-virtual-class-destructor): it is final
 
 /// A call that goes through several steps on the loop, or has a deadline there. All its methods are for the loop.
 class PendingCall {

@@ -10,7 +10,7 @@ namespace consoomer::detail::messaging {
 std::unique_ptr<const MessageFormat> make_php_format(messenger::TypeFrom type_from, std::string bus_name);
 
 /// What the body and `origin_in` say. The type is the class.
-messenger::History php_history(const Envelope& envelope);
+messenger::History php_history(const Envelope& received);
 /// The body for `with_fresh_count`. Throws `InvalidArgument` if it has marks that cannot be taken off.
 std::string php_body_without_failure_marks(const std::string& body);
 

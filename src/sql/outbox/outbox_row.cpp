@@ -19,7 +19,7 @@ bool fits_a_column(std::string_view text) {
            text.find('\0') == std::string_view::npos;
 }
 
-const std::string& column_for(std::string_view what, const std::string& name) {
+std::string column_for(std::string_view what, const std::string& name) {
     if (!fits_a_column(name)) {
         throw InvalidArgument{std::string{what} + ' ' + in_quotes(name) +
                               " must be 1 to 255 bytes of UTF-8, without NUL"};
