@@ -121,10 +121,7 @@ std::string Inspector::rabbitmqctl(const std::vector<std::string>& words) {
 
 /// With a user and no password, curl asks for it.
 std::string Inspector::curl(const std::string& method, ManagementApi::Path path, const Json& body) const {
-    std::string url = api_.place() + "/api";
-    for (const std::string_view part : path) {
-        url.append("/").append(url_encoded(part));
-    }
+    const std::string url = api_.place() + api_resource(path);
     std::vector<std::string> words{"-fsS", "-u", api_.user(), "-X", method, url};
     if (url.starts_with("https:") && !options_.tls.cacert.empty()) {
         words.insert(words.end(), {"--cacert", options_.tls.cacert});

@@ -81,8 +81,12 @@ std::string refusal_in(const HttpResponse& response, const nlohmann::json& answe
 
 } // namespace
 
-std::string url_encoded(std::string_view text) {
-    return detail::dsn::percent_encoded(text);
+std::string api_resource(ManagementApi::Path path) {
+    std::string resource = "/api";
+    for (const std::string_view part : path) {
+        resource.append("/").append(detail::dsn::percent_encoded(part));
+    }
+    return resource;
 }
 
 std::optional<ManagementApi> ManagementApi::configured(const std::optional<std::string>& flag, const Options& broker) {
@@ -115,10 +119,7 @@ bool ManagementApi::is_on(std::string_view host) const {
 }
 
 nlohmann::json ManagementApi::get(Path path, const std::stop_token& stop, std::string_view query) const {
-    std::string resource = "/api";
-    for (const std::string_view part : path) {
-        resource.append("/").append(url_encoded(part));
-    }
+    const std::string resource = api_resource(path);
     const auto failure = [&](std::string_view reason, long status) {
         return ManagementError{
             fmt::format("cannot read {} from the management API at {}: {}", resource, place(), reason), status};

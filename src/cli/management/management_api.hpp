@@ -52,7 +52,7 @@ private:
     std::optional<ConnectionOptions> login_;
 };
 
-/// For a part of a URL.
-std::string url_encoded(std::string_view text);
+/// `/api`, and then each part, percent-encoded.
+std::string api_resource(ManagementApi::Path path);
 
 } // namespace consoomer::cli
