@@ -1,5 +1,12 @@
 # How consoomer's own libraries and programs are built. LINK, PUBLIC and PRIVATE take what consoomer_link() takes.
 
+# The folder in src/platform, and in others that follow its layout, with this system's sources.
+if(WIN32)
+    set(CONSOOMER_PLATFORM windows)
+else()
+    set(CONSOOMER_PLATFORM posix)
+endif()
+
 # C++20 and our warnings, which stay private to the target.
 function(consoomer_configure_target target)
     target_compile_features(${target} PUBLIC cxx_std_20)

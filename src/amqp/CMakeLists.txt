@@ -3,7 +3,7 @@ if(NOT CONSOOMER_WITH_S3)
     list(FILTER sources EXCLUDE REGEX "/store/s3_[a-z]+\\.cpp$")
 endif()
 consoomer_add_library(consoomer
-    SOURCES ${sources} ../platform/stop_on_signal.cpp
+    SOURCES ${sources} ../platform/${CONSOOMER_PLATFORM}/stop_on_signal.cpp
     PUBLIC Threads
     PRIVATE asio fmt OpenSSL rabbitmq-c spdlog)
 if(CONSOOMER_WITH_S3)

@@ -1,4 +1,4 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ../platform/cli/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ../platform/cli/${CONSOOMER_PLATFORM}/*.cpp)
 consoomer_add_program(consoomer_cli
     SOURCES ${sources}
     LINK consoomer::sql consoomer::monitoring consoomer_common CLI11 fmt nlohmann_json spdlog

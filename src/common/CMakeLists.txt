@@ -1,6 +1,6 @@
 # consoomer_common: src/common and src/platform, for every part. They are in the core's static library. A shared library
 # does not export them, so each has a copy of its own.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp ../platform/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp ../platform/${CONSOOMER_PLATFORM}/*.cpp)
 list(FILTER sources EXCLUDE REGEX "stop_on_signal.cpp$") # public, and so the core's alone
 
 if(BUILD_SHARED_LIBS)

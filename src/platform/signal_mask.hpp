@@ -1,26 +1,21 @@
 #pragma once
 
-#include <pthread.h>
-
-#include <csignal>
 #include <functional>
 
 namespace consoomer::detail::platform {
 
 /// A function that gives the thread that calls it the signal mask that this thread has now.
-inline std::function<void()> capture_signal_mask() {
-    sigset_t mask;
-    pthread_sigmask(SIG_SETMASK, nullptr, &mask);
-    return [mask] { pthread_sigmask(SIG_SETMASK, &mask, nullptr); };
-}
+std::function<void()> capture_signal_mask();
+
+/// A function that gives the process the action for SIGPIPE that it has now.
+std::function<void()> capture_sigpipe_action();
 
 /// Returns what `call` does, and undoes any change that it makes to the process's action for SIGPIPE.
 template <class Call>
 auto keeping_sigpipe_action(Call call) {
-    struct sigaction action{};
-    sigaction(SIGPIPE, nullptr, &action);
+    const std::function<void()> restore = capture_sigpipe_action();
     const auto result = call();
-    sigaction(SIGPIPE, &action, nullptr);
+    restore();
     return result;
 }
 

@@ -7,7 +7,8 @@ function(consoomer_add_fuzz_target name)
     set(target fuzz_${name})
     if(CONSOOMER_FUZZ)
         list(TRANSFORM arg_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
-        file(GLOB common CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/common/*.cpp ${PROJECT_SOURCE_DIR}/src/platform/*.cpp)
+        file(GLOB common CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/common/*.cpp
+            ${PROJECT_SOURCE_DIR}/src/platform/${CONSOOMER_PLATFORM}/*.cpp)
         consoomer_add_program(${target} SOURCES ${name}.cpp ${arg_SOURCES} ${common}
             LINK ${arg_LINK} fmt OpenSSL spdlog Threads)
         set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)

@@ -1,4 +1,4 @@
-#include "network.hpp"
+#include "platform/network.hpp"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "wakeup.hpp"
+#include "platform/wakeup.hpp"
 
 #include <consoomer/errors.hpp>
 

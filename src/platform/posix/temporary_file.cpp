@@ -1,4 +1,4 @@
-#include "temporary_file.hpp"
+#include "platform/temporary_file.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

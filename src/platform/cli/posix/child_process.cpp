@@ -1,6 +1,6 @@
-#include "child_process.hpp"
+#include "platform/cli/child_process.hpp"
 
-#include "streams.hpp"
+#include "platform/cli/streams.hpp"
 #include <consoomer/duration.hpp>
 
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "durable_file.hpp"
+#include "platform/durable_file.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
