@@ -19,10 +19,11 @@ protobuf_packages=(libprotobuf-dev protobuf-compiler python3-protobuf)
 outbox_packages=(libpqxx-dev pgbouncer)
 # For the example and the test of consoomer/boost_asio.hpp. Debian 12's default, 1.74, cannot cancel an operation.
 boost_packages=(libboost1.81-dev)
+api_reference_packages=(doxygen)
 # All that a build with every part and its tests needs. The package prometheus has promtool.
 test_packages=(
     "${core_packages[@]}" "${messenger_packages[@]}" "${cli_packages[@]}" "${broker_packages[@]}"
-    "${symfony_packages[@]}" "${protobuf_packages[@]}" "${boost_packages[@]}"
+    "${symfony_packages[@]}" "${protobuf_packages[@]}" "${boost_packages[@]}" "${api_reference_packages[@]}"
     catch2 ccache curl postgresql prometheus python3 python3-pika
     "${mysql_packages[@]}" mariadb-server-core mariadb-client-core fish zsh "${outbox_packages[@]}"
 )

@@ -28,6 +28,10 @@ if(CONSOOMER_INSTALL)
     target_compile_definitions(packaging_tests PRIVATE CORE_LIBRARY="$<TARGET_FILE_NAME:consoomer>")
 endif()
 
+add_test(NAME document_links COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/check_links.py)
+add_test(NAME api_reference COMMAND ${PROJECT_SOURCE_DIR}/scripts/api-reference ${CMAKE_CURRENT_BINARY_DIR}/api-reference)
+set_tests_properties(document_links api_reference PROPERTIES LABELS packaging TIMEOUT 120)
+
 # The documents use every part.
 if(TARGET consoomer::sql AND TARGET consoomer::monitoring)
     include(documents.cmake)
