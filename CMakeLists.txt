@@ -9,6 +9,7 @@ project(consoomer DESCRIPTION "A RabbitMQ client that does not lose messages" LA
 option(CONSOOMER_BUILD_CLI "Build the consoomer program" ${PROJECT_IS_TOP_LEVEL})
 option(CONSOOMER_WITH_MESSENGER "Build consoomer::messenger" ${PROJECT_IS_TOP_LEVEL})
 option(CONSOOMER_WITH_SQL "Build consoomer::sql" ${PROJECT_IS_TOP_LEVEL})
+option(CONSOOMER_WITH_POSTGRESQL "Give consoomer::sql its PostgreSQL driver, on libpq" ON)
 option(CONSOOMER_WITH_MYSQL "Add MySQL and MariaDB to consoomer::sql, on MariaDB Connector/C" OFF)
 option(CONSOOMER_WITH_PROMETHEUS "Build consoomer::prometheus" ${PROJECT_IS_TOP_LEVEL})
 option(CONSOOMER_WITH_S3 "Add the S3 store for the claim check, which needs libcurl" OFF)

@@ -1,4 +1,10 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+if(CONSOOMER_WITH_POSTGRESQL)
+    set(postgres_client libpq)
+else()
+    set(postgres_client "")
+    list(FILTER sources EXCLUDE REGEX "/drivers/postgres[^/]*$")
+endif()
 if(CONSOOMER_WITH_MYSQL)
     set(mysql_client libmariadb)
 else()
@@ -8,7 +14,11 @@ endif()
 consoomer_add_library(sql
     SOURCES ${sources}
     PUBLIC consoomer::messenger
-    PRIVATE fmt libpq SQLite3 OpenSSL Threads ${mysql_client})
+    PRIVATE fmt ${postgres_client} SQLite3 OpenSSL Threads ${mysql_client})
+if(CONSOOMER_WITH_POSTGRESQL)
+    target_compile_definitions(consoomer_sql PRIVATE CONSOOMER_WITH_POSTGRESQL)
+    target_compile_definitions(consoomer_sql_internals INTERFACE CONSOOMER_WITH_POSTGRESQL)
+endif()
 if(CONSOOMER_WITH_MYSQL)
     target_compile_definitions(consoomer_sql PRIVATE CONSOOMER_WITH_MYSQL)
     target_compile_definitions(consoomer_sql_internals INTERFACE CONSOOMER_WITH_MYSQL)

@@ -7,7 +7,9 @@
 #include <consoomer/detail/text.hpp>
 #include <consoomer/sql/options.hpp>
 
+#ifdef CONSOOMER_WITH_POSTGRESQL
 #include <libpq-fe.h>
+#endif
 
 #include <cstdlib>
 #include <map>
@@ -22,7 +24,6 @@ using consoomer::detail::in_quotes;
 using text::npos;
 using text::refuse;
 using Settings = std::map<std::string, std::string>;
-using Keywords = std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)>;
 
 constexpr std::array<std::string_view, 5> postgres_schemes{"postgresql", "postgres", "pgsql", "pdo-pgsql", "pdo_pgsql"};
 constexpr std::array<std::string_view, 6> mysql_schemes{"mysql",  "mariadb",   "mysql2",
@@ -90,14 +91,21 @@ Url split_url(std::string_view dsn) {
     return url;
 }
 
-bool is_libpq_keyword(std::string_view name) {
-    const Keywords all{PQconninfoParse("", nullptr), PQconninfoFree};
-    for (const PQconninfoOption* keyword = all.get(); keyword != nullptr && keyword->keyword != nullptr; ++keyword) {
-        if (name == keyword->keyword) {
-            return true;
-        }
+/// The settings that libpq reads in `dsn`, and without a value all the others that it knows. Empty if it cannot.
+std::map<std::string, std::optional<std::string>> libpq_settings([[maybe_unused]] const std::string& dsn) {
+    std::map<std::string, std::optional<std::string>> settings;
+#ifdef CONSOOMER_WITH_POSTGRESQL
+    const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> all{PQconninfoParse(dsn.c_str(), nullptr),
+                                                                             PQconninfoFree};
+    for (const PQconninfoOption* one = all.get(); one != nullptr && one->keyword != nullptr; ++one) {
+        settings[one->keyword] = one->val == nullptr ? std::nullopt : std::optional<std::string>{one->val};
     }
-    return false;
+#endif
+    return settings;
+}
+
+bool is_libpq_keyword(const std::string& name) {
+    return libpq_settings("").contains(name);
 }
 
 /// Doctrine ignores what it does not know, so a DATABASE_URL may have settings for other programs. One that may be a
@@ -179,15 +187,14 @@ void read_postgres_address(std::string_view address, Database& database) {
                       text::percent_encoded(decoded(raw.substr(colon)), ":") + '@';
         address.remove_prefix(at + 1);
     }
-    const std::string uri = "postgresql://" + credentials + std::string{address};
-    const Keywords parsed{PQconninfoParse(uri.c_str(), nullptr), PQconninfoFree};
-    if (!parsed) {
+    const auto parsed = libpq_settings("postgresql://" + credentials + std::string{address});
+    if (parsed.empty()) {
         refuse("the DSN's user, host or database cannot be read; it looks like "
                "postgresql://user:password@host:5432/database, with other characters percent-encoded");
     }
-    for (const PQconninfoOption* keyword = parsed.get(); keyword->keyword != nullptr; ++keyword) {
-        if (keyword->val != nullptr) {
-            set_keyword(database, keyword->keyword, keyword->val);
+    for (const auto& [name, value] : parsed) {
+        if (value) {
+            set_keyword(database, name, *value);
         }
     }
 }
@@ -245,6 +252,7 @@ Options parse_dsn(std::string_view dsn, Options base) {
         database.driver = Driver::mysql;
         detail::read_mysql_dsn(url.address, url.settings, database);
     } else {
+        detail::require_postgres_driver();
         database.driver = Driver::postgresql;
         read_postgres_address(url.address, database);
     }

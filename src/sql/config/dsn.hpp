@@ -18,4 +18,7 @@ std::string resolve_dsn(std::string_view dsn, const Table& options, const std::o
 /// Throws `InvalidArgument` unless the column can hold it.
 void check_queue_name(std::string_view name);
 
+/// Throws `InvalidArgument` in a build without CONSOOMER_WITH_POSTGRESQL.
+void require_postgres_driver();
+
 } // namespace consoomer::sql::detail

@@ -25,6 +25,7 @@ bool is_name(std::string_view name) {
 }
 
 void check_postgres(const Database& database) {
+    detail::require_postgres_driver();
     for (const std::string_view port : text::split(database.port, ',')) {
         if (!port.empty() && text::to_number<std::uint16_t>(port).value_or(0) == 0) {
             refuse("the port must be a number from 1 to 65535; if that is the password, the '@' and the host are "
@@ -48,6 +49,13 @@ void check_sqlite(const Database& database) {
 }
 
 } // namespace
+
+void detail::require_postgres_driver() {
+#ifndef CONSOOMER_WITH_POSTGRESQL
+    refuse("this build of consoomer has no PostgreSQL driver; install libpq and build with "
+           "-DCONSOOMER_WITH_POSTGRESQL=ON");
+#endif
+}
 
 void detail::check_queue_name(std::string_view name) {
     const auto starts_character = [](char c) { return (static_cast<unsigned char>(c) & 0xC0U) != 0x80; };

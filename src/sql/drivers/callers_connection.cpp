@@ -1,6 +1,9 @@
 #include "callers_connection.hpp"
 
+#include "sql/config/dsn.hpp"
+#ifdef CONSOOMER_WITH_POSTGRESQL
 #include "postgres_login.hpp"
+#endif
 
 #include <fmt/format.h>
 #include <sqlite3.h>
@@ -34,6 +37,8 @@ Handle* not_null(Handle* connection) {
     return connection;
 }
 
+#ifdef CONSOOMER_WITH_POSTGRESQL
+
 std::int64_t insert_with_libpq(PGconn* connection, const std::string& sql, const Parameters& parameters) {
     std::vector<const char*> values;
     for (const std::string& value : parameters) {
@@ -54,6 +59,8 @@ std::int64_t insert_with_libpq(PGconn* connection, const std::string& sql, const
     throw RefusedInsert{fmt::format("{} (SQLSTATE {})", words, code), detail::is_transient_sqlstate(code),
                         std::string_view{code} == "42P01"};
 }
+
+#endif
 
 std::int64_t insert_with_sqlite(sqlite3* connection, const std::string& sql, const Parameters& parameters) {
     const sqlite3_int64 callers_row = sqlite3_last_insert_rowid(connection);
@@ -144,9 +151,15 @@ std::string with_question_marks(std::string_view sql) {
 
 } // namespace
 
+#ifdef CONSOOMER_WITH_POSTGRESQL
 ConnectionRef::ConnectionRef(pg_conn* connection)
     : run_{std::bind_front(insert_with_libpq, not_null(connection))}, driver_{Driver::postgresql},
       commits_each_statement_{[connection] { return PQtransactionStatus(connection) == PQTRANS_IDLE; }} {}
+#else
+ConnectionRef::ConnectionRef(pg_conn* /*connection*/) {
+    detail::require_postgres_driver();
+}
+#endif
 
 ConnectionRef::ConnectionRef(sqlite3* connection)
     : run_{std::bind_front(insert_with_sqlite, not_null(connection))}, driver_{Driver::sqlite},

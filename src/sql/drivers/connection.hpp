@@ -105,16 +105,18 @@ void check_sqlite_version(int version);
 
 inline std::unique_ptr<Connection> connect(const Options& options, IfMissing if_missing, const std::stop_token& stop) {
     switch (options.database.driver) {
-    case Driver::sqlite:
-        return connect_sqlite(options, if_missing, stop);
-    case Driver::mysql: // which `validate` refuses in a build without it
+#ifdef CONSOOMER_WITH_POSTGRESQL
+    case Driver::postgresql:
+        return connect_postgres(options, stop);
+#endif
 #ifdef CONSOOMER_WITH_MYSQL
+    case Driver::mysql:
         return connect_mysql(options, stop);
 #endif
-    case Driver::postgresql:
-        break;
+    case Driver::sqlite:
+    default: // `validate` has refused a driver that the build lacks
+        return connect_sqlite(options, if_missing, stop);
     }
-    return connect_postgres(options, stop);
 }
 
 inline IfMissing by_auto_setup(const Options& options) {
