@@ -14,7 +14,7 @@ source_apt() {
         codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
         # shellcheck disable=SC2016
         apt-get indextargets --no-release-info --format 'deb-src $(REPO_URI) $(RELEASE) main' |
-            grep -E " $codename(-security)? main$" | sort -u >"$state/sources.list"
+            grep -E " $codename main$" | sort -u >"$state/sources.list"
         "${apt[@]}" update || return
         touch "$state/updated"
     fi
@@ -51,6 +51,7 @@ cross_headers() {
 
 # cross_libraries PREFIX TOOLCHAIN_FILE PACKAGE...: builds Debian's source packages as static libraries, unoptimised,
 # and installs them. It knows librabbitmq, fmtlib, spdlog (after fmtlib), yaml-cpp, prometheus-cpp and civetweb.
+# shellcheck disable=SC2191
 cross_libraries() {
     local prefix=$1 toolchain package source options build
     toolchain=$(realpath "$2")
