@@ -44,6 +44,6 @@ namespace net = ::asio;
 #undef CONSOOMER_ASIO_HAS_CO_AWAIT
 
 namespace consoomer {
-/// detail/async/asio_transport.hpp has its methods and their contracts.
+/// A transport for standalone Asio. Its methods are described in detail/async/asio_transport.hpp.
 using AsyncTransport = detail::standalone_asio::AsyncTransport;
 } // namespace consoomer

@@ -44,6 +44,6 @@ namespace net = ::boost::asio;
 #undef CONSOOMER_ASIO_HAS_CO_AWAIT
 
 namespace consoomer {
-/// detail/async/asio_transport.hpp has its methods and their contracts.
+/// `AsyncTransport` for Boost.Asio. It has the same methods, which detail/async/asio_transport.hpp describes.
 using BoostAsyncTransport = detail::boost_asio::AsyncTransport;
 } // namespace consoomer

@@ -5,7 +5,8 @@
 
 namespace consoomer {
 
-/// Ends a call that does not wait. It gets null on success, and otherwise what the blocking call would have thrown.
+/// Gets the outcome of a call that does not wait. The argument is null on success, and otherwise holds the exception
+/// that the blocking call would have thrown.
 using Callback = std::function<void(std::exception_ptr)>;
 
 namespace detail {

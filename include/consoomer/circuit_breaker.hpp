@@ -13,23 +13,24 @@
 
 namespace consoomer {
 
+/// A `closed` breaker lets all calls through, an `open` one none, and a `half_open` one a single trial call at a time.
 enum class CircuitState { closed, open, half_open };
 
-/// Stops calls to something that keeps failing, and lets one probe at a time through after a while.
-/// Thread-safe; it never blocks.
+/// Stops calls to a service that keeps failing. After a while it lets one trial call, a probe, through at a time, to
+/// find out whether the service is back. It is thread-safe and never blocks.
 class CircuitBreaker {
 public:
     using Now = std::function<Clock::time_point()>;
 
-    /// `ignored` is for an attempt that says nothing about the service's health.
+    /// How an attempt ended. Use `ignored` if it says nothing about the service's health.
     enum class Outcome { success, failure, ignored };
 
-    /// Leave for one attempt, to be handed back to `record`.
+    /// Permission for one attempt. Pass it to `record` when the attempt has ended.
     struct Ticket {
         bool probe = false;
     };
 
-    /// `options.enabled` is the transport's switch and is not read here. Throws `InvalidArgument` for a zero threshold.
+    /// Throws `InvalidArgument` if a threshold is zero. It ignores `options.enabled`, which is a transport's switch.
     explicit CircuitBreaker(const CircuitBreakerOptions& options = {}, Now now = Clock::now)
         : options_{options}, now_{std::move(now)} {
         if (options.threshold == 0 || options.success_threshold == 0) {
@@ -37,10 +38,12 @@ public:
         }
     }
 
-    /// Returns what `operation` does, or throws `CircuitOpen` without running it. A retryable `Error` counts as a
-    /// failure; other exceptions pass through uncounted.
+    /// Runs `operation` and returns its result. If the breaker is open, it throws `CircuitOpen` instead. What the
+    /// operation throws passes through, and counts as a failure only if it is a retryable `Error`.
     template <class Operation>
     decltype(auto) run(Operation&& operation) {
+        /// Asks for permission, for an attempt that cannot be wrapped in `run`. It returns nothing while the breaker is
+        /// open or another probe is running.
         const std::optional<Ticket> ticket = admit();
         if (!ticket) {
             throw CircuitOpen{"the circuit breaker is open after repeated failures; try again after its timeout"};
@@ -73,7 +76,7 @@ public:
         return Ticket{.probe = true};
     }
 
-    /// Call it once for each ticket. Once the breaker has opened, only probes count.
+    /// Reports how an attempt ended. Call it once for each ticket. Once the breaker has opened, only probes count.
     void record(Ticket ticket, Outcome outcome) {
         const std::lock_guard lock{mutex_};
         probing_ = probing_ && !ticket.probe;

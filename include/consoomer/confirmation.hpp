@@ -14,18 +14,19 @@ struct Publish;
 struct PendingRequest;
 } // namespace detail
 
-/// The outcome of one `send_async()`. Move-only, for one thread at a time; it may outlive the transport.
+/// Tells you how one `Transport::send_async()` ended. It can be moved but not copied, and is for one thread at a time.
+/// It may outlive the transport.
 ///
-/// Dropping it does not cancel the send. A failure that nobody waited for is logged, given to `Events::send_failed`
-/// and thrown by the next `flush_all()`, or the sending thread's next `flush()`.
+/// Destroying it does not cancel the send. If the send fails and nobody waited for it, the failure is logged and passed
+/// to `Events::send_failed`. The next `flush_all()`, or the sending thread's next `flush()`, also throws it.
 class CONSOOMER_API Confirmation {
 public:
     Confirmation(Confirmation&& other) noexcept = default;
     Confirmation& operator=(Confirmation&& other) noexcept;
     ~Confirmation();
 
-    /// Blocks until the broker has the message, or throws what `send()` would. It can be called again.
-    /// On `stop` it throws `Cancelled`, and the send goes on.
+    /// Blocks until the broker has confirmed the message, or throws what `send()` would have thrown. You can call it
+    /// again. If `stop` is requested it throws `Cancelled`, and the send goes on.
     void wait(const std::stop_token& stop = {}) const;
 
     /// Whether `wait()` would end at once.
@@ -40,16 +41,17 @@ private:
     std::shared_ptr<detail::Publish> publish_;
 };
 
-/// The answer to one `request_async()`. Move-only, for one thread at a time; it may outlive the transport.
-/// Once it is dropped or its timeout has passed, the reply is discarded.
+/// Gives you the reply to one `Transport::request_async()`. It can be moved but not copied, and is for one thread at a
+/// time. It may outlive the transport. A reply that arrives after the timeout, or after this object was destroyed, is
+/// discarded.
 class CONSOOMER_API PendingReply {
 public:
     PendingReply(PendingReply&& other) noexcept = default;
     PendingReply& operator=(PendingReply&& other) noexcept;
     ~PendingReply();
 
-    /// Blocks until the reply is here, or throws what `request()` would. It can be called again.
-    /// On `stop` it throws `Cancelled`, and the call stays open.
+    /// Blocks until the reply has arrived, or throws what `request()` would have thrown. You can call it again. If
+    /// `stop` is requested it throws `Cancelled`, and the request stays open.
     [[nodiscard]] Envelope wait(const std::stop_token& stop = {}) const;
 
     /// Whether `wait()` would end at once.

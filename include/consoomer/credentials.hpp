@@ -15,32 +15,38 @@ namespace consoomer {
 
 struct ConnectionOptions;
 
-/// What a connection logs in with. docs/credentials.md describes how they are changed and renewed.
+/// The user and the secret that a connection logs in with. docs/credentials.md shows how to change and renew them.
 struct Credentials {
-    /// If empty, `ConnectionOptions::user`.
+    /// If it is empty, `ConnectionOptions::user` is used.
     std::string user{};
     /// A password, or an OAuth 2 token.
     std::string password{};
-    /// When a token ends, so that open connections renew it before. If not given, the `exp` claim of a JSON Web Token.
+    /// When a token expires, so that open connections can renew it in time. The default is the `exp` claim, if the
+    /// password is a JSON Web Token.
     std::optional<std::chrono::system_clock::time_point> expires_at{};
 };
 
+/// Tells a `CredentialsCallback` why it is called, and how long it has.
 struct CredentialsRequest {
     enum class Reason {
+        /// A connection is being opened.
         connect,
-        /// The broker has refused the last ones, so a cache should be passed over.
+        /// The broker refused the last credentials, so do not answer from a cache.
         refused,
-        /// The token of an open connection has passed half of the time that it had left.
+        /// The token of an open connection has used up half of the time that it had left.
         renew,
     };
 
     Reason reason = Reason::connect;
-    /// A later answer is not used.
+    /// An answer that comes after this time is not used.
     Clock::time_point deadline = Clock::time_point::max();
 };
 
-/// Holds a function `Credentials()` or `Credentials(const CredentialsRequest&)`. Copies share that function and are
-/// equal. Thread-safe: calls come one at a time, except that one which has passed its deadline is not waited for.
+/// Holds a function that supplies credentials: `Credentials()` or `Credentials(const CredentialsRequest&)`. Copies
+/// share that function, and compare equal.
+///
+/// It is thread-safe. The function is called by one thread at a time, unless a call passes its deadline: the next call
+/// does not wait for that one.
 class CONSOOMER_API CredentialsCallback {
 public:
     using Function = std::function<Credentials(const CredentialsRequest&)>;
@@ -58,8 +64,8 @@ public:
     CredentialsCallback(Callable callable)
         : state_{share([held = std::move(callable)](const CredentialsRequest&) mutable { return held(); })} {}
 
-    /// Throws what the function throws, `Timeout` if an earlier call runs until the deadline, and `InvalidArgument` if
-    /// there is no function.
+    /// Calls the function, and lets its exceptions pass. Throws `Timeout` if an earlier call is still running at the
+    /// deadline, and `InvalidArgument` if there is no function.
     Credentials operator()(const CredentialsRequest& request) const;
 
     explicit operator bool() const noexcept { return state_ != nullptr; }
@@ -72,8 +78,9 @@ private:
     std::shared_ptr<State> state_;
 };
 
-/// What a connection with these options would log in with now. It calls their callback or reads their `password_file`
-/// on this thread, so it can block. Throws an `Error`, which is retryable if the callback threw one that is.
+/// Returns what a connection with these options would log in with now. It can block, because it calls their callback or
+/// reads their `password_file` on this thread. A failure is thrown as an `Error`, which is retryable if the callback
+/// threw a retryable one.
 [[nodiscard]] CONSOOMER_API Credentials credentials_of(const ConnectionOptions& options,
                                                        const CredentialsRequest& request = {});
 

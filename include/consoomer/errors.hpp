@@ -9,35 +9,35 @@
 
 namespace consoomer {
 
-/// What a caller needs to know about a failure, beyond its text.
+/// The values of `Error::retryable()` and `Error::may_have_arrived()`.
 struct ErrorTraits {
     bool retryable = false;
     bool may_have_arrived = false;
 };
 
-/// The base of everything that the library throws. Its text never holds a password.
+/// The base class of every exception that the library throws. Its text never contains a password.
 class CONSOOMER_API Error : public std::runtime_error {
 public:
     explicit Error(const std::string& message, ErrorTraits traits = {})
         : std::runtime_error{message}, traits_{traits} {}
 
-    /// Whether the same call can succeed later with nothing changed.
+    /// Whether the same call may succeed later, without any change on your side.
     [[nodiscard]] bool retryable() const noexcept { return traits_.retryable; }
 
-    /// For a send: whether the broker may hold the message all the same, so that sending again can duplicate it.
+    /// After a failed send: whether the broker may have the message anyway. If so, sending it again can duplicate it.
     [[nodiscard]] bool may_have_arrived() const noexcept { return traits_.may_have_arrived; }
 
 private:
     ErrorTraits traits_;
 };
 
-/// A DSN, option, name, header or delay is wrong. Nothing was written, and the transport stays usable.
+/// A DSN, an option, a name, a header or a delay is wrong. Nothing was sent, and the transport can still be used.
 class CONSOOMER_API InvalidArgument : public Error {
 public:
     explicit InvalidArgument(const std::string& message) : Error{message} {}
 };
 
-/// The steps of opening a connection, in order. `established` means that it had been open.
+/// The steps of opening a connection, in order. `established` means that the connection was already open.
 enum class ConnectStage { lookup, tcp, tls, login, vhost, established };
 
 /// A connection could not be opened within `connect_timeout`, was refused, or was lost.
@@ -54,7 +54,7 @@ private:
     ConnectStage stage_;
 };
 
-/// The broker refused an operation. The text quotes its reason.
+/// The broker refused an operation. The text quotes the broker's reason.
 class CONSOOMER_API BrokerError : public Error {
 public:
     BrokerError(const std::string& message, int reply_code, ErrorTraits traits = {})
@@ -67,26 +67,27 @@ private:
     int reply_code_;
 };
 
-/// A confirm, a reply, or room in the publish window did not come in time.
+/// A wait took too long: for a confirm, for a reply, or for earlier sends to make room.
 class CONSOOMER_API Timeout : public Error {
 public:
     explicit Timeout(const std::string& message, ErrorTraits traits = {.retryable = true}) : Error{message, traits} {}
 };
 
-/// No queue is bound for a mandatory message, so the broker gave it back.
+/// The broker gave a message back, because no queue is bound to the exchange for its routing key.
 class CONSOOMER_API Unroutable : public Error {
 public:
     explicit Unroutable(const std::string& message, ErrorTraits traits = {}) : Error{message, traits} {}
 };
 
-/// A queue refused the message, usually because it is full. Other queues on the same route may have stored it.
+/// A queue refused the message, usually because it is full. If the message was for several queues, the others may have
+/// stored it.
 class CONSOOMER_API Nacked : public Error {
 public:
     explicit Nacked(const std::string& message, ErrorTraits traits = {.retryable = true, .may_have_arrived = true})
         : Error{message, traits} {}
 };
 
-/// The store of a claim check could not be reached, or refused. A message that was being sent has not been.
+/// The store of a claim check could not be reached, or refused a request. If a send throws this, nothing was sent.
 class CONSOOMER_API StoreError : public Error {
 public:
     explicit StoreError(const std::string& message, ErrorTraits traits = {.retryable = true})
@@ -110,20 +111,21 @@ public:
 
 } // namespace detail
 
-/// The reply to a request was too large or could not be read. It never rejects the message of a handler that lets it
-/// pass.
+/// The reply to a request was too large or could not be read. It is a `DecodeError`, but if it leaves a handler, the
+/// handler's own message is not rejected: that counts as an ordinary failure.
 class CONSOOMER_API UnreadableReply : public detail::OtherMessageUnreadable {
 public:
     explicit UnreadableReply(const std::string& message) : OtherMessageUnreadable{message} {}
 };
 
-/// Throw this from a `consume()` handler to reject the message: it is dead-lettered, or else dropped.
+/// Throw this from a `consume()` handler to reject the message. The broker passes it to the queue's dead-letter
+/// exchange, or deletes it if there is none.
 class CONSOOMER_API Reject : public Error {
 public:
     explicit Reject(const std::string& reason = "rejected by the handler") : Error{reason} {}
 };
 
-/// Every attempt that the retry policy allows has failed.
+/// Every attempt that the retry options allow has failed.
 class CONSOOMER_API RetryExhausted : public Error {
 public:
     RetryExhausted(const std::string& message, std::exception_ptr cause, ErrorTraits traits = {.retryable = true})
@@ -143,7 +145,7 @@ public:
         : Error{message, traits} {}
 };
 
-/// The call's stop token ended its wait.
+/// The call stopped waiting, because its stop token was requested.
 class CONSOOMER_API Cancelled : public Error {
 public:
     explicit Cancelled(const std::string& message, ErrorTraits traits = {}) : Error{message, traits} {}

@@ -22,9 +22,11 @@
 // This header is compiled with your own opentelemetry-cpp, of which it needs only the API. Link that yourself.
 namespace consoomer {
 
+/// Where `opentelemetry_tracer` records. For a provider that is null, it takes the global one at the time of its call.
 struct OpenTelemetryOptions {
-    /// If null, the global ones at the time of the call to `opentelemetry_tracer`.
+    /// Gets the spans.
     ::opentelemetry::nostd::shared_ptr<::opentelemetry::trace::TracerProvider> tracer_provider{};
+    /// Gets the metrics.
     ::opentelemetry::nostd::shared_ptr<::opentelemetry::metrics::MeterProvider> meter_provider{};
     /// The attribute `messaging.system`.
     std::string system = "rabbitmq";
@@ -200,10 +202,11 @@ private:
 
 } // namespace detail::otel
 
-/// A value for `Options::tracer` or `Config::tracer` that records a span and metrics for each send and each handler, by
-/// OpenTelemetry's messaging conventions. A handler's span is the active one while it runs, unless the handler is a
-/// coroutine. Thread-safe, and it blocks only where your span processor does.
-/// docs/operations.md lists the names.
+/// Makes a tracer for `Options::tracer` or `Config::tracer`. It records a span and metrics for each send and each
+/// handler, following OpenTelemetry's conventions for messaging. docs/tracing.md lists the names.
+///
+/// While a handler runs, its span is the active one, unless the handler is a coroutine. The tracer is thread-safe, and
+/// blocks only if your span processor does.
 [[nodiscard]] inline Tracer opentelemetry_tracer(OpenTelemetryOptions options = {}) {
     return [instruments = std::make_shared<const detail::otel::Instruments>(std::move(options))](
                const SpanStart& start) -> std::unique_ptr<Span> {

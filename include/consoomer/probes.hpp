@@ -10,13 +10,15 @@
 // What a `Health` means to a liveness and a readiness probe. `MonitoringServer` serves both over HTTP.
 namespace consoomer {
 
+/// When a liveness probe should fail.
 struct ProbeOptions {
-    /// A handler without a timeout of its own is stuck after this long. Zero is never. The default is RabbitMQ's
-    /// consumer timeout, after which the broker gives the message to another consumer anyway.
+    /// A handler that has no timeout of its own counts as stuck after this long. Zero means never. The default is
+    /// RabbitMQ's consumer timeout, after which the broker gives the message to another consumer anyway.
     Duration stuck_after = std::chrono::minutes{30};
 };
 
-/// Why the process should be restarted, if it should. An outage is never a reason: a restart would not end it.
+/// Returns the reason why the process should be restarted, or nothing if all is well. An outage of the broker is never
+/// such a reason, because a restart would not end it.
 [[nodiscard]] inline std::optional<std::string> why_not_live(const Health& health, const ProbeOptions& options = {}) {
     if (health.stuck_handlers > 0) {
         return "handlers that still run after their timeout: " + std::to_string(health.stuck_handlers);
@@ -28,7 +30,7 @@ struct ProbeOptions {
     return std::nullopt;
 }
 
-/// Why it cannot move messages now, if it cannot.
+/// Returns the reason why messages cannot be sent or received now, or nothing if they can.
 [[nodiscard]] inline std::optional<std::string> why_not_ready(const Health& health) {
     if (!health.connected) {
         return "not connected";

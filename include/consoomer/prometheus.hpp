@@ -28,12 +28,14 @@ namespace detail {
 struct MetricSources;
 }
 
-/// Hands metrics to prometheus-cpp, from `consoomer::prometheus`. Register it with an `Exposer` or a `Gateway`: each
-/// scrape takes fresh snapshots, and nothing runs in between. Thread-safe. docs/operations.md lists the series.
+/// Passes metrics to prometheus-cpp. Link `consoomer::prometheus` to use it, and register it with an `Exposer` or a
+/// `Gateway`. Each scrape reads the current values, and nothing runs between scrapes. It is thread-safe.
+/// docs/monitoring.md lists the series.
 class CONSOOMER_API PrometheusCollector : public ::prometheus::Collectable {
 public:
-    /// Keeps one source in the collector. It must end before that source is destroyed or moved, so declare it after the
-    /// source. Its destructor waits for a scrape in progress. It may outlive the collector.
+    /// Keeps one source in the collector for as long as it lives. It must be destroyed before that source is destroyed
+    /// or moved, so declare it after the source. Its destructor waits for a scrape that is in progress. It may outlive
+    /// the collector.
     class [[nodiscard]] Registration {
     public:
         Registration() = default;
@@ -50,16 +52,17 @@ public:
 
     PrometheusCollector();
 
-    /// `name` becomes the label `transport`, `bus` or `worker`; the transports of the last two have both labels.
-    /// Throws `InvalidArgument` if it is empty, not UTF-8, or in use for that label.
+    /// Adds a transport, whose series get `name` as their label `transport`. Every `add` throws `InvalidArgument` if
+    /// the name is empty, is not UTF-8, or is already in use for that label.
     Registration add(const std::string& name, const Transport& transport);
+    /// Adds a bus under the label `bus`. The series of its transports also have the label `transport`.
     Registration add(const std::string& name, const messenger::Bus& bus);
-    /// This includes what the worker's bus has sent.
+    /// Adds a worker in the same way, under the label `worker`. This includes what the worker's bus has sent.
     Registration add(const std::string& name, const messenger::Worker& worker);
-    /// `name` becomes the label `outbox`.
+    /// Adds a relay under the label `outbox`.
     Registration add(const std::string& name, const sql::Relay& relay);
-    /// For another transport, such as `sql::Transport`. `snapshot` runs on the scraping thread, and must not use the
-    /// collector.
+    /// Adds any other source of metrics, such as `sql::Transport`. `snapshot` runs on the scraping thread, and must not
+    /// use the collector.
     Registration add(const std::string& name, std::function<Metrics()> snapshot);
 
     Registration add(const std::string&, const Transport&&) = delete;

@@ -24,17 +24,17 @@ CONSOOMER_API bool sleep_unless_stopped(Duration pause, const std::stop_token& s
 
 } // namespace detail
 
-/// Runs an operation again while it fails in a way that a retry can help. Immutable, and thread-safe if the functions
-/// given to it are.
+/// Runs an operation of yours again when it fails with a retryable `Error`. It never changes, so it is thread-safe if
+/// the functions that you give it are.
 class RetryPolicy {
 public:
-    /// Uniform in [0, 1).
+    /// Returns a random number from 0 up to, but not including, 1.
     using Random = std::function<double()>;
-    /// Returns false if the token ended the sleep.
+    /// Sleeps, and returns false if the stop token ended the sleep early.
     using Sleep = std::function<bool(Duration, const std::stop_token&)>;
 
-    /// `options.enabled` and `options.circuit_breaker` are the transport's and are not read here.
-    /// Throws `InvalidArgument` for a zero count or a negative delay.
+    /// Throws `InvalidArgument` if the count is zero or a delay is negative. It ignores `options.enabled` and
+    /// `options.circuit_breaker`, which are for a transport.
     explicit RetryPolicy(const RetryOptions& options = {}, Random random = detail::random_fraction,
                          Sleep sleep = detail::sleep_unless_stopped)
         : options_{options}, random_{std::move(random)}, sleep_{std::move(sleep)} {
@@ -43,7 +43,7 @@ public:
         }
     }
 
-    /// The pause after that many failed attempts, from 1. It never exceeds `max_delay`.
+    /// The pause that follows the given number of failed attempts, counted from 1. It never exceeds `max_delay`.
     [[nodiscard]] Duration delay_after(std::size_t failures) const {
         const auto cap = static_cast<double>(options_.max_delay.count());
         auto pause = static_cast<double>(options_.delay.count());
@@ -56,8 +56,9 @@ public:
         return pause < cap ? Duration{static_cast<Duration::rep>(pause)} : options_.max_delay;
     }
 
-    /// Returns what `operation` does, and blocks between attempts. Only a retryable `Error` is retried; any other
-    /// exception passes through. Throws `RetryExhausted` after the last attempt, and `Cancelled` on `stop`.
+    /// Runs `operation` until it succeeds, and returns its result. It sleeps between attempts. Any exception but a
+    /// retryable `Error` passes through at once. Throws `RetryExhausted` after the last attempt, and `Cancelled` if
+    /// `stop` is requested.
     template <class Operation>
     decltype(auto) run(Operation&& operation, const std::stop_token& stop = {}) const {
         bool may_have_arrived = false;

@@ -7,14 +7,14 @@
 
 namespace consoomer {
 
-/// Turns envelopes into your messages: `decode(envelope)` returns one, or throws `DecodeError` for one that can never
-/// be read.
+/// A type that turns envelopes into your own messages. Its `decode(envelope)` returns a message, or throws
+/// `DecodeError` if the envelope can never be read.
 template <class T>
 concept Serializer = requires(T& serializer, const Envelope& envelope) {
     requires !std::is_void_v<decltype(serializer.decode(envelope))>;
 };
 
-/// A decoded message, and the envelope to settle it with.
+/// A decoded message, with the envelope that you pass to `ack()`, `reject()` or `requeue()`.
 template <class Message>
 struct Decoded {
     Message message{};

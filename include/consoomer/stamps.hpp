@@ -7,41 +7,44 @@
 
 namespace consoomer {
 
-/// Where one send goes.
+/// Says where one message goes. A stamp is a setting for a single message, which you add with `Envelope::with`.
 struct AmqpStamp {
-    /// Overrides the key that a received envelope came with, and `default_publish_routing_key`.
+    /// Replaces `default_publish_routing_key`, and the key that a received envelope came with.
     std::optional<std::string> routing_key{};
-    /// Overrides the `mandatory` option.
+    /// Replaces the option `mandatory` for this message.
     std::optional<bool> mandatory{};
-    /// Sends to this queue alone instead of the exchange, as a retry needs.
+    /// Sends the message to this queue only, instead of through the exchange. A retry needs that.
     std::optional<std::string> queue{};
 };
 
-/// Holds one send back at the broker, for at most ten years. Zero or less is no delay.
+/// Makes the broker hold a message back for that long, up to ten years. Zero or less means no delay.
 struct DelayStamp {
     std::chrono::milliseconds delay{0};
 };
 
-/// The priority of one send, from 0 to 255. A classic queue needs `x-max-priority` to honour it.
+/// The priority of a message, from 0 to 255. A classic queue ignores it unless it has the argument `x-max-priority`.
 struct PriorityStamp {
     int priority = 0;
 };
 
-/// Where a received envelope came from.
+/// Says where a received message came from. Get it with `Envelope::stamp`.
 struct ReceivedStamp {
     std::string queue{};
-    /// As first published, after a delay or a retry too.
+    /// The exchange that the message was first sent to, even if it has been delayed or retried since.
     std::string exchange{};
+    /// The routing key that it was first sent with.
     std::string routing_key{};
-    /// The broker has handed it out before. That alone does not mean that a handler has seen it.
+    /// The broker has delivered the message before. It may only have been fetched ahead, without any handler seeing it.
     bool redelivered = false;
-    /// Earlier deliveries, as a quorum queue counts them. Other queues do not count: 1 if `redelivered`, else 0.
+    /// How often the message was delivered before. Only quorum queues count this. For other queues it is 1 if
+    /// `redelivered` is set, and otherwise 0.
     std::uint64_t delivery_count = 0;
-    /// Unique within one `generation`.
+    /// The broker's number for this delivery, which is unique within one `generation`.
     std::uint64_t delivery_tag = 0;
-    /// Counts the transport's consuming channels. An envelope of an earlier one can no longer be settled.
+    /// Rises each time the transport opens a new channel to receive on. A message from an earlier generation can no
+    /// longer be settled.
     std::uint64_t generation = 0;
-    /// Its place in a stream.
+    /// The message's position, if it came from a stream.
     std::optional<std::uint64_t> stream_offset{};
 };
 

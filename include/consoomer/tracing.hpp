@@ -12,7 +12,7 @@
 
 namespace consoomer {
 
-/// A W3C trace context, which travels in the headers of the same names.
+/// A W3C trace context. It travels in two message headers that have the names of these fields.
 struct TraceContext {
     std::string traceparent{};
     std::string tracestate{};
@@ -20,17 +20,20 @@ struct TraceContext {
 
 enum class SpanKind { send, handle };
 
-/// What a span is about. The views and the envelope live only during the call to the tracer.
+/// Describes the operation that a span is started for. The view and the envelope are valid only while the tracer is
+/// being called.
 struct SpanStart {
     SpanKind kind = SpanKind::send;
     /// The exchange, queue or messenger transport.
     std::string_view destination{};
     const Envelope* envelope = nullptr;
-    /// For `handle`, the message's context. For `send`, the envelope's own or else that of the message being handled.
+    /// For `handle`, this is the trace context of the received message. For `send`, it is the envelope's own if it has
+    /// one, and otherwise that of the message being handled.
     std::optional<TraceContext> parent{};
 };
 
-/// Your tracing library's span. It starts and ends on the thread that sends or handles.
+/// Derive from this to wrap a span of your tracing library. It starts and ends on the thread that sends or handles the
+/// message.
 class CONSOOMER_API Span {
 public:
     Span() = default;
@@ -38,19 +41,19 @@ public:
     Span& operator=(const Span&) = delete;
     virtual ~Span() = default;
 
-    /// What messages sent within this span carry. Nothing passes the parent on unchanged.
+    /// The trace context for messages that are sent within this span. If it returns nothing, they get the parent's.
     [[nodiscard]] virtual std::optional<TraceContext> context() const { return std::nullopt; }
 
     /// Called once, when the call or the handler ends. `failure` is null on success.
     virtual void end(const std::exception_ptr& failure) noexcept = 0;
 
-    /// Called before a handler that keeps its thread until `end`, so that the span can become the thread's current one.
-    /// It is not called for a coroutine, which shares its threads with others.
+    /// Called before a handler runs, so that you can make the span the thread's current one until `end`. It is not
+    /// called for a coroutine, because coroutines share their threads.
     virtual void activate() {}
 };
 
-/// Called around each send and each handler; it may return null to skip one. Without a tracer, a valid `traceparent`
-/// still passes from a handler's message to what the handler sends.
+/// Starts a span for each send and each handler, or returns null to skip one. Even without a tracer, a valid
+/// `traceparent` is passed from a handler's message to the messages that the handler sends.
 using Tracer = std::function<std::unique_ptr<Span>(const SpanStart&)>;
 
 } // namespace consoomer

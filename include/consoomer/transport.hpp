@@ -29,14 +29,15 @@ struct TransportState;
 struct TransportAccess;
 } // namespace detail
 
+/// What the broker reports about one queue.
 struct QueueStats {
     std::string name{};
-    /// Ready for delivery: neither unacked nor delayed.
+    /// The messages that are ready for delivery. Delayed ones, and those that a consumer holds, are not counted.
     std::size_t messages = 0;
     std::size_t consumers = 0;
 };
 
-/// How one exchange or queue at the broker compares with the options.
+/// Says whether one exchange or queue at the broker is what the options describe.
 struct TopologyFinding {
     enum class Kind { exchange, queue };
     enum class State { matches, missing, differs };
@@ -44,71 +45,82 @@ struct TopologyFinding {
     Kind kind = Kind::exchange;
     std::string name{};
     State state = State::matches;
-    /// The broker's words, unless it matches.
+    /// The broker's explanation, if the exchange or queue is missing or differs.
     std::string detail{};
-    /// False if the user lacks the right to compare it, or to look it up. `state` is then `matches`, for want of a
-    /// known difference, and `detail` says which right.
+    /// False if the user lacks the permission to check it. `state` is then `matches`, because no difference is known,
+    /// and `detail` names the permission.
     bool checked = true;
 };
 
-/// A delayed send that `Transport::setup_delays` prepares for.
+/// A delay that the program is going to use, for `Transport::setup_delays`.
 struct PlannedDelay {
-    /// On the ladder, it stands for every shorter delay too. Zero or less needs nothing.
+    /// With `DelayStrategy::ladder`, this covers every shorter delay too. A delay of zero or less needs no setup.
     std::chrono::milliseconds delay{0};
-    /// If not given, `default_publish_routing_key`.
+    /// The routing key of the delayed messages. The default is `default_publish_routing_key`.
     std::optional<std::string> routing_key{};
-    /// For a send to this queue alone, as with `AmqpStamp::queue`. The queue must exist.
+    /// Set this for messages that go straight to one queue, as with `AmqpStamp::queue`. The queue must exist.
     std::optional<std::string> queue{};
 };
 
-/// Sends to one exchange and consumes from its queues.
+/// Sends messages to one exchange, and receives them from its queues.
 ///
-/// Every method may be called from any thread, a handler or an event callback included. A call that needs the broker
-/// connects first, which takes up to `connect_timeout` for each host and attempt, and throws if that fails. A stop
-/// token ends any wait: `get()` and `consume()` then return, and the others throw `Cancelled`. After `close()`, calls
-/// that need the broker throw `Closed`. In the child of a `fork()`, every call on a transport that the parent had used
-/// throws `Closed`. docs/guarantees.md has each call's deadline.
+/// You may call every method from any thread, including from a handler or an event callback.
+///
+/// A call that needs the broker connects first, and throws if it cannot. Connecting takes up to `connect_timeout` for
+/// each host and attempt. docs/guarantees.md lists how long each call can take. A stop token ends any wait early:
+/// `get()` and `consume()` then return, and the other calls throw `Cancelled`.
+///
+/// After `close()`, the calls that need the broker throw `Closed`. In the child of a `fork()`, every call throws
+/// `Closed` if the parent had already used the transport.
 class CONSOOMER_API Transport {
 public:
-    /// Validates, or throws `InvalidArgument`. No I/O and no thread yet.
+    /// Checks the DSN, and throws `InvalidArgument` if it is wrong. It does not connect or start a thread yet.
     explicit Transport(std::string_view dsn);
+    /// The same, with options that were built in code.
     explicit Transport(Options options);
 
     /// A transport that was moved from can only be assigned to or destroyed.
     Transport(Transport&& other) noexcept;
     Transport& operator=(Transport&& other) noexcept;
 
-    /// Does what `close()` does, but only logs.
+    /// Closes the transport as `close()` does, but logs a failure instead of throwing it.
     ~Transport();
 
-    /// With `publisher_confirms`, returns once the broker has the message. Without, returns once it is queued, and it
-    /// is safe only after `flush_all()`. Waits up to `write_timeout` for room.
+    /// Sends a message. If the DSN sets `confirm_timeout` or `publisher_confirms`, it returns once the broker has
+    /// confirmed that it has the message. Otherwise it returns as soon as the message is queued in this process, and
+    /// the message is safe only after `flush_all()`. While `max_unconfirmed` sends are open, it waits up to
+    /// `write_timeout` for one of them to end.
     ///
-    /// Throws `InvalidArgument` before anything is written; `Unroutable`, `Nacked`, `BrokerError`, `ConnectionError` or
-    /// `Timeout` for a failed send; and `RetryExhausted` or `CircuitOpen` if those options are on.
+    /// It throws `InvalidArgument` for a message that cannot be sent, before anything is written. A failed send throws
+    /// `Unroutable`, `Nacked`, `BrokerError`, `ConnectionError` or `Timeout`. With the option `retry` it can also throw
+    /// `RetryExhausted`, and with the circuit breaker `CircuitOpen`.
     ///
-    /// A received envelope keeps its routing key and `message_id`. It loses what the broker added or would act on
-    /// twice: the dead-letter, delivery count, stream offset and `CC` headers, `expiration`, and a foreign `user_id`.
+    /// If you send an envelope that you received, it keeps its routing key and `message_id`. It loses what the broker
+    /// added or would act on a second time: the dead-letter, delivery count, stream offset and `CC` headers, the
+    /// `expiration`, and a `user_id` that is not this transport's.
     void send(Envelope envelope, const std::stop_token& stop = {});
 
-    /// Like `send()`, but never waits for the confirm. It still waits for a connection and for room, and throws if it
-    /// gets neither.
+    /// Sends like `send()`, but returns a `Confirmation` instead of waiting for the broker's confirm. It still blocks
+    /// while it connects or while too many sends are open, and throws if that wait fails.
     [[nodiscard]] Confirmation send_async(Envelope envelope, const std::stop_token& stop = {});
 
-    /// Waits for the earlier sends of all threads, then throws for the first that has failed, with their number. It
-    /// passes over a failure that this thread has been thrown, and another thread's that any thread has.
+    /// Waits until the earlier sends of all threads are confirmed or have failed. If any failed, it throws the first
+    /// failure, and the text says how many there were. It leaves out a failure that was already thrown to this thread,
+    /// and another thread's failure that was already thrown to anyone.
     void flush_all(const std::stop_token& stop = {});
-    /// Like `flush_all()`, but throws only for the calling thread's sends, and leaves other threads' failures to them.
+    /// Waits like `flush_all()`, but throws only for the sends that the calling thread made.
     void flush(const std::stop_token& stop = {});
 
-    /// Up to `batch_size` messages, the queues in turn; none if `timeout` passes first. It starts consuming if need be,
-    /// and throws if it cannot: an outage never looks like an empty queue. Settle each envelope.
+    /// Waits for messages, and returns up to `batch_size` of them, taking from the queues in turn. The result is empty
+    /// if `timeout` passes first. If the broker cannot be reached it throws, so an outage never looks like an empty
+    /// queue. Pass each envelope to `ack()`, `reject()` or `requeue()` when you are done with it.
     [[nodiscard]] std::vector<Envelope> get(Duration timeout, const std::stop_token& stop = {});
-    /// Waits for the `read_timeout` of the options.
+    /// The same, with the option `read_timeout` as the timeout.
     [[nodiscard]] std::vector<Envelope> get(const std::stop_token& stop = {});
 
-    /// `get()`, with each message decoded. One that throws `DecodeError` is rejected and the batch goes on; if it
-    /// cannot be rejected, a `DecodeError` with its text is thrown. After any exception the batch is requeued.
+    /// Receives like `get()`, and decodes each message with `serializer`. A message for which that throws `DecodeError`
+    /// is rejected and left out of the result; if it cannot be rejected, the call throws a `DecodeError` with the same
+    /// text. Whenever the call throws, the rest of the batch goes back to the queue.
     template <Serializer S>
     [[nodiscard]] std::vector<DecodedBy<S>> get(S&& serializer, Duration timeout, const std::stop_token& stop = {}) {
         std::vector<DecodedBy<S>> batch;
@@ -123,27 +135,35 @@ public:
         }
         return batch;
     }
+    /// The same, with the option `read_timeout` as the timeout.
     template <Serializer S>
     [[nodiscard]] std::vector<DecodedBy<S>> get(S&& serializer, const std::stop_token& stop = {}) {
         return get(serializer, options().connection.read_timeout, stop);
     }
 
-    /// Settles a message as done. Never blocks or reconnects. True means queued for the broker, and on the wire within
-    /// a few milliseconds. False, with nothing sent, if it is settled already or its channel is gone, in which case the
-    /// broker delivers it again. Throws `InvalidArgument` for an envelope that this transport did not deliver.
+    /// Tells the broker that the message is handled, so that it deletes the message. It never blocks or reconnects.
+    ///
+    /// It returns true if the ack is on its way, which takes a few milliseconds at most. It returns false and sends
+    /// nothing if the message was already settled (acked, rejected or requeued), or if the channel that it came on has
+    /// been lost. In the second case the broker delivers the message again. It throws `InvalidArgument` for an envelope
+    /// that this transport did not deliver.
     bool ack(const Envelope& envelope);
-    /// Like `ack()`, but the broker dead-letters the message, or drops it if the queue has no dead-letter exchange.
-    /// A stream just moves on.
+    /// Gives up on a message. The broker passes it to the queue's dead-letter exchange, or deletes it if there is none.
+    /// On a stream, the consumer just moves on. The result and the errors are those of `ack()`.
     bool reject(const Envelope& envelope);
-    /// Like `ack()`, but the message is delivered again at once.
+    /// Gives a message back, to be delivered again at once. The result and the errors are those of `ack()`.
     bool requeue(const Envelope& envelope);
 
-    /// Calls `handler` for each message, on this thread, until `stop`, `stop_consuming()` or `close()`. Several
-    /// threads may run it at once. It outlives outages, with backoff, and throws only for a permanent error.
+    /// Calls `handler` on this thread for each message. It returns when `stop` is requested, or after
+    /// `stop_consuming()` or `close()`. Several threads may run it at once. During an outage it keeps trying to
+    /// reconnect, with growing pauses, and it throws only for an error that waiting cannot mend.
     ///
-    /// When the handler returns, and what it sent on this transport from this thread is confirmed, the message is
-    /// acked. `Reject` or `DecodeError` rejects it, unless the error is about a request's reply. Any other exception is
-    /// logged, and the message is requeued after a pause that grows while that keeps happening.
+    /// - If the handler returns, the message is acked. If the handler sent messages on this transport from this thread,
+    ///   the ack waits until they are confirmed.
+    /// - If it throws `Reject` or `DecodeError`, the message is rejected. `UnreadableReply` is an exception to this,
+    ///   because it is about another message.
+    /// - Any other exception is logged, and the message goes back to its queue after a pause. The pause grows while the
+    ///   handler keeps failing.
     template <std::invocable<const Envelope&> Handler>
     void consume(Handler&& handler, const std::stop_token& stop = {}) {
         static_assert(std::is_void_v<std::invoke_result_t<Handler&, const Envelope&>>,
@@ -151,72 +171,93 @@ public:
         consume_with([&handler](const Envelope& envelope) { std::invoke(handler, envelope); }, stop);
     }
 
-    /// Cancels the consumers and gives back what was not handed out; the rest can still be settled. Ends waiting
-    /// `get()` and `consume()` calls; a later one starts consuming again. Waits up to `rpc_timeout` and does not throw.
-    /// A queue with `x-single-active-consumer` passes to its standby only once the rest is settled, to keep its order.
+    /// Stops receiving, and gives back the messages that were fetched ahead and not yet handed to you. You can still
+    /// settle those that you hold. Waiting `get()` and `consume()` calls return, and a later one starts receiving
+    /// again. It waits up to `rpc_timeout` and does not throw.
+    ///
+    /// A queue with `x-single-active-consumer` passes to its next consumer only after you have settled the messages
+    /// that you hold, which keeps its order.
     void stop_consuming(const std::stop_token& stop = {});
 
-    /// Sends `envelope` and blocks until its reply, over direct reply-to. It sets `reply_to` and `correlation_id`.
-    /// `timeout` covers the whole call, connecting included. Throws `Timeout`, what `send()` does, or `ConnectionError`
-    /// if the connection is lost meanwhile; a request that was written is never sent again. A reply needs no ack.
+    /// Sends a request and blocks until its reply arrives. It sets `reply_to` and `correlation_id` itself, and uses
+    /// RabbitMQ's direct reply-to, so no reply queue is needed and the reply needs no ack.
+    ///
+    /// `timeout` covers the whole call, including connecting. It throws `Timeout`, any error of `send()`, or
+    /// `ConnectionError` if the connection is lost meanwhile. A request that was written is never sent again.
     [[nodiscard]] Envelope request(Envelope envelope, Duration timeout, const std::stop_token& stop = {});
-    /// Like `request()`, but waits only for room in the publish window. Any number of calls may be open.
+    /// Sends a request like `request()`, but returns a `PendingReply` instead of waiting. It blocks only while too many
+    /// sends are unconfirmed. Any number of requests may be open at once.
     [[nodiscard]] PendingReply request_async(Envelope envelope, Duration timeout, const std::stop_token& stop = {});
-    /// Answers a received request, and otherwise acts like `send()`. It does not settle the request, and cannot tell
-    /// whether the caller still waits. Throws `InvalidArgument` if the request has no `reply_to`.
+    /// Answers a request that you received. It blocks and throws as `send()` does, and throws `InvalidArgument` if the
+    /// request has no `reply_to`. It does not ack the request, and it cannot tell whether the caller is still waiting.
     void reply(const Envelope& request, Envelope response, const std::stop_token& stop = {});
 
-    /// Connects now instead of on first use, to fail early. It declares nothing.
+    /// Connects now instead of on first use, so that a wrong address or password shows early. It declares nothing.
     void connect(const std::stop_token& stop = {});
-    /// Declares the exchange, queues and bindings, whatever `auto_setup` says. Throws `BrokerError` if one exists with
-    /// other settings.
+    /// Creates the exchange, the queues and the bindings, whatever `auto_setup` says. Throws `BrokerError` if one of
+    /// them already exists with other settings.
     void setup(const std::stop_token& stop = {});
-    /// Declares the exchanges and queues that these delays pass through, so that a user without the configure right can
-    /// send them. Call `setup()` first. Throws `InvalidArgument` for a delay that `send()` would refuse, or
-    /// `BrokerError`.
+    /// Creates the exchanges and queues that these delays need, so that a user without the configure permission can
+    /// send them later. Call `setup()` first. Throws `InvalidArgument` for a delay that `send()` would refuse, and
+    /// `BrokerError` if the broker refuses.
     void setup_delays(const std::vector<PlannedDelay>& delays, const std::stop_token& stop = {});
-    /// Compares the exchange and the queues with the broker's, and creates nothing. AMQP cannot list bindings.
+    /// Checks whether the exchange and the queues exist as the options describe them. It creates nothing. It cannot
+    /// check bindings, because AMQP has no way to list them.
     [[nodiscard]] std::vector<TopologyFinding> check_topology(const std::stop_token& stop = {});
-    /// Passive: it declares nothing and starts no consumer. Throws a 404 `BrokerError` for a missing queue.
+    /// Asks the broker how many messages and consumers each queue has. It creates nothing and does not start receiving.
+    /// A missing queue is a `BrokerError` with the code 404.
     [[nodiscard]] std::vector<QueueStats> queue_stats(const std::stop_token& stop = {});
-    /// The ready messages of all its queues, from `queue_stats()`.
+    /// The number of ready messages in all the transport's queues. It asks the broker as `queue_stats()` does.
     [[nodiscard]] std::size_t message_count(const std::stop_token& stop = {});
-    /// Deletes the ready messages of all its queues, and says how many. Throws `InvalidArgument` for a stream.
+    /// Deletes the ready messages of all the transport's queues, and returns their number. Throws `InvalidArgument` for
+    /// a stream.
     std::size_t purge(const std::stop_token& stop = {});
 
-    /// These never block on the broker or connect.
+    /// The transport's counters. It never connects or waits for the broker.
     [[nodiscard]] Metrics metrics() const;
+    /// The state of its connections. It never connects or waits for the broker.
     [[nodiscard]] Health health() const;
+    /// The options in effect.
     [[nodiscard]] const Options& options() const;
 
-    /// Flushes sends and acks within `rpc_timeout`, wakes waiting calls and disconnects; unsettled messages go back to
-    /// their queues. Throws for any thread's failed sends that no call has thrown yet. `stop` cuts the wait short.
-    /// A second call, or the destructor, waits for the first to end.
+    /// Waits up to `rpc_timeout` for open sends and acks, ends the calls that are waiting, and disconnects. Messages
+    /// that were not settled go back to their queues. `stop` cuts the wait short.
+    ///
+    /// It throws if a send of any thread has failed and no call has thrown that failure yet. A second call, or the
+    /// destructor, waits until the first has ended.
     void close(const std::stop_token& stop = {});
 
-    // The calls below never wait, so an event loop can make them. Unless one throws or returns false, its callback is
-    // called exactly once, under no lock and never from within that call. It runs on the I/O thread as a rule, so it
-    // should only hand the news to your loop. It may make the calls that never wait; a blocking one throws
-    // `InvalidArgument` there. What it throws is logged. docs/event-loops.md has a whole program.
+    /// @name Calls for an event loop
+    /// These never wait. Unless a call throws or returns false, its callback is called exactly once, under no lock and
+    /// never from within the call. The callback usually runs on the transport's I/O thread, so it should only pass the
+    /// news to your own loop. It may make calls that never wait, but a blocking call throws `InvalidArgument` there.
+    /// If the callback throws, the exception is logged. docs/event-loops.md has a whole program.
+    ///@{
 
-    /// Queues a message, and calls `done` on its confirm or with what `send()` would throw. False, with nothing queued,
-    /// if the window is full or the broker is blocking publishers. Throws `InvalidArgument`, `CircuitOpen` or `Closed`.
+    /// Queues a message, and calls `done` when the broker confirms it or when it fails. If too many sends are open or
+    /// the broker is blocking publishers, it queues nothing and returns false: use `notify_when_room()` to learn when
+    /// to try again. Throws `InvalidArgument`, `CircuitOpen` or `Closed`.
     [[nodiscard]] bool try_send(const Envelope& envelope, Callback done);
-    /// Calls `notice` once, when `try_send()` is worth trying again or the transport closes. Throws `Closed`.
+    /// Calls `notice` once, when `try_send()` is worth trying again or the transport closes. Throws `Closed` if it is
+    /// closed already.
     void notify_when_room(std::function<void()> notice);
 
-    /// Up to `batch_size` messages that have arrived already. It starts consuming in the background if need be, with
-    /// backoff, and throws each failed attempt's error once. Settle each envelope.
+    /// Returns up to `batch_size` messages that have already arrived, or none. The first call starts receiving in the
+    /// background. If an attempt to do so fails, one later call throws its error, and the attempts go on with growing
+    /// pauses. Settle each envelope, as after `get()`.
     [[nodiscard]] std::vector<Envelope> try_get();
-    /// Calls `notice` once, when `try_get()` may have a message or an error, or the transport closes. It starts
-    /// consuming too. Throws `Closed`, or `InvalidArgument` if there is no queue.
+    /// Calls `notice` once, when `try_get()` may have a message or an error, or when the transport closes. It also
+    /// starts receiving. Throws `Closed` if it is closed already, and `InvalidArgument` if the options name no queue.
     void notify_when_message(std::function<void()> notice);
 
-    /// `connect()`, `setup()` and `close()`, with their outcome given to `done`. The first two throw `Closed`. Once
-    /// `begin_close()` has called back, the destructor has nothing to wait for.
+    /// Starts what `connect()` does, and gives the outcome to `done`. Throws `Closed` if the transport is closed.
     void begin_connect(Callback done);
+    /// Starts what `setup()` does, and gives the outcome to `done`. Throws `Closed` if the transport is closed.
     void begin_setup(Callback done);
+    /// Starts what `close()` does, and gives the outcome to `done`. After that, the destructor does not block.
     void begin_close(Callback done);
+
+    ///@}
 
 private:
     friend struct detail::TransportAccess;

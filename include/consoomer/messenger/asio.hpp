@@ -7,6 +7,6 @@
 #include <consoomer/messenger/messenger.hpp>
 
 namespace consoomer::messenger {
-/// detail/async_bus.hpp has its methods and their contracts.
+/// A bus for standalone Asio. Its methods are described in detail/async_bus.hpp.
 using AsyncBus = detail::messaging::AsyncBus<detail::standalone_asio::Launcher>;
 } // namespace consoomer::messenger

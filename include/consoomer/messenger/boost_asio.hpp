@@ -7,6 +7,6 @@
 #include <consoomer/messenger/messenger.hpp>
 
 namespace consoomer::messenger {
-/// detail/async_bus.hpp has its methods and their contracts.
+/// `AsyncBus` for Boost.Asio. It has the same methods, which detail/async_bus.hpp describes.
 using BoostAsyncBus = detail::messaging::AsyncBus<detail::boost_asio::Launcher>;
 } // namespace consoomer::messenger

@@ -5,8 +5,9 @@
 
 namespace consoomer::messenger {
 
-/// A received CloudEvent, the same in the binary and the structured mode. The attributes have the specification's names
-/// and their canonical text: `true`, `5`, a time in RFC 3339, bytes in base64. One that is not set is empty.
+/// The attributes and the data of a received CloudEvent, whether it came in the binary or the structured mode. The
+/// fields have the names that the specification gives them. Each value is in its standard text form, such as `true`,
+/// `5`, a time in RFC 3339, or bytes in base64. An attribute that is not set is empty.
 struct CloudEvent {
     std::string id{};
     std::string source{};
@@ -18,7 +19,7 @@ struct CloudEvent {
     std::string dataschema{};
     /// All other attributes, by their names in lower case.
     std::map<std::string, std::string> extensions{};
-    /// The payload, as the body of the binary mode holds it.
+    /// The payload, as it would be in the body of a message in the binary mode.
     std::string data{};
 
     bool operator==(const CloudEvent&) const = default;

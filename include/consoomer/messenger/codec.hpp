@@ -25,8 +25,8 @@ CONSOOMER_API std::shared_ptr<const void> decode_json(std::string_view text, con
 
 namespace consoomer::messenger {
 
-/// Turns a `Message` into a body and back. Its functions are called from many threads at once. What `encode` throws
-/// leaves `dispatch`; whatever `decode` throws marks the message as undecodable.
+/// A type that turns a `Message` into a body and back. Its functions are called from many threads at once. An exception
+/// from `encode` passes through `dispatch`, and one from `decode` marks the message as undecodable.
 template <class Type, class Message>
 concept Codec =
     std::move_constructible<Type> && requires(const Type& codec, const Message& message, std::string_view body) {
@@ -36,7 +36,7 @@ concept Codec =
     };
 
 /// The codec of a type that is declared without one. It uses the type's `to_json` and `from_json`, and refuses JSON
-/// that nests more than 511 levels deep. It needs nlohmann/json.hpp.
+/// that is nested more than 511 levels deep. Include nlohmann/json.hpp to use it.
 template <class Message, class Json = nlohmann::json>
 struct JsonCodec {
     [[nodiscard]] static std::string encode(const Message& message) {
@@ -54,7 +54,8 @@ struct JsonCodec {
     [[nodiscard]] static std::string_view content_type() { return "application/json"; }
 };
 
-/// Protocol Buffers' binary encoding, for a class that `protoc` has generated. Your program links protobuf itself.
+/// A codec for the binary encoding of Protocol Buffers, for a class that `protoc` generated. Your program must link
+/// protobuf itself.
 template <class Message>
 struct ProtobufCodec {
     [[nodiscard]] static std::string encode(const Message& message) {

@@ -44,131 +44,140 @@ struct TransportSource {
 
 namespace consoomer::messenger {
 
-/// How a transport's messages carry their type and their history of failures. docs/formats.md describes each.
+/// Says where in a message its type and its history of failures are written.
 enum class Format {
-    /// Symfony Messenger's JSON serializer.
+    /// The format of Symfony Messenger's JSON serializer.
     symfony_json,
-    /// The body is the message. Its type is the first that is present of: the `type` property, the `type` header, and
-    /// the routing key as first published.
+    /// The body is just the message. Its type is the `type` property, or else the `type` header, or else the routing
+    /// key that it was first sent with.
     plain,
-    /// CloudEvents 1.0. Both the binary and the structured mode are read, and the binary one is written.
+    /// CloudEvents 1.0. Messages are read in both the binary and the structured mode, and written in the binary one.
     cloud_events,
-    /// Symfony Messenger's default serializer, which is PHP's `serialize()`. docs/php-format.md describes it.
+    /// The format of Symfony Messenger's default serializer, which uses PHP's `serialize()`.
     php,
 };
 
-/// Symfony's message signatures (7.4 and later), for the formats `symfony_json` and `php`. A message that has a
-/// signature is handled only if one of the secrets verifies it, and is then signed again when it is retried or parked.
+/// Symfony's message signatures (7.4 and later), for the formats `symfony_json` and `php`. A signed message is handled
+/// only if one of the secrets verifies it. It is signed again when it is retried or moved to a failure transport.
 struct Signing {
-    /// The application's `kernel.secret`. The first one signs, and any may verify.
+    /// The application's `kernel.secret`. The first secret signs, and any of them may verify.
     std::vector<std::string> secrets{};
-    /// The types whose PHP handlers have `sign: true`. They are signed when dispatched, and refused when unsigned.
+    /// The types whose PHP handlers have `sign: true`. They are signed when they are dispatched, and refused if they
+    /// arrive unsigned.
     std::vector<std::string> types{};
-    /// The same for every type: a transport's `sign: true`.
+    /// Treats every type like that, as `sign: true` on a transport does.
     bool all_types = false;
-    /// Sign what we dispatch as the first releases of 7.4 and 8.0 do, without covering the headers.
+    /// Signs only the body of a dispatched message and not its headers, as the first releases of Symfony 7.4 and 8.0
+    /// do.
     bool body_only = false;
 };
 
-/// Gives a message's type, or an empty text to leave that to the format. It may be called several times for a message,
-/// and from many threads at once. If it throws, the message is undecodable.
+/// Returns the type of a message, or an empty string to let the format decide. It may be called several times for one
+/// message, and from many threads at once. If it throws, the message counts as undecodable.
 using TypeFrom = std::function<std::string(const Envelope& envelope)>;
 
-/// Limits how fast a worker takes messages from the transports that name it, all of them together.
+/// Limits how fast a worker takes messages. All the transports that name one limiter share its rate.
 struct RateLimiterConfig {
     Rate rate{};
-    /// If not zero, the limiter is a token bucket of this size. It starts full, and gains `rate.count` tokens at the
-    /// end of each `rate.period`.
+    /// If this is not zero, the limiter is a token bucket of this size. The bucket starts full, and gains `rate.count`
+    /// tokens at the end of each `rate.period`.
     std::size_t burst = 0;
 };
 
 /// Makes a worker leave a transport alone for a while after its messages have failed several times in a row.
 struct CooldownStrategy {
-    /// How many failures in a row begin the first pause. Zero is no cooldown. A success resets the count, and
+    /// How many failures in a row start the first pause. Zero turns the cooldown off. A success resets the count.
     /// `Unrecoverable`, `Defer` and undecodable messages do not add to it.
     std::size_t failure_threshold = 0;
-    /// Gives the length of the first pause and of each further one, as it would the delays of retries.
+    /// The lengths of the first pause and of each further one, computed like the delays of retries.
     RetryStrategy pauses{.max_delay = std::chrono::minutes{1}};
 };
 
+/// One named transport of a bus.
 struct TransportConfig {
     std::string name{};
-    /// Symfony's `amqp://` or `amqps://`; `amqp-consoomer://` or `amqps-consoomer://`; `sync://`; `in-memory://`; or a
-    /// scheme of the factory that the bus was given.
+    /// The scheme is `amqp-consoomer://` or `amqps-consoomer://`, Symfony's `amqp://` or `amqps://`, `sync://`, or
+    /// `in-memory://`. A bus that was given `sql::transports()` also takes the SQL schemes.
     std::string dsn{};
-    /// Symfony's `options`, nested and typed as in YAML. The DSN's query overrides them.
+    /// Symfony's `options`, with the nesting and the types that they have in YAML. If an option is also in the DSN, the
+    /// DSN wins.
     Table options{};
     RetryStrategy retry_strategy = RetryStrategy(); // with braces, GCC 12 finds nested aggregates uninitialised
-    /// Where a message goes when its retries end. If empty, the config's.
+    /// The transport that gets a message after its last retry. If it is empty, `Config::failure_transport` is used.
     std::string failure_transport{};
-    /// Internal: leave it as it is.
+    /// For the library's own use. Do not change it.
     detail::messaging::TransportSource source = detail::messaging::TransportSource();
     Format format = Format::symfony_json;
-    /// For producers that put the type somewhere else, such as Spring's `__TypeId__` header.
+    /// Finds a message's type if its producer puts that somewhere else, such as in Spring's `__TypeId__` header.
     TypeFrom type_from{};
     Signing signing = Signing();
-    /// For `symfony_json`: the application's serializer has a `name_converter` that writes snake_case, so stamps are
-    /// written that way. Both spellings are read, and a message that has stamps keeps their spelling.
+    /// For `symfony_json`: writes stamps in snake_case, for an application whose serializer has such a
+    /// `name_converter`. Both spellings are always read, and a message that already has stamps keeps their spelling.
     bool snake_case_stamps = false;
-    /// One of `Config::rate_limiters`, or empty for no limit.
+    /// The name of one of `Config::rate_limiters`. If it is empty, there is no limit.
     std::string rate_limiter{};
     CooldownStrategy cooldown_strategy = CooldownStrategy();
-    /// A worker that names no transports takes those with a higher priority first.
+    /// If a worker is given no list of transports, it serves those with a higher priority first.
     std::int64_t priority = 0;
 };
 
-/// Gives a variable's value, or nothing if it is not set.
+/// Returns the value of an environment variable, or nothing if it is not set.
 using Environment = std::function<std::optional<std::string>(const std::string& name)>;
 
-/// The transports of a bus, and what goes where. A plain value: build it in code, or read it and then change it.
+/// The transports of a bus, and which messages go to which. It is a plain value: you can build it in code, or read it
+/// from a DSN or from files and then change it.
 struct CONSOOMER_API Config {
     std::vector<TransportConfig> transports{};
-    /// Used by every transport that names none of its own, except this one and the failure transports after it.
+    /// Used by every transport that names no failure transport of its own, except the failure transports themselves.
     std::string failure_transport{};
-    /// From a type's name, an interface, a namespace as in `App\Message\*`, or `*`, to the names of transports.
+    /// Says which transports get which messages. A key is the name of a type, an interface, a namespace such as
+    /// `App\Message\*`, or `*`.
     std::map<std::string, std::vector<std::string>> routing{};
-    /// The Symfony bus that handles what we dispatch. If empty, its default bus.
+    /// The Symfony bus that should handle the dispatched messages. If it is empty, Symfony uses its default bus.
     std::string bus_name{};
-    /// What `doctrine://default` means. If not given, the `DATABASE_URL` variable.
+    /// The database that `doctrine://default` stands for. The default is the environment variable `DATABASE_URL`.
     std::optional<std::string> database_url{};
-    /// What each AMQP transport's options and DSN are laid over: the place for `events` and `allow_insecure_verify`.
-    /// The bus chooses `persistent`, `declare_queues_on_send` and `redeclare_on_reconnect`, and `max_unacked_messages`
-    /// if that has its default; change those in a transport's own DSN or options.
+    /// The options that every AMQP transport starts from, before its own options and DSN are applied. Set `events` and
+    /// `allow_insecure_verify` here. The bus overrides `persistent`, `declare_queues_on_send` and
+    /// `redeclare_on_reconnect`, and also `max_unacked_messages` if you leave its default. To change those, use a
+    /// transport's own DSN or options.
     Options amqp{};
-    /// For the bus, its workers and its transports. If null, warnings and errors go to stderr.
+    /// Where the bus, its workers and its transports log. If it is null, warnings and errors go to stderr.
     std::shared_ptr<spdlog::logger> logger{};
-    /// Called around each dispatch and each handler.
+    /// Starts a span around each dispatch and each handler.
     Tracer tracer{};
-    /// The `source` attribute of the CloudEvents that we dispatch: a URI reference that names this program.
+    /// The `source` attribute of dispatched CloudEvents: a URI reference that identifies this program.
     std::string event_source = "/consoomer";
-    /// By name. Each worker counts for itself.
+    /// The rate limiters, by name. Each worker keeps its own count.
     std::map<std::string, RateLimiterConfig> rate_limiters{};
-    /// A message that RabbitMQ flags as redelivered is not handled, but counts as a failure and is retried.
+    /// If this is set, a message that RabbitMQ marks as redelivered is not handled. It counts as a failure and is
+    /// retried.
     bool reject_redelivered_messages = false;
-    /// What the reader of the files had to pass over. A bus logs each of them once.
+    /// The settings that were ignored when the files were read. A bus logs each warning once.
     std::vector<std::string> warnings{};
 
-    /// Two transports in the plain format: `default`, which is the DSN's and which every type is routed to, and its
-    /// failure transport `failed`, the queue `<first queue>.failed` on the same server. A producer's DSN, which names
-    /// no queue, gives only the first.
+    /// Makes a config from one DSN. It has two transports in the plain format. `default` is the DSN's, and every type
+    /// is routed to it. `failed` is its failure transport, the queue `<first queue>.failed` on the same server. If the
+    /// DSN names no queue, as a producer's may not, there is only `default`.
     ///
-    /// It takes `amqp-consoomer://`, `amqps-consoomer://`, `in-memory://`, and the SQL schemes, for which the bus needs
-    /// `sql::transports()`. No I/O. Throws `InvalidArgument` for a wrong AMQP DSN; any other is checked when it is
-    /// used.
+    /// It takes `amqp-consoomer://`, `amqps-consoomer://`, `in-memory://` and the SQL schemes. For those last, the bus
+    /// needs `sql::transports()`. It does no I/O. It throws `InvalidArgument` for a wrong AMQP DSN; other DSNs are
+    /// checked when they are first used.
     [[nodiscard]] static Config from_dsn(std::string_view dsn);
 
-    /// Reads a Symfony `messenger.yaml` of at most 1 MiB, with its `when@` section for `APP_ENV` (default `prod`).
-    /// `%env(...)%` and `DATABASE_URL` come from `environment` alone, or without one from the process's.
+    /// Reads a Symfony `messenger.yaml` of at most 1 MiB, including its `when@` section for `APP_ENV`, which defaults
+    /// to `prod`. The values of `%env(...)%` and `DATABASE_URL` come only from `environment`, or from the process's
+    /// environment if you pass none.
     ///
-    /// Throws `InvalidArgument`, naming the file, line and key, if the file as a whole cannot be read. What is wrong
-    /// with one transport is thrown when that transport is used.
+    /// If the file as a whole cannot be read, it throws `InvalidArgument` with the file, line and key. An error in one
+    /// transport is thrown only when that transport is used.
     [[nodiscard]] static Config from_yaml(const std::filesystem::path& file, const Environment& environment = {});
 
-    /// Reads the Symfony application in `folder` as its kernel would: the `.env` files, and the YAML files in `config`
-    /// for `APP_ENV` (default `dev`), with their imports and parameters. It runs no PHP and no command.
+    /// Reads the Symfony application in `folder` as Symfony would: its `.env` files, and the YAML files in `config`
+    /// with their imports and parameters. `APP_ENV` defaults to `dev`. It runs no PHP and no command.
     ///
-    /// The variables of `environment`, or without one the process's, win over the `.env` files. Throws as `from_yaml`
-    /// does.
+    /// The variables of `environment`, or the process's if you pass none, win over the `.env` files. It throws as
+    /// `from_yaml` does.
     [[nodiscard]] static Config from_project(const std::filesystem::path& folder, const Environment& environment = {});
 };
 

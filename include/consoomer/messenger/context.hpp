@@ -26,44 +26,47 @@ struct DecodedMessage {
 
 namespace consoomer::messenger {
 
-/// What a handler may want to know beyond its message. The views live until the handler returns.
+/// What a handler can know beyond its message. The string views are valid until the handler returns.
 struct Context {
-    /// As received, with its `ReceivedStamp`, which a synchronous dispatch lacks. The worker settles it.
+    /// The message as it was received. It has a `ReceivedStamp`, except in a synchronous dispatch. Do not ack it
+    /// yourself: the worker does.
     Envelope envelope{};
     /// The name of the message's type.
     std::string_view type{};
+    /// The name of the transport that it came from.
     std::string_view transport{};
-    /// Earlier retries on this transport.
+    /// How often the message has already been retried on this transport.
     std::size_t retry_count = 0;
-    /// Requested when the worker begins to stop. Finish if you can, or throw `Cancelled`: that gives the message back
-    /// at no cost in retries.
+    /// Requested when the worker begins to stop. Finish the message if you can. Otherwise throw `Cancelled`, which
+    /// gives it back without using up a retry.
     std::stop_token stopping{};
-    /// Requested when the handler's `timeout` has passed, or a stopping worker's `shutdown_timeout`. End at once.
+    /// Requested when the handler's `timeout` has passed, or the `shutdown_timeout` of a stopping worker. The handler
+    /// should then end at once.
     std::stop_token abandoned{};
-    /// The attributes of a CloudEvent; null for any other message.
+    /// The attributes, if the message is a CloudEvent. Otherwise it is null.
     std::shared_ptr<const CloudEvent> cloud_event{};
-    /// For middleware around a batch of several messages, which is given the first one's context: the contexts of
-    /// all. Otherwise null.
+    /// Middleware around a batch of several messages gets the first message's context, and finds the contexts of all of
+    /// them here. Otherwise it is null.
     const std::vector<Context>* batch = nullptr;
-    /// Internal: use `message`, `set` and `get`.
+    /// For the library's own use, like `values`. Call `message`, `set` and `get` instead.
     detail::messaging::DecodedMessage decoded{};
     mutable std::map<std::type_index, std::any> values{};
 
-    /// The decoded message if it is a `Message`, and otherwise null, as it always is for `on_any`.
+    /// Returns the decoded message, or null if it is not a `Message`. For `Worker::on_any` it is always null.
     template <class Message>
     [[nodiscard]] const Message* message() const noexcept {
         const bool matches = decoded.type != nullptr && *decoded.type == typeid(Message);
         return matches ? static_cast<const Message*>(decoded.value) : nullptr;
     }
 
-    /// Leaves a copyable value for later middleware and the handler, in place of any other of its type. It lasts for
-    /// this attempt. Not thread-safe.
+    /// Stores a copyable value for later middleware and for the handler, and replaces any earlier value of the same
+    /// type. The value lasts for this attempt only. It is not thread-safe.
     template <class Value>
     void set(Value value) const {
         values.insert_or_assign(typeid(Value), std::any{std::move(value)});
     }
 
-    /// The value of that type that `set` left, or null.
+    /// Returns the value of that type that `set` stored, or null.
     template <class Value>
     [[nodiscard]] const Value* get() const {
         const auto found = values.find(typeid(Value));
@@ -71,9 +74,10 @@ struct Context {
     }
 };
 
-/// Runs around each handler, and calls `next` to go on. Returning without calling it counts as handled; what it
-/// throws counts as the handler's failure. It runs once around a batch; if it does not call `next` then, the messages
-/// are tried singly.
+/// Runs around each handler, and calls `next` to go on to it. If it returns without calling `next`, the message counts
+/// as handled. If it throws, that counts as a failure of the handler.
+///
+/// Around a batch it runs only once. If it does not call `next` then, the messages are tried one by one.
 using Middleware = std::function<void(const Context& context, const std::function<void()>& next)>;
 
 } // namespace consoomer::messenger

@@ -25,100 +25,108 @@ class ConfirmGrace;
 
 namespace consoomer::messenger {
 
-/// Why the broker first dead-lettered a message.
+/// Says why the broker first dead-lettered a message, which means that it took the message out of its queue and passed
+/// it to that queue's dead-letter exchange.
 struct Death {
     /// `rejected`, `expired`, `maxlen` or `delivery_limit`.
     std::string reason{};
     std::string queue{};
-    /// How often that queue did so for that reason.
+    /// How often that queue dead-lettered the message for that reason.
     std::size_t count = 0;
-    /// As the message had reached that queue.
+    /// The exchange through which the message had reached that queue.
     std::string exchange{};
     std::string routing_key{};
     std::optional<std::chrono::sys_seconds> time{};
 };
 
-/// What the header `x-death` says. The end of a delay is no death, and any other reason goes before an expiry.
+/// Reads the header `x-death`. It ignores the expiry that ends a delay, and prefers any other reason to an expiry.
 [[nodiscard]] CONSOOMER_API std::optional<Death> death_of(const Headers& headers);
 
-/// A message in a RabbitMQ queue, as it was when it was read.
+/// A copy of a message in a RabbitMQ queue, from the moment that it was read.
 struct DeadLetter {
-    /// Made from its content, so it stays the same while other messages come and go. Exact duplicates share it.
+    /// Computed from the message's content, so it stays the same while other messages come and go. Exact duplicates
+    /// have the same id.
     std::int64_t id = 0;
-    /// Its `ReceivedStamp` names the queue that it is in. It needs no settling.
+    /// Its `ReceivedStamp` names the queue that it is in now. You need not ack it.
     Envelope envelope{};
-    /// `original_queue` is where `retry` sends it; empty if that is unknown.
+    /// `history.original_queue` is where `DeadLetterQueue::retry` sends it. That is empty if it is not known.
     History history{};
-    /// When it last failed, or else its `timestamp`.
+    /// When the message last failed, or else its `timestamp` property.
     std::optional<std::chrono::sys_seconds> time{};
 };
 
-/// The messages that meet every condition given. With none, that is all of them.
+/// Selects the messages that meet every condition that is set. If none is set, it selects all.
 struct DeadLetterSelection {
-    /// One message for each. An empty list selects nothing.
+    /// Selects one message for each id. An empty list selects nothing.
     std::optional<std::vector<std::int64_t>> ids{};
-    /// The whole type.
+    /// The full name of the message's type.
     std::optional<std::string> type{};
-    /// Any part of the last error's text or class, in either case.
+    /// Text to find in the last error's message or class. Case does not matter.
     std::optional<std::string> error{};
     std::optional<std::string> message_id{};
-    /// By `DeadLetter::time`. A message that has none meets neither.
+    /// This and `since` are compared with `DeadLetter::time`. A message without a time meets neither.
     std::optional<std::chrono::sys_seconds> before{};
     std::optional<std::chrono::sys_seconds> since{};
-    /// Only the first so many.
+    /// Stops after this many messages.
     std::optional<std::size_t> limit{};
 };
 
+/// How a `DeadLetterQueue` reads and sends.
 struct DeadLetterOptions {
     /// See `BrowseOptions::force`.
     bool force = false;
-    /// Spreads the sends of `retry` and `transfer` evenly.
+    /// Limits how fast `retry` and `transfer` send, and spreads the sends evenly.
     Rate rate{};
-    /// Called between batches with the number of messages that this call has read, selected or not.
+    /// Called between batches with the number of messages that the call has read so far, selected or not.
     std::function<void(std::size_t read)> progress{};
-    /// Called for a message that stays because its send threw `InvalidArgument` or `Unroutable`.
+    /// Called for a message that stays in the queue because sending it threw `InvalidArgument` or `Unroutable`.
     std::function<void(const DeadLetter&, const Error&)> declined{};
 };
 
+/// What one call of a `DeadLetterQueue` did.
 struct DeadLetterResult {
     std::size_t selected = 0;
     std::size_t removed = 0;
-    /// Left because they could not be sent.
+    /// The messages that stayed because they could not be sent.
     std::size_t declined = 0;
     /// The ids of the selection that matched no message.
     std::vector<std::int64_t> missing_ids{};
 };
 
-/// Lists, retries and removes the messages in the RabbitMQ queues that a DSN names: those that a worker or Symfony
-/// parked, and those that the broker dead-lettered for any client. For one thread at a time.
+/// Lists, retries and removes the failed messages in the RabbitMQ queues that a DSN names. They may have been put there
+/// by a worker, by Symfony, or by the broker's dead-lettering. It is for one thread at a time.
 ///
-/// Each call reads the queues in turn with a `QueueBrowser`, and blocks and throws as that does. It covers the messages
-/// that were ready when it reached their queue. After `stop` or an exception it still restores the queue's order.
+/// Each call reads the queues in turn with a `QueueBrowser`, and blocks and throws as that class does. It covers the
+/// messages that were ready when it got to their queue. It restores the queue's order even after `stop` or an
+/// exception.
 class CONSOOMER_API DeadLetterQueue {
 public:
     /// Blocks until a send is confirmed, or throws why it failed.
     using AwaitSend = std::function<void()>;
-    /// Begins to send a message elsewhere. It returns nothing if that is confirmed already.
+    /// Starts sending a message somewhere else. It returns an empty function if the send is already confirmed.
     using Send = std::function<AwaitSend(const DeadLetter&)>;
 
-    /// No I/O, and it never declares anything. Throws `InvalidArgument`, as for a DSN without a queue.
+    /// Does not connect yet, and never creates anything at the broker. Throws `InvalidArgument` if the DSN is wrong or
+    /// names no queue.
     explicit DeadLetterQueue(std::string_view dsn, DeadLetterOptions options = {});
     explicit DeadLetterQueue(Options broker, DeadLetterOptions options = {});
 
-    /// The ready messages, without reading any.
+    /// The number of ready messages. It does not read any.
     [[nodiscard]] std::size_t size(const std::stop_token& stop = {});
 
-    /// Calls `visit` with each selected message in the queue's order, and leaves them all.
+    /// Calls `visit` with each selected message, in the queue's order. All messages stay in the queue.
     DeadLetterResult for_each(const DeadLetterSelection& selection, const std::function<void(const DeadLetter&)>& visit,
                               const std::stop_token& stop = {});
+    /// Counts the selected messages by their type and last error. All messages stay in the queue.
     [[nodiscard]] FailureGroups group(const DeadLetterSelection& selection = {}, const std::stop_token& stop = {});
 
-    /// Sends `with_fresh_count` of each to the one queue that it came from, on the same broker, and removes it once
-    /// that is confirmed. If the call is cut off, up to 500 messages may be in both places.
+    /// Sends each selected message back to the queue that it came from, on the same broker, with its retry count reset
+    /// as by `with_fresh_count`. The original is removed once that send is confirmed. If the call is cut off, up to 500
+    /// messages may be in both queues.
     DeadLetterResult retry(const DeadLetterSelection& selection, const std::stop_token& stop = {});
-    /// Like `retry`, with a send of the caller's own.
+    /// Like `retry`, but your own function sends the messages.
     DeadLetterResult transfer(const DeadLetterSelection& selection, const Send& send, const std::stop_token& stop = {});
-    /// The send of `retry`, to any queue of the same broker.
+    /// Sends one message as `retry` does, but to any queue of the same broker. Use it in the function for `transfer`.
     [[nodiscard]] AwaitSend send_back(const DeadLetter& letter, const std::string& queue,
                                       const std::stop_token& stop = {});
 

@@ -9,22 +9,22 @@
 
 namespace consoomer::messenger {
 
-/// One dispatch, before its message is encoded. It lives until the middleware returns.
+/// What middleware sees of a dispatch, before the message is encoded. It is valid until the middleware returns.
 class DispatchContext {
 public:
-    /// The declared name.
+    /// The name that the message's type was declared with.
     [[nodiscard]] std::string_view type() const noexcept { return type_; }
 
-    /// The message if it is a `Message`, or else null.
+    /// Returns the message, or null if it is not a `Message`.
     template <class Message>
     [[nodiscard]] const Message* message() const noexcept {
         return *message_.type == typeid(Message) ? static_cast<const Message*>(message_.value) : nullptr;
     }
 
-    /// What the `HeaderStamp`s have set so far.
+    /// The headers that have been added with a `HeaderStamp` so far.
     [[nodiscard]] const Headers& headers() const noexcept { return stamps_.headers; }
 
-    /// Adds any stamp that `Bus::dispatch` takes, in place of an earlier one of its kind.
+    /// Adds any stamp that `Bus::dispatch` takes, and replaces an earlier one of the same kind.
     template <detail::messaging::DispatchStamp Stamp>
     void add(Stamp stamp) {
         stamps_.add(std::move(stamp));
@@ -41,8 +41,8 @@ private:
     detail::messaging::DispatchStamps stamps_;
 };
 
-/// Runs around each dispatch, on the dispatching thread, and calls `next` to send. Returning without calling it sends
-/// nothing; what it throws leaves `dispatch`.
+/// Runs around each dispatch, on the dispatching thread, and calls `next` to send the message. If it returns without
+/// calling `next`, nothing is sent. Its exceptions pass through `dispatch`.
 using DispatchMiddleware = std::function<void(DispatchContext& dispatch, const std::function<void()>& next)>;
 
 } // namespace consoomer::messenger

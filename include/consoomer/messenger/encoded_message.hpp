@@ -7,15 +7,16 @@
 
 namespace consoomer::messenger {
 
-/// What a dispatch would send, as `Bus::encode` gives it.
+/// The result of `Bus::encode`: what a dispatch would send.
 struct EncodedMessage {
+    /// The message as one transport would get it.
     struct Copy {
         std::string transport{};
-        /// In that transport's format, with its stamps. `Bus::send` takes it.
+        /// It is in that transport's format and has its stamps, so you can pass it to `Bus::send`.
         Envelope envelope{};
     };
 
-    /// One for each transport of the route. None if a middleware has dropped the message.
+    /// One copy for each transport of the route. There is none if a middleware dropped the message.
     std::vector<Copy> copies{};
 };
 

@@ -15,11 +15,11 @@ public:
     explicit Unrecoverable(const std::string& message) : Error{message} {}
 };
 
-/// Throw this from a handler to be retried without limit, whatever `max_retries` says.
+/// Throw this from a handler to have the message retried without limit, whatever `max_retries` says.
 class CONSOOMER_API Recoverable : public Error {
 public:
-    /// Without a `delay`, the retry strategy gives it. Each distinct delay is a queue at an AMQP broker, unless the
-    /// transport has `delay.strategy=ladder`.
+    /// Without a `delay`, the retry strategy chooses one. Each distinct delay needs its own queue at an AMQP broker,
+    /// unless the transport has `delay.strategy=ladder`.
     explicit Recoverable(const std::string& message, std::optional<std::chrono::milliseconds> delay = std::nullopt)
         : Error{message, {.retryable = true}}, delay_{delay} {}
 
@@ -29,10 +29,11 @@ private:
     std::optional<std::chrono::milliseconds> delay_;
 };
 
-/// Throw this from a handler to get the message again after `delay`. It is no failure, and uses up no retry.
+/// Throw this from a handler to get the message again after `delay`. It does not count as a failure, and uses up no
+/// retry.
 class CONSOOMER_API Defer : public Error {
 public:
-    /// Each distinct delay is a queue at an AMQP broker, as for `Recoverable`.
+    /// Each distinct delay needs its own queue at an AMQP broker, as with `Recoverable`.
     explicit Defer(std::chrono::milliseconds delay)
         : Error{"the handler deferred the message by " + std::to_string(delay.count()) + " ms", {.retryable = true}},
           delay_{delay} {}

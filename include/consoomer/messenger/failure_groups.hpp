@@ -7,21 +7,22 @@
 
 namespace consoomer::messenger {
 
-/// Messages with the same type and the same last error. What a message lacks is empty.
+/// Failed messages that have the same type and the same last error. A field is empty if the messages do not say.
 struct FailureGroup {
     std::string type{};
     std::string error_class{};
-    /// Cut after 500 bytes.
+    /// The first 500 bytes of the error's text.
     std::string error_message{};
     std::size_t count = 0;
     std::int64_t first_id = 0;
     std::int64_t last_id = 0;
 };
 
+/// Failed messages, counted by their type and last error.
 struct FailureGroups {
-    /// The largest first; at most 10,000.
+    /// At most 10,000 groups, the largest first.
     std::vector<FailureGroup> groups{};
-    /// Messages that would have begun further groups.
+    /// The messages that are in no group, because there were too many groups.
     std::size_t ungrouped = 0;
 };
 

@@ -16,18 +16,18 @@ class MemoryBroker;
 
 namespace consoomer::messenger {
 
-/// The time of a bus's `in-memory://` transports, from `Bus::clock()`. It stands still until it is advanced. A worker
-/// that has only such transports takes its lingers, rates, timeouts and retries in place from it too. A cheap,
-/// thread-safe handle.
+/// The clock of a bus's `in-memory://` transports, from `Bus::clock()`. It stands still until you advance it, so a test
+/// never has to sleep. A worker that has only such transports also uses it for batches, rates, timeouts and retries. It
+/// is thread-safe and cheap to copy.
 class CONSOOMER_API TestClock {
 public:
-    /// Makes the delayed messages that fall due ready, times handlers out, and wakes the workers. A handler may call
-    /// it. Throws `InvalidArgument` if negative.
+    /// Moves the clock forward. Delayed messages that are now due become ready, handlers past their timeout fail, and
+    /// the workers wake up. A handler may call it. Throws `InvalidArgument` if `time` is negative.
     void advance(std::chrono::milliseconds time) const;
-    /// Advances to when the next message is due, delayed or waiting in a worker. False if there is none. It does not
-    /// look for timeouts.
+    /// Moves the clock to the moment when the next message is due, whether it is delayed or waits in a worker. Returns
+    /// false if there is no such message. It does not stop at a handler's timeout.
     bool advance_to_next() const;
-    /// The sum of all advances.
+    /// How far the clock has been moved in all.
     [[nodiscard]] std::chrono::milliseconds elapsed() const;
 
 private:
@@ -37,22 +37,26 @@ private:
     std::shared_ptr<detail::messaging::MemoryBroker> broker_;
 };
 
-/// A test's view of one `in-memory://` transport, from `Bus::in_memory()`. Its one queue has the transport's name. A
-/// cheap, thread-safe handle; read an envelope with `history_of` and `Bus::decode`.
+/// Lets a test look into one `in-memory://` transport. Get it from `Bus::in_memory()`. The transport has one queue,
+/// which has the transport's name. Read its envelopes with `history_of` and `Bus::decode`. It is thread-safe and cheap
+/// to copy.
 class CONSOOMER_API InMemoryTransport {
 public:
-    /// What no worker has taken yet, delayed or not, in the order of delivery. With a suffix such as `.undecodable`,
-    /// the same for the side queue of that name.
+    /// The messages that no worker has taken yet, delayed or not, in the order in which they will be delivered. With a
+    /// suffix such as `.undecodable`, it lists the queue whose name ends that way.
     [[nodiscard]] std::vector<Envelope> waiting(std::string_view suffix = {}) const;
 
-    /// The latest 10,000 of each, oldest first. `sent` includes retries, and keeps the stamps of each send.
+    /// The latest 10,000 messages that were sent, oldest first. Retries are included, and each has the stamps that it
+    /// was sent with.
     [[nodiscard]] std::vector<Envelope> sent() const;
+    /// The latest 10,000 messages that were acked, oldest first.
     [[nodiscard]] std::vector<Envelope> acked() const;
+    /// The latest 10,000 messages that were rejected, oldest first.
     [[nodiscard]] std::vector<Envelope> rejected() const;
 
-    /// Queues an envelope unchecked, as another program might.
+    /// Puts an envelope into the queue without checking it, as another program might.
     void inject(const Envelope& envelope) const;
-    /// While it is down, sends to it throw `ConnectionError`.
+    /// Simulates an outage. While the transport is down, sends to it throw `ConnectionError`.
     void set_down(bool down) const;
 
 private:

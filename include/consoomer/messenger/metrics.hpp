@@ -9,39 +9,41 @@
 
 namespace consoomer::messenger {
 
-/// A snapshot of one worker. The counters start at its construction, and count a step once it is confirmed.
+/// The counters of one worker at one moment. They start at zero when the worker is constructed. A retry or a move to
+/// another queue is counted once it is confirmed.
 struct WorkerMetrics {
-    /// Messages whose handler returned.
+    /// The messages whose handler returned.
     std::uint64_t handled = 0;
-    /// Sent back to their queue for another attempt, or kept for one under `order_by`.
+    /// The messages that were sent back to their queue for another attempt, or kept for one because of `order_by`.
     std::uint64_t retried = 0;
-    /// Moved to a failure transport, or to an `.undecodable` queue.
+    /// The messages that were moved to a failure transport or to an `.undecodable` queue.
     std::uint64_t parked = 0;
-    /// Those of `parked` and `rejected` that could not be decoded.
+    /// How many of the `parked` and `rejected` messages could not be decoded.
     std::uint64_t undecodable = 0;
-    /// Given up with no failure transport to go to.
+    /// The messages that were given up, with no failure transport to go to.
     std::uint64_t rejected = 0;
-    /// Passed on to `forward_unhandled_to`.
+    /// The messages that were passed on to `WorkerOptions::forward_unhandled_to`.
     std::uint64_t forwarded = 0;
-    /// Taken and not yet settled, those `held` included.
+    /// The messages that the worker has taken and not yet settled, including those that are `held`.
     std::size_t in_flight = 0;
-    /// Waiting for a transport that does not take their next step.
+    /// The messages that the worker holds because the transport that should get them next does not take them.
     std::size_t held = 0;
-    /// Of handlers with their middleware, failed or not.
+    /// The time that handlers took with their middleware, whether or not they failed.
     Histogram handler_time{};
-    /// By name: the transports that it works, and those that its bus has sent to. Sends are counted for the whole bus,
-    /// and deliveries for this worker.
+    /// The transports that the worker receives from or that its bus has sent to, by name. Sends are counted for the
+    /// whole bus, and received messages for this worker only.
     std::map<std::string, Metrics> transports{};
-    /// `connected` while it runs and every transport that it works is, paused ones aside; `blocked` if any transport
-    /// is.
+    /// `connected` is true while the worker runs and all its transports that are not paused are connected. `blocked` is
+    /// true if any transport is blocked.
     Health health{};
-    /// Taken, and returned to their queue as they were, as when the worker stops.
+    /// The messages that were taken and then returned to their queue unchanged, as happens when the worker stops.
     std::uint64_t given_back = 0;
-    /// Put off by `Defer`.
+    /// How often a handler threw `Defer`.
     std::uint64_t deferred = 0;
-    /// Calls that passed their handler's `timeout`. Those that still run are in `health.stuck_handlers`.
+    /// The calls that passed their handler's `timeout`. `health.stuck_handlers` counts those that are still running.
     std::uint64_t timed_out = 0;
-    /// Those of `in_flight` that wait in the worker: for their key, a limit, a batch or a retry in place.
+    /// How many of the messages `in_flight` wait inside the worker: for an earlier message of their key, for a limit,
+    /// for their batch or for a retry.
     std::size_t waiting = 0;
 };
 

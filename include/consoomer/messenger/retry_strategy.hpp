@@ -10,30 +10,32 @@
 
 namespace consoomer::messenger {
 
-/// How often, and after what delays, a failed message goes back to its queue.
+/// Says how often a failed message is tried again, and how long it waits before each retry.
 struct RetryStrategy {
-    /// The longest that a broker holds a message back: ten years.
+    /// The longest time that a broker can hold a message back: ten years.
     static constexpr std::chrono::milliseconds longest_delay = detail::longest_ttl;
-    /// How many different delays the jitter makes of each.
+    /// How many different delays the jitter can make of one.
     static constexpr int jitter_levels = 4;
 
+    /// The number of retries after the first attempt.
     std::size_t max_retries = 3;
-    /// Before the first retry.
+    /// The delay before the first retry.
     std::chrono::milliseconds delay{1000};
-    /// Each further retry waits this many times longer. At least 1.
+    /// Each further retry waits this many times longer. It must be at least 1.
     double multiplier = 2;
-    /// Zero is no cap.
+    /// The longest delay. Zero means no limit.
     std::chrono::milliseconds max_delay{0};
-    /// Shifts each delay by up to this fraction of it, either way, before the cap. From 0 to 1.
+    /// Makes each delay longer or shorter by up to this fraction, from 0 to 1. `max_delay` still holds.
     double jitter = 0.1;
-    /// If not empty, there is one retry after each of these delays, exactly, and the fields above do not apply.
+    /// If this is not empty, there is one retry after exactly each of these delays, and the fields above are not used.
     std::vector<std::chrono::milliseconds> delays{};
 
     /// How many retries a message gets.
     [[nodiscard]] std::size_t retries() const noexcept { return delays.empty() ? max_retries : delays.size(); }
 
-    /// The delay for a message that has been retried `retry_count` times. `random` is uniform in [0, 1); the shift that
-    /// it picks is rounded up to one of a few levels, since each delay is a queue at an AMQP broker.
+    /// The delay for a message that has been retried `retry_count` times. `random` is a number from 0 up to, but not
+    /// including, 1. It picks one of only a few jitter levels, because each distinct delay needs a queue at an AMQP
+    /// broker.
     [[nodiscard]] std::chrono::milliseconds delay_after(std::size_t retry_count, double random) const {
         if (!delays.empty()) { // a `Recoverable` goes on with the last
             return std::min(delays[std::min(retry_count, delays.size() - 1)], longest_delay);

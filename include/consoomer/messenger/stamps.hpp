@@ -12,18 +12,19 @@
 
 namespace consoomer::messenger {
 
-/// Sends one dispatch to these transports, whatever the routing says.
+/// Sends one message to these transports, whatever the routing says.
 struct TransportNamesStamp {
     std::vector<std::string> names{};
 };
 
-/// Adds a header to one dispatch. PHP keeps it through a retry on AMQP, and loses it when it writes a table row.
+/// Adds a header to one message. PHP keeps the header when it retries the message on AMQP, but loses it when it writes
+/// the message to a table.
 struct HeaderStamp {
     std::string name{};
     Field value{};
 };
 
-/// One failure.
+/// The exception with which a handler failed.
 struct ErrorDetails {
     /// The C++ type, or the PHP class.
     std::string exception_class{};
@@ -31,32 +32,36 @@ struct ErrorDetails {
     bool operator==(const ErrorDetails&) const = default;
 };
 
-/// What a received or stored message says about itself, in whichever format. The texts come from the
-/// message, so escape them before showing them.
+/// What a received or stored message says about its type and its failures, in any format. These texts come from the
+/// message, so escape them before you show them.
 struct History {
-    /// Empty if it has none. One that comes from a routing key or `type_from` may show only once the message is parked.
+    /// It is empty if the message names no type. A type that comes from the routing key or from `type_from` may appear
+    /// only after the message has been moved to a failure transport.
     std::string type{};
-    /// Retries on the transport that it is on now.
+    /// How often the message has been retried on the transport that it is on now.
     std::size_t retry_count = 0;
-    /// When it was last retried or parked, in RFC 3339; empty if never.
+    /// When it was last retried or moved to a failure transport, in RFC 3339. It is empty if that never happened.
     std::string failed_at{};
     /// The latest failure.
     std::optional<ErrorDetails> error{};
-    /// The transport that it first gave up on; empty if it never did.
+    /// The first transport on which the message failed for good. It is empty if there is none.
     std::string original_transport{};
-    /// Its queue there, or the queue that dead-lettered it; empty if PHP parked it.
+    /// The message's queue on that transport, or the queue that dead-lettered it. It is empty if PHP moved the message.
     std::string original_queue{};
 };
 
-/// Reads what it can, and leaves out what is malformed.
+/// Reads the history of a message. It leaves out whatever is malformed.
 [[nodiscard]] CONSOOMER_API History history_of(const Envelope& envelope);
 
-/// A copy of a failed message that starts afresh: with no retry count and no mark of a failure transport. Its payload,
-/// other headers and errors stay, the errors cut if a broker would refuse their size, and its routing key as an
-/// `AmqpStamp`. It is not a delivery, so settle the original. `Bus::send_back` sends such a copy.
-/// Headers that were packed into its body when it was parked are put back.
-/// Throws `InvalidArgument` for a message whose packed headers or PHP format are malformed,
-/// and for one whose signature covers these marks, which only `send_back` can sign again.
+/// Returns a copy of a failed message that starts again, without its retry count and without the mark of a failure
+/// transport. `Bus::send_back` sends such a copy. The copy is a new message, so you must still settle the original.
+///
+/// It keeps the payload, the other headers and the errors, which are shortened if a broker would refuse their size. It
+/// keeps the routing key as an `AmqpStamp`. Headers that were packed into the body when the message failed are put
+/// back.
+///
+/// Throws `InvalidArgument` if the packed headers or the PHP format are malformed. It also does so if a signature
+/// covers the retry count or the mark, because only `Bus::send_back` can sign the message again.
 [[nodiscard]] CONSOOMER_API Envelope with_fresh_count(const Envelope& failed);
 
 } // namespace consoomer::messenger

@@ -34,7 +34,7 @@ class TransportRegistry;
 
 namespace consoomer::messenger {
 
-/// Adds the SQL schemes to a `Bus`. Get one from `sql::transports()`; the default one adds none.
+/// Lets a `Bus` use the SQL schemes. Get one from `sql::transports()`. A default-constructed one adds no scheme.
 class TransportFactory {
 public:
     TransportFactory() = default;

@@ -22,23 +22,26 @@ namespace detail {
 class CallersConnection;
 }
 
-/// Runs one statement in the caller's transaction, and returns the number of rows that it inserted. Every parameter is
-/// text, and they come in the order of their placeholders: `$1`, `$2` and so on for PostgreSQL, and `?` for the others.
-/// It must throw if the statement fails.
+/// A function that runs one statement in your transaction, and returns the number of rows that it inserted. It must
+/// throw if the statement fails. All parameters are text, and come in the order of their placeholders, which are `$1`,
+/// `$2` and so on for PostgreSQL, and `?` for the other databases.
 template <class Function>
 concept StatementRunner = std::integral<
     std::remove_cvref_t<std::invoke_result_t<Function&, const std::string&, const std::vector<std::string>&>>>;
 
-/// The caller's own connection, as an argument of `Outbox::add` or `Inbox::first_time`. It owns nothing, so do not keep
-/// it. A statement on it blocks for as long as that connection's own timeouts allow.
+/// Passes your own database connection to `Outbox::add` or `Inbox::first_time`. It does not own the connection, so use
+/// it only as an argument and do not store it. A statement on it blocks for as long as the connection's own timeouts
+/// allow.
 class CONSOOMER_API ConnectionRef {
 public:
-    /// These throw `InvalidArgument` for a null pointer.
+    /// Takes libpq's `PGconn`. This and the next two throw `InvalidArgument` for a null pointer.
     ConnectionRef(pg_conn* connection);
+    /// Takes SQLite's handle.
     ConnectionRef(sqlite3* connection);
+    /// Takes the `MYSQL` of MariaDB Connector/C.
     ConnectionRef(st_mysql* connection);
 
-    /// For libpqxx and other wrappers.
+    /// Takes a function that runs the statement, for libpqxx and other wrappers.
     template <StatementRunner Function>
     ConnectionRef(Function&& run) // NOLINT(bugprone-forwarding-reference-overload): a ConnectionRef is not callable
         : run_{[&run](const std::string& statement, const std::vector<std::string>& parameters) {

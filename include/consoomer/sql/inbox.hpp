@@ -15,33 +15,35 @@
 
 namespace consoomer::sql {
 
-/// A table in the caller's own database that records which messages a consumer has handled, so that a message that
-/// arrives twice takes effect once.
+/// A table in your own database that records which messages a consumer has handled. With it, a message that arrives
+/// twice takes effect only once.
 ///
-/// Every method may be called from any thread. Only `first_time` uses the caller's connection. The other calls connect
-/// by the DSN, and wait and throw as those of `sql::Transport` do.
+/// You may call every method from any thread. Only `first_time` uses your connection. The other calls open their own,
+/// and wait and throw as those of `sql::Transport` do.
 class CONSOOMER_API Inbox {
 public:
-    /// All processes that do one job share a `consumer` name, of 1 to 190 bytes. The table is `consoomer_inbox`, unless
-    /// `table_name` is given. No I/O. Throws `InvalidArgument`.
+    /// `consumer` is a name of 1 to 190 bytes, which all processes that do the same job must share. The table is
+    /// `consoomer_inbox`, unless the option `table_name` is set. It does not connect yet. Throws `InvalidArgument` for
+    /// a wrong DSN or name.
     Inbox(std::string_view dsn, std::string_view consumer);
     Inbox(Options options, std::string_view consumer);
 
     /// Creates the table if it is missing. Any number of processes may do so at once.
     void setup(const std::stop_token& stop = {}) const;
-    /// What `setup()` runs, for a migration. No I/O.
+    /// The statements that `setup()` runs, for your own migrations. It does no I/O.
     [[nodiscard]] std::vector<std::string> setup_statements() const;
 
-    /// Records the `message_id` in the transaction that is open on `connection`. False if a committed transaction has
-    /// recorded it already. If another is doing so now, it waits for that one's outcome. A rollback forgets the id.
+    /// Records the message's `message_id` in the transaction that is open on `connection`. It returns true if the
+    /// message is new, and false if a committed transaction has already recorded it. If another transaction is
+    /// recording it right now, the call waits for that one to end. If you roll back, the id is forgotten.
     ///
-    /// Throws `InvalidArgument`, before any statement, if the message has no id, or the connection has no open
-    /// transaction or leads to another kind of database. Throws `DatabaseError` if the statement fails; roll back then.
-    /// What a callable throws passes through.
+    /// Before it runs a statement, it throws `InvalidArgument` if the message has no id, if no transaction is open, or
+    /// if the connection is to another kind of database. If the statement fails, it throws `DatabaseError` and you
+    /// should roll back. The exceptions of a `StatementRunner` pass through.
     [[nodiscard]] bool first_time(const ConnectionRef& connection, const Envelope& envelope) const;
 
-    /// Forgets this consumer's ids that are older than `age`, in many short statements, and says how many. A repeat
-    /// that comes later counts as new. Throws `InvalidArgument` for a negative age.
+    /// Deletes this consumer's ids that are older than `age`, in many short statements, and returns their number. If
+    /// such a message arrives again, it counts as new. Throws `InvalidArgument` if `age` is negative.
     std::size_t prune(Duration age, const std::stop_token& stop = {}) const;
 
     [[nodiscard]] const Options& options() const noexcept { return options_; }

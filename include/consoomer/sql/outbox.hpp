@@ -21,53 +21,56 @@ namespace detail {
 struct OutboxState;
 }
 
-/// The committed rows of an outbox that no relay has sent.
+/// Counts the committed rows of an outbox that no relay has sent yet.
 struct OutboxBacklog {
     std::size_t waiting = 0;
-    /// Of the first waiting row, since it was added. Zero if there is none.
+    /// How long ago the first waiting row was added. It is zero if none is waiting.
     Duration oldest_age{0};
-    /// Rows that were refused for good, and wait for a person.
+    /// The rows that the broker refused for good. They stay until a person retries or removes them.
     std::size_t set_aside = 0;
 };
 
-/// A table in the caller's own database for messages that must be sent if, and only if, a transaction commits. A
-/// `Relay` sends them. docs/outbox.md describes the table.
+/// A table in your own database for messages that must be sent if, and only if, your transaction commits. A `Relay`
+/// reads the table and sends them.
 ///
-/// Every method may be called from any thread, and copies are cheap. Only `add` uses the caller's connection. The other
-/// calls connect by the DSN, and wait and throw as those of `sql::Transport` do.
+/// You may call every method from any thread, and copies are cheap. Only `add` uses your connection. The other calls
+/// open their own, and wait and throw as those of `sql::Transport` do.
 class CONSOOMER_API Outbox {
 public:
-    /// The table is `consoomer_outbox`, unless `table_name` is given. No I/O. Throws `InvalidArgument`.
+    /// The table is `consoomer_outbox`, unless the option `table_name` is set. It does not connect yet. Throws
+    /// `InvalidArgument` for a wrong DSN.
     explicit Outbox(std::string_view dsn);
     explicit Outbox(Options options);
-    /// A move is a copy, so no outbox is ever empty.
+    /// Moving an outbox copies it, so an outbox is never left empty.
     Outbox(const Outbox&) = default;
     Outbox& operator=(const Outbox&) = default;
     ~Outbox() = default;
 
     /// Creates the tables that are missing. Any number of processes may do so at once.
     void setup(const std::stop_token& stop = {}) const;
-    /// What `setup()` runs, for a migration. No I/O.
+    /// The statements that `setup()` runs, for your own migrations. It does no I/O.
     [[nodiscard]] std::vector<std::string> setup_statements() const;
     [[nodiscard]] bool table_exists(const std::stop_token& stop = {}) const;
 
-    /// Inserts one row in the transaction that is open on `connection`, and returns the message's `message_id`, which
-    /// is a new UUID if it had none. With no open transaction, the row is committed at once.
+    /// Adds a message in the transaction that is open on `connection`. If none is open, the row is committed at once.
+    /// It returns the `message_id`, which is a new UUID if the message had none.
     ///
-    /// Throws `InvalidArgument`, before any statement, for a message that no broker could take or a connection to
-    /// another kind of database. Throws `DatabaseError` if the statement fails; roll back then. What a callable throws
-    /// passes through.
+    /// Before it runs a statement, it throws `InvalidArgument` if no broker could take the message, or if the
+    /// connection is to another kind of database. If the statement fails, it throws `DatabaseError` and you should roll
+    /// back. The exceptions of a `StatementRunner` pass through.
     std::string add(const ConnectionRef& connection, const Envelope& envelope) const;
-    /// The same for what `Bus::encode` gives: one row, and one id, for each transport of its route.
+    /// The same for the result of `Bus::encode`. It adds a row, and returns an id, for each transport of the route.
     std::vector<std::string> add(const ConnectionRef& connection, const messenger::EncodedMessage& message) const;
 
-    /// It counts the rows, which takes longer the more there are.
+    /// Counts the rows that are waiting. That takes longer the more there are.
     [[nodiscard]] OutboxBacklog backlog(const std::stop_token& stop = {}) const;
 
-    /// Where the rows that were set aside are: `sql::Transport{outbox.failed_options()}` lists and removes them.
+    /// The options of the queue that holds the rows that were set aside. Use `sql::Transport{outbox.failed_options()}`
+    /// to list and remove them.
     [[nodiscard]] const Options& failed_options() const noexcept;
-    /// Adds the envelope of such a row to the outbox again, with its `message_id` and its route, and commits. Removing
-    /// the row is the caller's job, as through `Transport::send_back`. Throws `InvalidArgument` as `add` does.
+    /// Adds the envelope of a row that was set aside to the outbox again, with its `message_id` and its route, and
+    /// commits. You must remove that row yourself, for example by calling this from `Transport::send_back`. Throws
+    /// `InvalidArgument` as `add` does.
     void put_back(const Envelope& set_aside, const std::stop_token& stop = {}) const;
 
     [[nodiscard]] const Options& options() const noexcept;

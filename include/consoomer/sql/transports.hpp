@@ -5,8 +5,9 @@
 
 namespace consoomer::sql {
 
-/// Gives a bus the schemes `postgresql://`, `mysql://`, `sqlite:///` and `doctrine://default`: `Bus bus{config,
-/// sql::transports()}`. To look at such a transport's rows, open `Transport{bus.describe(name).sql_dsn}`.
+/// Lets a bus use the schemes `postgresql://`, `mysql://`, `sqlite:///` and `doctrine://default`. Write
+/// `Bus bus{config, sql::transports()}`. To look at the rows of such a transport, open
+/// `Transport{bus.describe(name).sql_dsn}`.
 [[nodiscard]] CONSOOMER_API messenger::TransportFactory transports();
 
 } // namespace consoomer::sql

@@ -11,8 +11,9 @@
 
 namespace consoomer {
 
+/// Options for `AsyncTransport::async_consume`.
 struct AsyncConsumeOptions {
-    /// How many handlers may be running or suspended at once. More than `max_unacked_messages` never are.
+    /// How many handlers may be running or suspended at once. `max_unacked_messages` limits this too.
     std::size_t concurrency = 1;
 };
 

@@ -24,7 +24,8 @@ private:
     std::shared_ptr<OperationRegistry> registry_;
 };
 
-/// Dispatches through a `Bus` from a program that runs Asio, on the terms of `AsyncTransport`. Thread-safe.
+/// Dispatches messages through a `Bus` from a program that runs on Asio. It is thread-safe, and its operation follows
+/// the rules of `AsyncTransport`.
 template <class Launcher>
 class AsyncBus {
 public:
@@ -36,17 +37,18 @@ public:
     AsyncBus(const AsyncBus&) = delete;
     AsyncBus& operator=(const AsyncBus&) = delete;
 
-    /// Open dispatches go on. If this was the bus's last copy, it disconnects in the background.
+    /// Open dispatches go on. If this held the last copy of the bus, the bus disconnects in the background.
     ~AsyncBus() { dispatcher_.dispose(); }
 
     [[nodiscard]] executor_type get_executor() const noexcept { return launcher_.executor; }
 
-    /// Takes a message, the stamps of `Bus::dispatch`, and a completion token. Completes as `void(std::exception_ptr)`
-    /// once every transport of the route has confirmed or committed its copy, or failed.
+    /// Dispatches a message. The stamps of `Bus::dispatch` come after it, and the completion token last. It completes
+    /// as `void(std::exception_ptr)` once every transport of the route has confirmed or committed its copy, or has
+    /// failed.
     ///
-    /// Middleware, the encoding and a synchronous handler run when the operation begins, and the middleware's `next`
-    /// returns before the confirm. A database's client can only block, so the copies for SQL transports are written in
-    /// order by one thread of this object.
+    /// Middleware, the encoding and a synchronous handler run when the operation starts, so a middleware's `next`
+    /// returns before the confirm. Database clients can only block, so this object has one thread that writes to SQL
+    /// transports, in order.
     template <class Message, class... StampsAndToken>
     auto async_dispatch(Message message, StampsAndToken&&... rest) {
         return gather(std::make_shared<const Message>(std::move(message)), {}, std::forward<StampsAndToken>(rest)...);
