@@ -67,7 +67,7 @@ public:
 
     std::vector<Envelope> next(std::size_t most, const std::stop_token& stop) {
         if (most == 0 || closed_) {
-            throw InvalidArgument{"next() needs a browser that is not closed, and room for at least one message"};
+            throw InvalidArgument{"next() needs a browser that is not closed, and a count of at least 1"};
         }
         settle(stop);
         if (fetched_.empty()) {
@@ -123,7 +123,9 @@ private:
         const std::string harm = ": each look would count as a delivery, and the broker drops or dead-letters a "
                                  "message that passes the limit";
         if (!settings.type) {
-            return "without the right to configure it, there is no telling whether it has a delivery limit" + harm;
+            return "this user lacks the right to configure it, which is needed to find out whether it has a delivery "
+                   "limit" +
+                   harm;
         }
         if (is_classic_) {
             return {};

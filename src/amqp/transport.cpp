@@ -42,7 +42,7 @@ void dispose(std::shared_ptr<detail::TransportState> state) noexcept {
 template <class Function>
 void require_callback(const Function& callback) {
     if (!callback) {
-        throw InvalidArgument{"the callback is empty; give one that takes the outcome"};
+        throw InvalidArgument{"the callback is empty; pass a function that can be called"};
     }
 }
 

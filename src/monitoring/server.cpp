@@ -191,7 +191,7 @@ private:
         if (path == "/metrics") {
             return {.body = exposition(), .content_type = "text/plain; version=0.0.4; charset=utf-8"};
         }
-        return {.status = 404, .body = "there are /metrics, /healthz and /readyz\n"};
+        return {.status = 404, .body = "this server answers only /metrics, /healthz and /readyz\n"};
     }
 
     [[nodiscard]] std::string exposition() const {

@@ -175,7 +175,7 @@ TEST_CASE("async_consume settles by the rules of consume(), and passes the trace
     CHECK(calls == std::map<std::string, int>{{"forward", 2}, {"reject", 1}, {"throw", 2}});
     CHECK(transport.metrics().rejected == 1);
     CHECK(scene.peer.get(onward).headers.text("traceparent") == trace);
-    CHECK(wait_until([&] { return scene.log.contains("what the handler sent has failed"); }));
+    CHECK(wait_until([&] { return scene.log.contains("a message that the handler sent has failed"); }));
 }
 
 TEST_CASE("a handler that never waits leaves the executor its turns, and none starts after a stop") {

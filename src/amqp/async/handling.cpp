@@ -8,7 +8,7 @@ std::string what_of(const std::exception_ptr& thrown) {
     } catch (const std::exception& error) {
         return error.what();
     } catch (...) {
-        return "the handler threw something that is no std::exception";
+        return "the handler threw something that is not a std::exception";
     }
 }
 
@@ -25,7 +25,7 @@ void Handling::begin_send() {
 void Handling::end_send(const std::exception_ptr& failure, bool told) {
     std::unique_lock lock{mutex_};
     if (failure && (!told || handler_ended_) && failure_.empty()) {
-        failure_ = "what the handler sent has failed: " + what_of(failure);
+        failure_ = "a message that the handler sent has failed: " + what_of(failure);
     }
     const bool last = --open_sends_ == 0;
     lock.unlock();
@@ -61,7 +61,8 @@ void Handling::stop_waiting() {
 
 std::string Handling::objection() const {
     const std::lock_guard lock{mutex_};
-    return failure_.empty() && open_sends_ > 0 ? "stopped before what the handler sent was confirmed" : failure_;
+    return failure_.empty() && open_sends_ > 0 ? "stopped before the messages that the handler sent were confirmed"
+                                               : failure_;
 }
 
 } // namespace consoomer::detail

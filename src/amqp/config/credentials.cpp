@@ -77,7 +77,7 @@ Credentials ask_callback(const CredentialsCallback& callback, const CredentialsR
     } catch (const std::exception& error) {
         throw Error{failed + detail::printable(error.what())};
     } catch (...) {
-        throw Error{failed + "it threw something that is no std::exception"};
+        throw Error{failed + "it threw something that is not a std::exception"};
     }
     for (const std::string* text : {&credentials.user, &credentials.password}) {
         if (text->size() > longest_password || text->find('\0') != std::string::npos) {

@@ -68,7 +68,7 @@ inline std::vector<std::string_view> split_key(std::string_view key, const std::
         refuse(label + " is not a name followed by pairs of brackets, such as queues[orders][binding_keys][]");
     }
     if (names.size() > deepest_setting) {
-        refuse(label + " is nested too deeply; arguments hold only scalars");
+        refuse(label + " is nested too deeply; an argument can only be a text, a number or a boolean");
     }
     return names;
 }
@@ -141,7 +141,7 @@ inline Setting settings_of_query(std::string_view query, Dialect dialect, Warnin
 inline void fill_setting(Setting& setting, const Field& field, const std::string& key, std::size_t depth) {
     setting.label = "option " + in_quotes(key);
     if (depth > deepest_setting) {
-        refuse(setting.label + " is nested too deeply; arguments hold only scalars");
+        refuse(setting.label + " is nested too deeply; an argument can only be a text, a number or a boolean");
     }
     const auto fill_child = [&](std::string_view name, const Field& value) {
         Setting& child = setting.child(name);

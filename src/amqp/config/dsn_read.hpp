@@ -109,7 +109,7 @@ inline void read_path(const Url& url, Options& options) {
         refuse("the DSN's path names a vhost but no exchange; write /vhost/exchange, or /%2f/exchange for the vhost /");
     }
     if (has(path, "&") && has(path, "=")) {
-        refuse("the DSN's path runs into its options; put a '?' before the first of them, or write the '&' as %26");
+        refuse("the DSN's path runs into its options; put a '?' before the first option, or write the '&' as %26");
     }
     const auto decoded = [](std::string_view segment, const std::string& where) {
         refuse_leftovers(segment, where);

@@ -72,7 +72,8 @@ private:
             exchange = "messages";
         }
         if (segments.size() > 2) {
-            warnings_->emplace_back("the DSN's path has more than /vhost/exchange; like Symfony, we ignore the rest");
+            warnings_->emplace_back(
+                "the DSN's path has more than /vhost/exchange; the rest is ignored, as it is in Symfony");
         }
     }
 
@@ -167,7 +168,7 @@ private:
         }
         // Symfony before 6.0 ignores unknown options. Whoever wrote these may have meant one that it knows.
         if (is_one_of(setting.name, {"connection_timeout", "queue_name"})) {
-            warnings_->push_back(setting.label + " means nothing to Symfony's AMQP transport, and is passed over");
+            warnings_->push_back(setting.label + " means nothing to Symfony's AMQP transport, and is ignored");
             return true;
         }
         // Its standard messenger.yaml has the first two whatever the DSN is. The rest are other AMQP clients'.

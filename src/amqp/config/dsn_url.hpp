@@ -114,7 +114,7 @@ inline Host read_host(std::string_view text) {
         name_end = text.find(']') == npos ? 0 : text.find(']') + 1;
         host.name = name_end == 0 ? "" : percent_decoded(text.substr(1, name_end - 2), Dialect::consoomer, "the host");
         if (!is_ipv6(host.name)) {
-            refuse("the DSN's host starts with '[' but is no IPv6 address in brackets, such as [::1]");
+            refuse("the DSN's host starts with '[' but is not an IPv6 address in brackets, such as [::1]");
         }
     } else if (std::ranges::count(text, ':') > 1) {
         refuse("the DSN's host has several ':'; put an IPv6 address in brackets, and an '@' after the password");

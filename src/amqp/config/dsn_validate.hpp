@@ -66,14 +66,14 @@ inline void check_arguments(const Table& arguments, const std::string& option) {
         const std::string key = std::string{option}.append("[").append(name).append("]");
         require(names.insert(name).second, key, "is given twice");
         require(value.get_if<Table>() == nullptr && value.get_if<Array>() == nullptr, key,
-                "is nested too deeply; arguments hold only scalars");
+                "is nested too deeply; an argument can only be a text, a number or a boolean");
         const auto* wide = value.get_if<double>();
         const auto* narrow = value.get_if<float>();
         require((wide == nullptr || std::isfinite(*wide)) && (narrow == nullptr || std::isfinite(*narrow)), key,
                 "is NaN or infinite, for which the broker would close the connection");
         // At most ten bytes frame an entry.
         size += name.size() + value.text().value_or("").size() + 10;
-        require(size <= largest_arguments, option, "is larger than 64 KiB, and has to fit one frame");
+        require(size <= largest_arguments, option, "is larger than 64 KiB, which is too large for one AMQP frame");
     }
 }
 
@@ -93,7 +93,8 @@ void check_range(std::string_view option, const T& value) {
     } else if constexpr (std::is_same_v<T, DeliveryMode>) {
         require(value == DeliveryMode::transient || value == DeliveryMode::persistent, option, "must be 1 or 2");
     } else if constexpr (std::is_enum_v<T>) {
-        require(static_cast<std::size_t>(value) < names_of(value).size(), option, "is not one of its named values");
+        require(static_cast<std::size_t>(value) < names_of(value).size(), option,
+                "is not one of the values that its enum defines");
     }
 }
 
@@ -136,7 +137,7 @@ inline void check_tls(const TlsOptions& tls) {
     require(tls.key.empty() || !tls.cert.empty(), "ssl_key", "needs ssl_cert too, which may name the same file");
     check_text(tls.key_passphrase, "ssl_key_passphrase");
     require(tls.key_passphrase.empty() || !tls.key.empty(), "ssl_key_passphrase",
-            "needs ssl_key, the key that it opens");
+            "needs ssl_key, the file with the key that it decrypts");
     require(tls.sasl_method != SaslMethod::external || !tls.cert.empty(), "sasl_method",
             "is external, which logs in with a client certificate; use TLS, and set ssl_cert and ssl_key");
 }
@@ -226,11 +227,13 @@ inline void check_no_queue_settings(const Options& options) {
 inline void check_partitions(const TopologyOptions& topology, const std::vector<QueueOptions>& queues) {
     require(*topology.partitions <= most_partitions, "partitions", "must be from 1 to 256");
     require(!topology.queue.empty() && topology.queues.empty(), "partitions",
-            "splits the one queue that the option queue names; set that, and not queues");
-    require(!uses_default_exchange(topology), "partitions", "needs an exchange to bind to, which amq.default is not");
+            "splits a single queue; name it with the option queue, and remove the option queues");
+    require(!uses_default_exchange(topology), "partitions",
+            "cannot be used with amq.default, which has no bindings; name another exchange");
     require(!is_stream(queues.front()) && !topology.queue_flags.exclusive && !topology.queue_flags.auto_delete,
             "partitions",
-            "needs queues that consumers can take over from one another, so no stream, exclusive or auto-delete queue");
+            "cannot be used with a stream, exclusive or auto-delete queue, because consumers must be able to take a "
+            "queue over from one another");
     check_name(partition_exchange_of(topology), "queue");
 }
 
@@ -278,7 +281,7 @@ inline void check_delay(const Options& options) {
                 "must differ from Symfony's delay exchange, which has another type");
     }
     require(delay.queue_type != QueueType::stream, "delay.queue_type",
-            "takes classic or quorum; a stream cannot dead-letter");
+            "takes classic or quorum; a stream cannot pass a message on when its delay ends");
 
     constexpr std::string_view option = "delay.queue_name_pattern";
     const std::string_view pattern = delay.queue_name_pattern;

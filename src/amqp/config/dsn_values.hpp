@@ -103,7 +103,7 @@ inline std::optional<std::uint64_t> to_count(std::string_view text) {
 inline Duration duration_of(const Setting& setting, double microseconds_per_unit, const std::string& expected) {
     const double microseconds = to_real(text_of(setting)).value_or(-1) * microseconds_per_unit;
     if (microseconds < 0 || microseconds >= 0x1p63) {
-        refuse(setting.label + " takes a number of " + expected + ", not negative and with no unit");
+        refuse(setting.label + " takes a number of " + expected + ", which must not be negative or have a unit");
     }
     // Zero can mean no limit, so a tiny time must not round to it.
     return Duration{microseconds > 0 ? std::max(std::llround(microseconds), 1LL) : 0};
@@ -124,7 +124,7 @@ inline void read(const Setting& setting, bool& flag) {
 inline void read(const Setting& setting, std::size_t& count) {
     const auto number = to_count(text_of(setting));
     if (!number || !std::in_range<std::size_t>(*number)) {
-        refuse(setting.label + " takes a whole number, not negative and with no unit");
+        refuse(setting.label + " takes a whole number, which must not be negative or have a unit");
     }
     count = *number;
 }
@@ -225,7 +225,7 @@ inline void read(const Setting& setting, std::vector<std::string>& list) {
 /// An argument's value, as it was given.
 inline const Field& argument_of(const Setting& argument) {
     if (argument.is_group) {
-        refuse(argument.label + " is nested too deeply; arguments hold only scalars");
+        refuse(argument.label + " is nested too deeply; an argument can only be a text, a number or a boolean");
     }
     if (argument.listed) {
         refuse(argument.label + " needs the argument's name in its brackets");

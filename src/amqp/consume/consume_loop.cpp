@@ -73,7 +73,7 @@ private:
             if (!std::current_exception()) { // not C++'s own: the thread is being cancelled
                 throw;
             }
-            keep(envelope, "the handler threw something that is no std::exception");
+            keep(envelope, "the handler threw something that is not a std::exception");
         }
     }
 
@@ -108,10 +108,10 @@ private:
         }
         if (!sends_->await_own(first_send, never, stop_) &&
             !sends_->await_own(first_send, deadline_after(parting_grace), {})) {
-            throw Cancelled{"stopped before what the handler sent was confirmed"};
+            throw Cancelled{"stopped before the messages that the handler sent were confirmed"};
         }
         if (const auto failure = sends_->take_own_failures(first_send)) {
-            throw Error{"what the handler sent has failed: " + failure->message};
+            throw Error{"a message that the handler sent has failed: " + failure->message};
         }
     }
 

@@ -25,7 +25,7 @@ Task Receiver::on_subscriber(Action action) {
 
 void Receiver::require_queues() const {
     if (!has_queues_) {
-        throw InvalidArgument{"receiving needs a queue; set the option queue or queues"};
+        throw InvalidArgument{"receiving needs a queue; set the option queue or queues, as in ?queue=orders"};
     }
 }
 
@@ -200,7 +200,8 @@ Canceller Receiver::begin_stop(bool leaving_consume_loop, Duration limit, Callba
 bool Receiver::settle(const Envelope& envelope, Verdict verdict) {
     const AmqpDelivery* delivery = amqp_delivery_of(envelope);
     if (delivery == nullptr || delivery->owner.get() != this) {
-        throw InvalidArgument{"this transport did not deliver the envelope; settle it on the one that did"};
+        throw InvalidArgument{
+            "this transport did not deliver the envelope; call ack(), reject() or requeue() on the transport that did"};
     }
     const std::optional<Flush> flush = buffer_.settle(envelope, verdict);
     if (flush && flush != Flush::nothing) {

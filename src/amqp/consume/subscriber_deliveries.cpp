@@ -188,8 +188,8 @@ void Subscriber::expect_body(AmqpDelivery& delivery, Inbound& message) {
     if (!core_->claim_check()) {
         if (!keeps_unreadable_ && !std::exchange(warned_of_reference_, true)) {
             core_->log().warn("a message of queue " + in_quotes(delivery.stamp.queue) +
-                              " has its body in a store, and is handed out without it; set the sender's claim_check "
-                              "here too, unless you only pass such messages on");
+                              " has its body in a store, and is handed out without it; set the option claim_check to "
+                              "the same store as the sender does, unless you only forward such messages");
         }
         return;
     }

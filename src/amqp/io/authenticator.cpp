@@ -103,14 +103,14 @@ void Authenticator::renew_with(const Secrets& secrets) {
     } else if (!is_worth_sending(secrets.credentials, credentials_, !options_->credentials, now)) {
         if (credentials_.expires_at <= now) {
             warn_once(std::string{"it has expired, and "} +
-                      (options_->credentials ? "the credentials callback" : "password_file") + " has no newer one");
+                      (options_->credentials ? "the credentials callback" : "password_file") + " has no newer token");
         }
     } else if (send_token_(secrets.credentials.password)) {
         credentials_ = secrets.credentials;
         ++unanswered_tokens_;
         last_warning_.clear();
     } else {
-        warn_once("the new one does not fit the broker's frame_max");
+        warn_once("the new token does not fit the broker's frame_max");
     }
 }
 

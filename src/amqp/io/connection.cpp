@@ -15,7 +15,7 @@ namespace {
 std::string_view stalled_at(ConnectStage stage) {
     switch (stage) {
     case ConnectStage::lookup:
-        return "the name lookup did not end";
+        return "the name lookup did not end in time";
     case ConnectStage::tcp:
         return "the host did not answer";
     case ConnectStage::tls:
@@ -225,7 +225,8 @@ void Connection::start_channel(const std::shared_ptr<Channel>& channel) {
     if (number > handshake_->channel_max()) {
         loop_->defer([channel] {
             channel->lose(ErrorValue::connection(
-                ConnectStage::established, "the connection has all the channels that the broker's channel_max allows"));
+                ConnectStage::established,
+                "the connection already has as many channels as the broker's channel_max allows"));
         });
         return;
     }

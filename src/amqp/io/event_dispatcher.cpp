@@ -56,7 +56,7 @@ void EventDispatcher::post(std::function<void(const Events&)> callback) {
             log_.warn("events are being dropped because their callbacks do not keep up");
         }
     } catch (const std::system_error&) {
-        log_.current_exception("events wait, since their thread cannot start");
+        log_.current_exception("event callbacks are delayed, because their thread cannot start");
     }
 }
 

@@ -61,8 +61,9 @@ bool EventLoop::is_in_completion() noexcept {
 
 void EventLoop::require_right_to_wait() {
     if (is_in_completion()) {
-        throw InvalidArgument{"a blocking call cannot be made from the callback of a call that never waits, since it "
-                              "would stop the I/O thread; hand the work to a thread of your own"};
+        throw InvalidArgument{
+            "a blocking call cannot be made from the callback of a call that never waits, such as try_send(), because "
+            "it would stop the I/O thread; make the call on a thread of your own"};
     }
 }
 

@@ -47,7 +47,8 @@ void StoreThread::start(Call call, Done done) {
         }
     });
     if (!taken) {
-        throw StoreError{"too many calls wait for the claim_check store"};
+        throw StoreError{
+            "too many calls are waiting for the claim_check store; check that it is reachable, and try again later"};
     }
 }
 

@@ -10,13 +10,14 @@ TransportCore::TransportCore(Options validated)
     if (options_.tls.enabled && !options_.tls.verify) {
         log_.warn("ssl_verify is off: anyone on the network can pose as the broker");
     } else if (options_.tls.enabled && options_.tls.cacert.empty()) {
-        log_.warn("the broker's CA is not pinned, so any CA of the system store is trusted; set ssl_cacert to pin it");
+        log_.warn("the broker's CA is not pinned, so every certificate authority that this system knows is trusted; "
+                  "set ssl_cacert to trust only yours");
     }
 }
 
 void TransportCore::require_own_process() const {
     if (is_in_forked_child()) {
-        throw Closed{"this transport belongs to the process that forked this one; make a new transport here"};
+        throw Closed{"this transport belongs to the process that forked this one; make a new transport after fork()"};
     }
 }
 

@@ -20,7 +20,7 @@ std::string_view advice_for(const ErrorValue& refusal, std::string_view text) {
         return "; create it with setup() or auto_setup, or set redeclare_on_reconnect if it can be deleted meanwhile";
     }
     if (refusal.reply_code == 406 && text.find("inequivalent arg") != std::string_view::npos) {
-        return "; make the options match what exists, set auto_setup=0 to use it as it is, or delete it at the broker";
+        return "; change the options to match it, or set auto_setup=0 to use it as it is, or delete it at the broker";
     }
     if (refusal.reply_code == 541) {
         return "; this broker needs durable=true, or an exclusive queue";
@@ -54,8 +54,8 @@ ErrorValue ErrorValue::exhausted(const ErrorValue& last, std::size_t attempts) {
 
 ErrorValue ErrorValue::circuit_open(const ErrorValue* last) {
     ErrorValue failure{.kind = Kind::circuit_open,
-                       .message = "the circuit breaker is open after repeated failures, and lets a probe through after "
-                                  "retry_circuit_breaker_timeout",
+                       .message = "the circuit breaker is open after repeated failures, so the call was not tried; it "
+                                  "allows a trial call after retry_circuit_breaker_timeout",
                        .retryable = true};
     if (last != nullptr) {
         failure.message += "; the last failure: " + last->message;

@@ -84,7 +84,8 @@ std::optional<ErrorValue> Handshake::log_in(const amqp_connection_start_t& start
     amqp_connection_start_ok_t start_ok{to_amqp(properties, pool), as_bytes(mechanism), as_bytes(response),
                                         as_bytes("en_US")};
     if (!output.method(0, AMQP_CONNECTION_START_OK_METHOD, &start_ok)) {
-        return ErrorValue::connection(stage_, "the user, password and connection_name do not fit a frame", false);
+        return ErrorValue::connection(stage_, "the user, password and connection_name are too long for an AMQP frame",
+                                      false);
     }
     sent_password_ = !external;
     return std::nullopt;
@@ -122,7 +123,7 @@ ErrorValue Handshake::refusal(const amqp_connection_close_t& close) const {
     const std::string_view text = as_text(close.reply_text);
     const std::string answer = " (" + std::to_string(close.reply_code) + " " + printable(text) + ")";
     if (is_transient_reply(close.reply_code, text)) {
-        return ErrorValue::connection(stage_, "the broker turned the connection away" + answer);
+        return ErrorValue::connection(stage_, "the broker refused the connection" + answer);
     }
     if (stage_ == ConnectStage::vhost) {
         return ErrorValue::connection(stage_,

@@ -8,7 +8,8 @@ namespace {
 
 void require_handle(bool held) {
     if (!held) {
-        throw InvalidArgument{"this handle has been moved from; use the one that it was moved to"};
+        throw InvalidArgument{
+            "this Confirmation or PendingReply has been moved from; use the one that it was moved to"};
     }
 }
 

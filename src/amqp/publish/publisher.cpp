@@ -205,7 +205,8 @@ void Publisher::on_notice(Method method) {
         retry_or_fail(
             std::move(refused),
             {.kind = ErrorValue::Kind::nacked,
-             .message = "a queue on its route refused it, as one does that is full (x-overflow) or has failed",
+             .message =
+                 "a queue on its route refused it, probably because the queue is full (x-overflow) or has failed",
              .retryable = true});
     }
 }
@@ -219,12 +220,13 @@ void Publisher::on_returned(std::shared_ptr<Publish> publish) {
         const bool delayed = publish->message.delay != nullptr;
         fail(std::move(publish),
              {.kind = ErrorValue::Kind::unroutable,
-              .message = delayed
-                             ? "it is unroutable, since its delay queue is missing or unbound; have an administrator "
-                               "run consoomer setup with --delay, or Transport::setup_delays"
-                         : to_queue ? "it is unroutable, since there is no such queue"
-                                    : "it is unroutable, since no queue is bound for it; bind one first, or "
-                                      "set mandatory=false to let such messages be dropped"});
+              .message =
+                  delayed ? "it is unroutable, since its delay queue is missing or unbound; have an administrator "
+                            "run consoomer setup with --delay, or Transport::setup_delays"
+                  : to_queue
+                      ? "it is unroutable, since there is no such queue"
+                      : "it is unroutable, since no queue is bound for its routing key; create the queue and its "
+                        "binding first, as setup() does, or set mandatory=false to let such messages be dropped"});
     }
 }
 

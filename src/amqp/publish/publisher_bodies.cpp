@@ -78,7 +78,7 @@ void Publisher::on_reply(Inbound& reply) {
         return;
     }
     if (!core_->claim_check()) {
-        reply.poison = "its body is in a store; set the replier's claim_check on this transport too";
+        reply.poison = "its body is in a store; set this transport's claim_check to the same store as the replier does";
         requests_->answer(reply);
         return;
     }

@@ -119,7 +119,9 @@ void Publisher::on_refused(Publishes in_flight, bool culprit_known, const ErrorV
         const bool delay_gone = publish->message.delay && failure.reply_code == 404 && !publish->delay_redeclared;
         if (publish->reply_deadline || !(culprit_known ? delay_gone : core_->options().retry.enabled)) {
             fail(std::move(publish),
-                 culprit_known ? failure : failure.during("this send or one in flight beside it was refused"));
+                 culprit_known
+                     ? failure
+                     : failure.during("the broker refused this send, or another that was open at the same time"));
         } else {
             publish->delay_redeclared = publish->delay_redeclared || culprit_known;
             publish->alone = true;

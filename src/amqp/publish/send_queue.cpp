@@ -41,8 +41,9 @@ ErrorValue SendQueue::no_room() const {
     const Options& options = core_->options();
     const std::string cause = blocked_ ? "the broker is blocking publishers (" + *blocked_ + ")"
                                        : std::to_string(open_count_) + " earlier sends are still unconfirmed";
-    return ErrorValue::timeout("no room in time (" + setting("write_timeout", options.connection.write_timeout) +
-                               "): " + cause + "; the message was not sent")
+    return ErrorValue::timeout("no room for another send in time (" +
+                               setting("write_timeout", options.connection.write_timeout) + "): " + cause +
+                               "; the message was not sent")
         .during("sending to exchange " + in_quotes(options.topology.exchange));
 }
 

@@ -35,7 +35,7 @@ BodyReference read_reference(const Headers& headers, std::size_t max_body_bytes)
 }
 
 void call_store(const std::stop_token& stop, const std::function<void()>& call) {
-    std::string message = "the claim_check store threw something that is no std::exception";
+    std::string message = "the claim_check store threw something that is not a std::exception";
     bool retryable = true;
     try {
         if (!stop.stop_requested()) {

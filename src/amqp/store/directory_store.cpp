@@ -87,7 +87,7 @@ private:
             std::string message =
                 activity + " the claim_check directory " + in_quotes(directory_) + " failed: " + code.message();
             if (forbidden) {
-                message += "; give this user the right";
+                message += "; give this user permission to use it";
             } else if (code == std::errc::no_such_file_or_directory) {
                 message += "; senders and receivers must all have it mounted";
             }

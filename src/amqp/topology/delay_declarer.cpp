@@ -54,11 +54,13 @@ void DelayDeclarer::on_declared(DelayPreparation& preparation, std::optional<Err
         declare(preparation, done);
         return;
     } else if (!preparation.lacking_right().empty() && !failure->retryable) {
-        failure->message = failure->reply_code == 403
-                               ? failure->message + "; a delay to one queue on the ladder takes that right"
-                               : preparation.lacking_right() +
-                                     "; this delay has not been set up, so have an administrator run consoomer setup "
-                                     "with --delay, or Transport::setup_delays";
+        failure->message =
+            failure->reply_code == 403
+                ? failure->message +
+                      "; with delay.strategy=ladder, a delayed send to a single queue needs that permission"
+                : preparation.lacking_right() +
+                      "; this delay has not been set up, so have an administrator run consoomer setup "
+                      "with --delay, or Transport::setup_delays";
         failure->reply_code = 403;
     } else if (failure->reply_code == 406) {
         failure->message += ". Delay exchanges and queues cannot be shared with PHP's, or between different values of "

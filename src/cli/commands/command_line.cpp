@@ -121,7 +121,7 @@ public:
     void target_or_its_failures(TargetArguments& into) {
         target(into);
         flag("--parked", into.parked, "Use the queue of TARGET's failed messages");
-        flag("--undecodable", into.undecodable, "Use the queue of those that its worker could not decode");
+        flag("--undecodable", into.undecodable, "Use the queue of messages that could not be decoded");
     }
 
     void retry_delays(std::optional<RetryDelays>& into, const std::string& meaning) {
@@ -187,8 +187,9 @@ void declare(Command& command, RelayArguments& arguments) {
     constexpr std::int64_t largest_batch = 10'000;
     command.text("DATABASE", "", arguments.database, "The DSN of the outbox's database");
     command.target(arguments.target);
-    command.number("--batch-size", arguments.batch_size, 1, largest_batch, "Rows in flight at once (default 1000)");
-    command.time("--poll-interval", arguments.poll_interval, "Between looks for new rows (default 100ms)");
+    command.number("--batch-size", arguments.batch_size, 1, largest_batch,
+                   "How many rows to send at once (default 1000)");
+    command.time("--poll-interval", arguments.poll_interval, "How often to look for new rows (default 100ms)");
     command.text("--metrics", "ADDRESS:PORT", arguments.metrics, "Serve /metrics, /healthz and /readyz");
 }
 
@@ -215,7 +216,7 @@ void declare(Command& command, ConsumeArguments& arguments) {
     command.target_or_its_failures(arguments.target);
     command.number("--count", arguments.count, 1, unbounded, "Stop after N messages");
     command.time("--idle-timeout", arguments.idle_timeout, "Stop when none comes for this long, such as 2s");
-    command.flag("--json", arguments.json, "One object a line, with headers and properties");
+    command.flag("--json", arguments.json, "Print a JSON object per line, with headers and properties");
 }
 
 void declare(Command& command, PeekArguments& arguments) {
@@ -224,7 +225,7 @@ void declare(Command& command, PeekArguments& arguments) {
     command.flag("--all", arguments.all, "Every message that is there now");
     command.filter(arguments.filter);
     command.browse(arguments.browse);
-    command.flag("--json", arguments.json, "One object a line, with headers and properties");
+    command.flag("--json", arguments.json, "Print a JSON object per line, with headers and properties");
 }
 
 void declare(Command& command, MoveArguments& arguments) {
@@ -263,7 +264,7 @@ void declare(Command& command, StatsArguments& arguments) {
     command.target(arguments.target);
     command.flag("--outbox", arguments.outbox, "Only the outbox in the database of TARGET");
     command.flag("--watch", arguments.watch, "Redraw with rates until Ctrl-C");
-    command.time("--interval", arguments.interval, "Between redraws (default 1s)");
+    command.time("--interval", arguments.interval, "How often to redraw (default 1s)");
     command.management(arguments.management);
     command.json(arguments.json);
 }
@@ -432,7 +433,7 @@ Arguments parse_command_line(std::vector<std::string> words) {
     } catch (const CLI::ArgumentMismatch& error) {
         refuse(app, error.what());
     } catch (const CLI::ParseError&) {
-        refuse(app, "a flag has a value that it does not take");
+        refuse(app, "a flag was given a value that it does not accept");
     }
     if (version) {
         return HelpArguments{"consoomer " CONSOOMER_VERSION "\n"};

@@ -204,8 +204,8 @@ bool check_topology(Transport& transport, Report& report, const std::stop_token&
                         "Check its name and the vhost, or run: consoomer setup TARGET");
         } else {
             report.fail("topology", what + " differs: " + finding.detail,
-                        "Make the DSN say what the broker has. To change the broker instead, empty and delete it, "
-                        "then run: consoomer setup TARGET");
+                        "Change the DSN to match what the broker has. To change the broker instead, empty and delete "
+                        "it, then run: consoomer setup TARGET");
         }
     }
     if (sound) {
@@ -337,7 +337,7 @@ bool check_with_api(const ManagementApi& api, const Target& target, Report& repo
             api, std::get<Options>(target.options), for_worker,
             [&report](const Finding& finding) { report.add(finding); }, stop);
     } catch (const ManagementError& error) {
-        report.fail("management", error.what(), "Mend that, or go without the API: --management ''");
+        report.fail("management", error.what(), "Correct that, or run without the API: --management ''");
         return false;
     }
 }

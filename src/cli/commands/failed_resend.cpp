@@ -120,7 +120,7 @@ Resend resend_for(Resolver& resolver, const Target& source, const FailedArgument
     }
     std::optional<Target> target = arguments.to ? resolver.one(arguments.to) : origin_of(source);
     if (!target) {
-        throw UsageError{"there is no telling where these messages came from; add --parked to a worker's DSN, or give "
+        throw UsageError{"these messages do not say where they came from; add --parked to a worker's DSN, or give "
                          "--config FILE or --to TARGET"};
     }
     const std::optional<messenger::Format> format = target->application_format;

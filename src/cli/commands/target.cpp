@@ -185,7 +185,7 @@ Targets Resolver::one_or_all(const std::optional<std::string>& name) const {
     for (const messenger::TransportConfig& transport : config_.transports) {
         if (has_other_scheme(transport.dsn)) {
             if (!transport.dsn.starts_with("sync:") && !transport.dsn.starts_with("in-memory:")) {
-                note(fmt::format("passing over '{}', which is neither RabbitMQ nor SQL", transport.name));
+                note(fmt::format("skipping '{}', which is neither RabbitMQ nor SQL", transport.name));
             }
             continue;
         }

@@ -164,16 +164,17 @@ void Inspector::check_alarms_without_monitoring() {
         if (error.status != 503) {
             throw;
         }
-        found(Level::failure, "a node has a memory or disk alarm, so the broker takes no messages",
-              "Free disk space or drain the longest queues; consumers still work. This shows which it is.",
-              "rabbitmq-diagnostics alarms");
+        found(
+            Level::failure, "a node has a memory or disk alarm, so the broker takes no messages",
+            "Free disk space or drain the longest queues; consumers still work. This command shows which alarm it is.",
+            "rabbitmq-diagnostics alarms");
     }
 }
 
 void Inspector::check_rights(bool for_worker) {
     const std::string& user = options_.connection.user;
     const auto not_tried = [&](const std::string& reason) {
-        found(Level::warning, "Not tried: " + reason, "This lists the rights.",
+        found(Level::warning, "Not tried: " + reason, "This command lists the user's rights.",
               rabbitmqctl({"list_permissions", "-p", vhost_}));
     };
     std::optional<Json> permission;
@@ -208,7 +209,7 @@ void Inspector::check_rights(bool for_worker) {
                   fmt::format("{} {} lacks these rights: {}", vital ? "user" : "To send, delay and retry, user", user,
                               fmt::join(*missing, "; ")),
                   vital ? "Grant them. With auto_setup=0, a program needs none to declare."
-                        : "Grant them, unless it does none of that.",
+                        : "Grant them, unless the program never does those things.",
                   rabbitmqctl({"set_permissions", "-p", vhost_, user, granted[0], granted[1], granted[2]}));
         }
     }

@@ -79,7 +79,7 @@ void Inspector::read_policies() {
             } else {
                 found(Level::warning,
                       fmt::format("Not tried: the pattern of {} has syntax that only the broker knows", policy.title()),
-                      "This shows the queues that it covers.",
+                      "This command shows the queues that it covers.",
                       rabbitmqctl({"list_queues", "-p", vhost_, "name", "policy", "operator_policy"}));
             }
         }
@@ -181,8 +181,8 @@ void Inspector::check_queue_policy(const std::string& queue, const Json& facts, 
     }
     if (!losses.empty()) {
         found(Level::warning,
-              fmt::format("The {} costs queue {} messages: {}", policy->title(), queue, fmt::join(losses, "; ")),
-              "Unless that is meant, give the queue a policy of its own, with the other settings.",
+              fmt::format("The {} makes queue {} lose messages: {}", policy->title(), queue, fmt::join(losses, "; ")),
+              "Unless you want that, give the queue a policy of its own, with the other settings.",
               set_policy_command(exception));
     }
 }

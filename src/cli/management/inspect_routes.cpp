@@ -95,7 +95,7 @@ void Inspector::compare_bindings(const detail::Declarations& wanted, const Json&
                   fmt::format("The {} is also bound {}, which TARGET does not say", subject,
                               binding_words(source, text_in(binding, "routing_key").value_or(""),
                                             object_in(binding, "arguments"))),
-                  "If that is left from an older DSN, remove it.",
+                  "If that is left over from an older DSN, remove it.",
                   curl("DELETE",
                        {"bindings", vhost_, "e", source, kind, name, text_in(binding, "properties_key").value_or("")}));
         }

@@ -153,7 +153,7 @@ Field field_from(const OrderedJson& value, const OrderedJson& type, const std::s
     } else if (auto number = value.is_number() ? number_as(value, name) : std::nullopt) {
         return std::move(*number);
     }
-    throw InvalidArgument{fmt::format("header {} is no {}, as header_types says; correct one of them",
+    throw InvalidArgument{fmt::format("header {} is not a valid {}, as header_types says; correct one of them",
                                       detail::in_quotes(header), detail::in_quotes(name))};
 }
 

@@ -286,7 +286,8 @@ void TransportRegistry::require_workable(std::string_view name) {
     const Backend* backend = message_sender(name);
     require_signing_secret(transport);
     if (backend == nullptr) {
-        throw refusal(transport, "sync:// has no queue for a worker; its handlers run inside dispatch()");
+        throw refusal(transport,
+                      "sync:// has no queue that a worker could receive from; its handlers run inside dispatch()");
     }
     if (backend->queues().empty()) {
         throw refusal(transport, "a worker needs a queue; add queue= or queues[] to the DSN");

@@ -57,8 +57,8 @@ std::vector<std::chrono::milliseconds> retry_delays_of(const TransportInfo& tran
         for (std::size_t count = 0; *delays.insert(delay_at(count, level)).first != last; ++count) {
             if (count == most_steps) {
                 throw InvalidArgument{"the retry_strategy of " + in_quotes(transport.name) +
-                                      " grows over more than 250 retries, and each delay is a queue; set a max_delay, "
-                                      "or delay.strategy=ladder"};
+                                      " grows over more than 250 retries, and each distinct delay needs a queue at the "
+                                      "broker; set a max_delay, or delay.strategy=ladder"};
             }
         }
     }
@@ -194,7 +194,7 @@ std::vector<std::string> Bus::setup_all(const std::stop_token& stop) {
     std::vector<std::string> done;
     for (const std::string& name : transport_names()) {
         if (state_->transports().has_foreign_scheme(name)) {
-            state_->log().warn("transport " + in_quotes(name) + " is not set up, since its scheme is not one of ours");
+            state_->log().warn("transport " + in_quotes(name) + " is not set up, since its scheme is not supported");
         } else {
             setup(name, stop);
             done.push_back(name);

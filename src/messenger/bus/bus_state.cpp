@@ -39,7 +39,7 @@ void BusState::declare(std::type_index type, std::string_view type_name, std::ve
     for (const auto& [other, declaration] : types_) {
         if (other == type || declaration.name == added.name) {
             throw InvalidArgument{platform::type_name(other) + " is declared already, as " +
-                                  in_quotes(declaration.name) + "; a type and a name are declared once"};
+                                  in_quotes(declaration.name) + "; each type and each name can be declared only once"};
         }
     }
     types_.emplace(type, std::move(added));

@@ -69,7 +69,9 @@ Destination destination_for(BusState& bus, std::string_view transport, std::stri
 /// Its span is the one that its handlers continue.
 messenger::EncodedMessage::Copy unsent_copy(BusState& bus, const Destination& to, std::string_view type) {
     if (to.backend == nullptr) {
-        throw InvalidArgument{in_quotes(type) + " is handled at once, so it cannot be sent later; route it to a queue"};
+        throw InvalidArgument{
+            in_quotes(type) +
+            " has no queue on its route and is handled at once, so it cannot be sent later; route it to a queue"};
     }
     return {std::string{to.transport},
             traced_send(bus.tracer(), to.transport, to.envelope, [](Envelope traced) { return traced; })};

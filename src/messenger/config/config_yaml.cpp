@@ -66,7 +66,7 @@ Config Config::from_project(const std::filesystem::path& folder, const Environme
     std::error_code error;
     if (!std::filesystem::is_directory(config_folder, error)) {
         throw InvalidArgument{"cannot read " + printable(config_folder.string()) + ": " +
-                              (error ? error.message() : "it is no folder") +
+                              (error ? error.message() : "it is not a folder") +
                               "; give the folder of a Symfony application, which holds bin and config"};
     }
     const Dotenv dotenv{folder, environment ? environment : process_variable};

@@ -194,8 +194,9 @@ private:
         const std::size_t end = std::min(text.find('&', option), text.size());
         if (text.find('?', option) < end) {
             text.replace(option, end - option, "auto_setup=0");
-            config_.warnings.push_back(transport.source.location + ": its dsn has a second '?', so like Symfony we "
-                                                                   "ignore the option after it; write '&' there");
+            config_.warnings.push_back(
+                transport.source.location +
+                ": its dsn has a second '?', so the option after it is ignored, as it is in Symfony; write '&' there");
         }
     }
 
@@ -213,12 +214,13 @@ private:
             return;
         }
         if (name != json_serializer) {
-            throw chosen->refusal("the serializer of " + in_quotes(node.key) + " is " + in_quotes(name) +
-                                  ", whose format only the application knows, so PHP would delete our messages");
+            throw chosen->refusal(
+                "the serializer of " + in_quotes(node.key) + " is " + in_quotes(name) +
+                ", whose format only the application knows, so PHP would delete the messages that this program sends");
         }
         const YamlNode* format = messenger_.descend({"serializer", "symfony_serializer", "format"});
         if (format != nullptr && text(format) != "json") {
-            throw format->refusal("only json is supported, and PHP would delete our messages");
+            throw format->refusal("only json is supported, and PHP would delete the messages that this program sends");
         }
         transport.snake_case_stamps = name_converter().ends_with("camel_case_to_snake_case");
     }
@@ -228,8 +230,9 @@ private:
             serializer == default_serializer || serializer == php_serializer || serializer == json_serializer;
         if (const YamlNode* own = settings_.services.find(serializer);
             own != nullptr && is_symfonys && application_.is_whole) {
-            throw own->refusal("this service changes " + in_quotes(serializer) +
-                               " in a way that only the application knows, so PHP would delete our messages");
+            throw own->refusal(
+                "this service changes " + in_quotes(serializer) +
+                " in a way that only the application knows, so PHP would delete the messages that this program sends");
         }
     }
 

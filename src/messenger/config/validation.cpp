@@ -23,7 +23,7 @@ void check_names(const messenger::Config& config) {
     }
     const auto missing = [&names](const std::string& name) { return !name.empty() && !names.contains(name); };
     const auto no_such = [](const std::string& name) {
-        return " names " + in_quotes(name) + ", which is no transport";
+        return " names " + in_quotes(name) + ", which is not the name of a transport";
     };
     if (missing(config.failure_transport)) {
         throw InvalidArgument{"failure_transport" + no_such(config.failure_transport)};
@@ -61,7 +61,7 @@ void resolve_failure_routes(messenger::Config& config) {
             path += " to " + in_quotes(name);
             if (visited.contains(name)) {
                 throw refusal(transport, "failure_transport leads in a circle, from " + path +
-                                             "; let the last transport name none");
+                                             "; remove failure_transport from the last of them");
             }
         }
         return visited;

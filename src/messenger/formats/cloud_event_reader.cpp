@@ -158,7 +158,7 @@ messenger::CloudEvent read_event(const Envelope& envelope) {
     CloudEvent event = structured ? structured_event(envelope) : binary_attributes(envelope);
     for (const auto& [name, member] : std::span{core_attributes}.first(required_attributes)) {
         if ((event.*member).empty()) {
-            throw DecodeError{"it is no CloudEvent, since it lacks the " +
+            throw DecodeError{"it is not a CloudEvent, since it lacks the " +
                               (structured ? "attribute " + in_quotes(name)
                                           : "header " + in_quotes("cloudEvents:" + std::string{name}) +
                                                 " and its content type is not application/cloudevents+json")};

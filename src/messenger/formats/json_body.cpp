@@ -136,7 +136,8 @@ std::shared_ptr<const void> blaming_the_body(Decode decode) {
     } catch (const std::exception& error) {
         throw DecodeError{std::string{"the body does not fit its C++ type: "} + error.what()};
     } catch (...) {
-        throw DecodeError{"the body does not fit its C++ type, whose decoder threw no std::exception"};
+        throw DecodeError{
+            "the body does not fit its C++ type, whose decoder threw something that is not a std::exception"};
     }
 }
 

@@ -25,7 +25,7 @@ Envelope MessageProcessor::load_parked_body(const Job& job) const {
     if (std::ranges::find(all, origin, &messenger::TransportConfig::name) == all.end() ||
         !transports.claim_check_of(origin)) {
         throw DecodeError{"its body is in a store, and " + in_quotes(job.source->policy().name) +
-                          " has no claim_check; set the sender's on it"};
+                          " has no claim_check; set that option to the same store as the sender does"};
     }
     const Options options = transports.describe(origin).amqp.value_or(Options{});
     try {
@@ -148,7 +148,8 @@ std::size_t MessageProcessor::process_batch(HandlerSlot& slot) {
         try {
             decode(job, one);
             if (one.entry->group != group) {
-                throw DecodeError{"its type was read differently the second time; type_from must not vary"};
+                throw DecodeError{"its type was read differently the second time; type_from must always give the same "
+                                  "type for a message"};
             }
         } catch (...) {
             settle_failed(job, one.info, classify_failure(std::current_exception()), Settler::own_thread);

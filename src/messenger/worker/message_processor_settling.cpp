@@ -30,12 +30,13 @@ void MessageProcessor::settle_handled(const Job& job, const MessageInfo& info) {
     }
     if (!job.source->ack(job.envelope)) {
         worker_.bus->log().warn(message_name(info.type, transport) +
-                                " was handled, but was no longer ours to ack, and may be delivered again");
+                                " was handled, but could not be acked, because its connection or claim was lost; it "
+                                "may be delivered again");
     }
     if (info.holds_php_lock && !worker_.warned_of_php_lock.exchange(true)) {
         worker_.bus->log().warn(message_name(info.type, transport) +
                                 " has a DeduplicateStamp, whose lock only PHP can release; until its ttl ends, PHP "
-                                "drops new messages with the same key. This is said once");
+                                "drops new messages with the same key. This warning is not repeated");
     }
     {
         const std::lock_guard lock{worker_.counters_mutex};
@@ -115,9 +116,10 @@ bool MessageProcessor::retry_in_place(const Job& job, const MessageInfo& info, c
     const std::string& transport = job.source->policy().name;
     const std::size_t retry_count = info.retry_count + job.retries;
     if (!deferred) {
-        worker_.bus->log().warn(message_name(info.type, transport) + " failed; retry " +
-                                std::to_string(retry_count + 1) + " is in " + std::to_string(delay.count()) +
-                                " ms, and its key waits: " + clipped_text(failure.details.message, 500));
+        worker_.bus->log().warn(
+            message_name(info.type, transport) + " failed; retry " + std::to_string(retry_count + 1) + " is in " +
+            std::to_string(delay.count()) +
+            " ms, and later messages with its key wait: " + clipped_text(failure.details.message, 500));
         worker_.announce(worker_.on_retried, {.envelope = job.envelope,
                                               .type = info.type,
                                               .transport = transport,

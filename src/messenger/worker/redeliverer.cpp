@@ -167,7 +167,7 @@ bool Redeliverer::keeps_refusing(const Step& step) {
 bool Redeliverer::attempt(PendingRedelivery& pending) {
     const Log& log = worker_.bus->log();
     if (!pending.source->holds(pending.message.envelope)) { // its redelivery would take the step a second time
-        give_back(pending, "it is no longer ours to settle");
+        give_back(pending, "its connection or claim was lost, so it cannot be settled");
         return true;
     }
     while (pending.step.kind != Step::Kind::reject) {
@@ -200,7 +200,7 @@ bool Redeliverer::attempt(PendingRedelivery& pending) {
                 after_refusal(pending.source->policy(), pending.message, pending.failure, pending.step,
                               "it " + refusal + ": " + error.what(), for_its_content, std::chrono::system_clock::now());
             if (!next) {
-                log.error(named(pending) + " can be parked nowhere, so the worker stops");
+                log.error(named(pending) + " cannot be moved to any failure queue, so the worker stops");
                 fail_(std::current_exception());
                 give_back(pending, "no queue will take it");
                 return true;
@@ -223,7 +223,9 @@ void Redeliverer::arrived(const PendingRedelivery& pending) {
     const Envelope& original = pending.message.envelope;
     log_arrival(worker_.bus->log(), pending);
     if (!(step.kind == Step::Kind::reject ? pending.source->reject(original) : pending.source->ack(original))) {
-        worker_.bus->log().warn(named(pending) + " was no longer ours to settle, and may be delivered again");
+        worker_.bus->log().warn(
+            named(pending) +
+            " could not be settled, because its connection or claim was lost; it may be delivered again");
     }
     {
         const std::lock_guard lock{worker_.counters_mutex};

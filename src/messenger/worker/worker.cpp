@@ -148,7 +148,7 @@ Worker& Worker::on_any(std::function<void(const Context&)> handler, const Handle
     end_open_drain(*state_);
     const auto lock = lock_idle(*state_, "add a handler");
     if (!handler || state_->catch_all) {
-        throw InvalidArgument{"on_any takes one handler, which is not empty"};
+        throw InvalidArgument{"on_any can be called only once, and its handler must not be empty"};
     }
     state_->catch_all = std::make_shared<const Handler>(
         Handler{.call = [function = std::move(handler)](const void*, const Context& context) { function(context); }});

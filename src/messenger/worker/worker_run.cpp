@@ -205,7 +205,7 @@ void WorkerRun::give_back_unfinished() {
         [&unfinished](HandlerSlot& slot) { std::ranges::move(slot.take_at_stop(), std::back_inserter(unfinished)); });
     for (const Job& job : unfinished) {
         worker_.bus->log().warn("a handler on " + in_quotes(job.source->policy().name) +
-                                " outlasted the shutdown_timeout or its own, so its message is given back");
+                                " outlasted the shutdown_timeout or its own timeout, so its message is given back");
         job.source->requeue(job.envelope);
         const std::lock_guard counting{worker_.counters_mutex};
         ++worker_.counters.given_back;

@@ -77,7 +77,7 @@ FailurePolicy policy_for(TransportRegistry& transports, const std::string& name)
         if (share_a_usable_queue(transports, name, later)) {
             throw InvalidArgument{
                 in_quotes(name) + " and its failure transport " + in_quotes(later) +
-                " are the same queue, so a failed message would go round for ever; give each its own"};
+                " are the same queue, so a failed message would go round for ever; give each a queue of its own"};
         }
     }
     return policy;
@@ -143,7 +143,7 @@ void check(const messenger::WorkerOptions& options, TransportRegistry& transport
     constexpr std::size_t most_threads = 1024;
     const std::set<std::string> names{options.transports.begin(), options.transports.end()};
     if (names.empty() || names.size() != options.transports.size()) {
-        throw InvalidArgument{"a worker's transports must name at least one transport, and each once"};
+        throw InvalidArgument{"a worker's transports must name at least one transport, and none of them twice"};
     }
     if (options.threads == 0 || options.threads > most_threads) {
         throw InvalidArgument{"a worker's threads must be from 1 to 1024"};

@@ -40,7 +40,7 @@ struct StopOnSignal::State {
 
 StopOnSignal::StopOnSignal() : state_{std::make_unique<State>()} {
     if (installed.exchange(true)) {
-        throw InvalidArgument{"there is a StopOnSignal already; share its token"};
+        throw InvalidArgument{"there is a StopOnSignal already, and a process can have only one; share its token"};
     }
     signalled = false;
     sem_init(&signal_semaphore, 0, 0);

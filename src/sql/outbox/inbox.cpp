@@ -49,7 +49,7 @@ bool Inbox::first_time(const ConnectionRef& connection, const Envelope& envelope
     const std::string id = envelope.properties().message_id.value_or("");
     if (id.empty()) {
         throw InvalidArgument{"the message has no message_id, so the inbox of " + detail::in_quotes(consumer_) +
-                              " cannot tell a repeat of it; have its producer set one"};
+                              " cannot recognise a duplicate of it; have its producer set one"};
     }
     consoomer::detail::check_length("property message_id", id);
     if (callers.commits_each_statement()) {

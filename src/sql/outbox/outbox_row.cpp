@@ -127,7 +127,7 @@ NewOutboxRow outbox_row_for(const RoutedEnvelope& message) {
 RoutedEnvelope message_in(const OutboxRow& row) {
     StoredMessage message = content_of(row);
     if (message.properties.message_id.value_or("").empty()) {
-        throw InvalidArgument{"the row's message_id is empty, so nobody could tell a repeat of it"};
+        throw InvalidArgument{"the row's message_id is empty, so a duplicate of it could not be recognised"};
     }
     // `decode` passes on a body that is not what the row says. The header can also be the message's own.
     if (message.headers.contains(encoding_header) && !message.body.empty() && message.body == row.columns.body &&

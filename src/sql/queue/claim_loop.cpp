@@ -170,9 +170,10 @@ void ClaimLoop::renew_claims() {
         for (const Claim& claim : due) {
             const bool still_ours = std::ranges::find(kept, claim.id) != kept.end();
             if (!still_ours) {
-                log_.warn(fmt::format("row {} of queue {} is no longer ours, and may be handled twice: it was removed, "
-                                      "or its claim could not be renewed within redeliver_timeout",
-                                      claim.id, in_quotes(options_.queue_name)));
+                log_.warn(
+                    fmt::format("row {} of queue {} is no longer claimed by this process, and may be handled twice: it "
+                                "was removed, or its claim could not be renewed within redeliver_timeout",
+                                claim.id, in_quotes(options_.queue_name)));
             }
             const std::scoped_lock ending{state_.mutex};
             state_.claims.end_renewal(claim.claim_id, still_ours);

@@ -182,8 +182,9 @@ bool Queue::settle(const Envelope& envelope, Settlement settlement, std::uint64_
             return *settled;
         }
     }
-    throw InvalidArgument{"the transport of queue " + in_quotes(options_.queue_name) +
-                          " did not deliver this envelope; settle it where it came from"};
+    throw InvalidArgument{
+        "the transport of queue " + in_quotes(options_.queue_name) +
+        " did not deliver this envelope; call ack(), reject() or requeue() on the transport that did"};
 }
 
 void Queue::close(const std::stop_token& stop) {

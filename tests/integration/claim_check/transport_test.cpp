@@ -284,7 +284,7 @@ TEST_CASE("a transport without a store warns, and passes a reference on") {
     Transport plain{parse_dsn(queue.plain_dsn(), {.logger = queue.log.logger()})};
     const Envelope reference = next_of(plain);
     CHECK(has_claim_check(reference));
-    CHECK(wait_until([&] { return queue.log.contains("set the sender's claim_check"); }));
+    CHECK(wait_until([&] { return queue.log.contains("set the option claim_check"); }));
     CHECK(load_body(reference, *queue.store()).body() == body_of(500));
     CHECK_THROWS_AS(load_body(reference, *queue.store(), 499), DecodeError);
     plain.send(reference);

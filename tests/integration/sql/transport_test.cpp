@@ -254,7 +254,7 @@ TEST_CASE("A claim that has passed to another worker is neither renewed nor rele
     table.sql("UPDATE $T SET delivered_at = '2999-01-01 00:00:00'");
     transport.requeue(held[0]);
     REQUIRE(wait_until([&] { return transport.metrics().unacked == 0; }));
-    CHECK(wait_until([&] { return log.contains("no longer ours"); }));
+    CHECK(wait_until([&] { return log.contains("no longer claimed by this process"); }));
     CHECK_FALSE(transport.ack(held[1]));
     transport.flush();
     CHECK(table.count("delivered_at = '2999-01-01 00:00:00'") == 2);

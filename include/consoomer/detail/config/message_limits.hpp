@@ -111,12 +111,13 @@ inline std::size_t checked_size(const Headers& headers, std::size_t limit = larg
     for (const auto& [name, value] : headers) {
         check_length("the header name", name);
         if ((name == "CC" || name == "BCC") && value.get_if<Array>() == nullptr) {
-            throw InvalidArgument{"header " + in_quotes(name) + " names further routing keys, so it must be an Array"};
+            throw InvalidArgument{"header " + in_quotes(name) +
+                                  " lists further routing keys for RabbitMQ, so it must be an Array of strings"};
         }
         size += 1 + name.size() + checked_size(value, name, 1);
         if (size > limit) {
             throw InvalidArgument{"with header " + in_quotes(name) + " the headers pass " + std::to_string(limit) +
-                                  " bytes and would outgrow a frame; move large values into the body"};
+                                  " bytes, which is too large for an AMQP frame; move large values into the body"};
         }
     }
     return size;

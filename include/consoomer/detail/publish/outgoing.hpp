@@ -120,12 +120,13 @@ public:
     [[nodiscard]] Outgoing reply(const Envelope& request, Envelope response) const {
         const Properties& asked = request.properties();
         if (!asked.reply_to || asked.reply_to->empty()) {
-            throw InvalidArgument{"the message has no reply_to property, so it is not a request; do not reply to it"};
+            throw InvalidArgument{"cannot reply: the message has no reply_to property, so it is not a request"};
         }
         check_name("property reply_to", *asked.reply_to);
         const auto* delay = response.stamp<DelayStamp>();
         if (response.stamp<AmqpStamp>() != nullptr || (delay != nullptr && delay->delay.count() > 0)) {
-            throw InvalidArgument{"a reply goes straight to its caller, so it takes no AmqpStamp or DelayStamp"};
+            throw InvalidArgument{
+                "a reply goes straight to its caller, so it cannot have an AmqpStamp or DelayStamp; remove the stamp"};
         }
         Outgoing out = checked(std::move(response));
         out.set_routing_key(*asked.reply_to);
@@ -146,8 +147,9 @@ private:
         const std::size_t body_size = out.envelope.body().size();
         if (const std::size_t limit = options_->consume.max_body_bytes;
             limit != 0 && body_size > limit && !PassedOn::marks(out.envelope)) {
-            throw InvalidArgument{"a body of " + std::to_string(body_size) + " bytes is above max_body_bytes=" +
-                                  std::to_string(limit) + "; send less, or raise it for senders and consumers"};
+            throw InvalidArgument{"a body of " + std::to_string(body_size) +
+                                  " bytes is above max_body_bytes=" + std::to_string(limit) +
+                                  "; send a smaller body, or raise that option for both senders and consumers"};
         }
         if (const auto* stamp = out.envelope.stamp<PriorityStamp>();
             stamp && !std::in_range<std::uint8_t>(stamp->priority)) {

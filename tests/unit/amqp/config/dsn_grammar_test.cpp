@@ -196,7 +196,7 @@ TEST_CASE("a malformed or unknown key is refused", "[dsn]") {
                                  {"queue=q&binding_keys[]=a&binding_keys=b", "with and without brackets"},
                                  {"exchange_bindings[]=other", "[target]"},
                                  {"exchange_arguments[]=1", "argument's name"},
-                                 {"exchange_arguments[a][b]=1", "only scalars"},
+                                 {"exchange_arguments[a][b]=1", "an argument can only be a text"},
                                  {"a[][][][][][][][][][]=1", "too deeply"}});
 }
 

@@ -206,10 +206,10 @@ TEST_CASE("options that cannot work together are refused", "[dsn]") {
                     {"binding_keys[]=k", "without a queue"},
                     {"queue_arguments[x-max-length]=1", "without a queue"},
                     {"queue_type=quorum", "without a queue"},
-                    {"partitions=2", "set that"},
+                    {"partitions=2", "name it with the option queue"},
                     {"queue=q&partitions=0", "at least 1"},
                     {"queue=q&partitions=257", "256"},
-                    {"queue=q&partitions=2&queue_type=stream", "no stream"},
+                    {"queue=q&partitions=2&queue_type=stream", "cannot be used with a stream"},
                     {"exchange_bindings[0][routing_keys][]=k", "[target]"},
                     {"exchange_bindings[0][target]=amq.default", "never bound"},
                     {"delay.queue_type=stream", "classic or quorum"},
@@ -250,9 +250,9 @@ TEST_CASE("validate refuses what only code can get wrong", "[dsn]") {
     check("'delivery_mode'", [](Options& o) { o.publish.delivery_mode = DeliveryMode{}; });
     check("'queues' must not have an empty name", [](Options& o) { o.topology.queues.resize(1); });
     check("NaN", [](Options& o) { o.topology.queue_arguments.set("a", std::numeric_limits<float>::quiet_NaN()); });
-    check("only scalars", [](Options& o) { o.consume.consumer_arguments.set("a", Array{}); });
+    check("an argument can only be a text", [](Options& o) { o.consume.consumer_arguments.set("a", Array{}); });
     check("given twice", [](Options& o) { o.topology.binding_arguments = {{"a", 1}, {"a", 2}}; });
-    check("one frame", [](Options& o) {
+    check("one AMQP frame", [](Options& o) {
         o.topology.queue_arguments.set("a", std::string(40'000, 'a'));
         o.topology.queues = {{.name = "q", .arguments = {{"b", std::string(40'000, 'b')}}}};
     });

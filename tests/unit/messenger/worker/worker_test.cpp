@@ -160,9 +160,9 @@ TEST_CASE("a worker that cannot work is refused when it is made") {
     const auto refused = [&](const WorkerOptions& options, const char* reason) {
         CHECK_THROWS_WITH(Worker(rig.bus, options), ContainsSubstring(reason));
     };
-    refused({.transports = {"async", "async"}}, "each once");
+    refused({.transports = {"async", "async"}}, "none of them twice");
     refused({.transports = {"asynk"}}, "no transport named 'asynk'");
-    refused({.transports = {"sync"}}, "no queue for a worker");
+    refused({.transports = {"sync"}}, "no queue that a worker could receive from");
     refused({.transports = {"async"}, .threads = 0}, "from 1 to 1024");
     refused({.transports = {"async"}, .time_limit = -1s}, "negative");
     refused({.transports = {"async"}, .forward_unhandled_to = "async"}, "go round for ever");
