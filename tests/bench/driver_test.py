@@ -6,18 +6,21 @@ import unittest
 from collections import Counter
 from xml.etree import ElementTree
 
-from driver.cases import CASES, HANDLING
+from driver.cases import CASES, DOCUMENTED, with_peers
 from driver.chart import BAR_LENGTH, chart
-from driver.model import BenchError, Case, Client, Job, Results, key_of, number
+from driver.model import BenchError, Case, Client, Job, key_of, number
+from driver.pages import BEGIN, END, ROWS, headline_table, results_table, with_figures
+from driver.results import Results, estimate
 from driver.runner import check_tally
-from driver.schedule import run_rounds, select
+from driver.schedule import imprecise_clients, run_rounds, select
 from driver.servers import Endpoint, parse_broker
-from driver.tables import fill_regions, page_regions, results_tables, targets_table
-from driver.targets import TARGETS
+from driver.tables import results_tables
+from driver.targets import TARGETS, targets_table
 
 
 def rates(**by_client: list[float]) -> Results:
-    return Results({f"consume/{name}": [{"rate": rate} for rate in values] for name, values in by_client.items()})
+    return Results({f"consume/{name}": {index: {"rate": rate} for index, rate in enumerate(values)}
+                    for name, values in by_client.items()})
 
 
 class Checks(unittest.TestCase):
@@ -36,11 +39,30 @@ class Checks(unittest.TestCase):
             self.assertNotIn("secret", str(raised.exception))
 
 
+class Ratios(unittest.TestCase):
+    def test_rounds_are_paired_so_that_a_drifting_machine_cancels_out(self) -> None:
+        speeds = [100, 300, 50, 200, 120, 80]
+        results = rates(ours=[1.5 * speed for speed in speeds] + [1], plain=speeds)
+        self.assertEqual(str(results.ratio("consume/ours", "consume/plain", "rate")), "1.50 (1.50–1.50)")
+
+    def test_five_rounds_give_no_interval_and_a_wild_round_hardly_counts(self) -> None:
+        self.assertEqual(str(estimate([2] * 5)), "2.00")
+        self.assertFalse(estimate([2] * 5).is_precise(0.5))
+        self.assertEqual(str(estimate([2] * 11 + [200])), "2.00 (2.00–2.00)")
+
+    def test_the_interval_holds_the_true_ratio_nineteen_times_in_twenty(self) -> None:
+        rng = random.Random(1)
+        for rounds in (6, 12, 25):
+            found = [estimate([1.1 * rng.lognormvariate(0, 0.2) for _ in range(rounds)]) for _ in range(1000)]
+            self.assertAlmostEqual(sum(ratio.low < 1.1 < ratio.high for ratio in found), 957, delta=25)
+
+
 class Schedule(unittest.TestCase):
     def test_patterns_choose_cases_and_clients(self) -> None:
-        chosen = select(CASES, ["publish", "consume/ours*"], 1)
+        chosen = select([with_peers(case, ["x"]) for case in CASES], ["latency", "consume/ours*", "*/x"], 1)
         self.assertEqual([key_of(case, client) for case in chosen for client in case.clients],
-                         ["consume/ours", "consume/ours-batch", "publish/pipelined", "publish/ours"])
+                         ["consume/ours", "consume/ours-batch", "consume/x", "publish/x",
+                          "latency/ours", "latency/released", "latency/plain", "latency/x"])
         with self.assertRaises(BenchError):
             select(CASES, ["publish", "comsume"], 1)
 
@@ -51,12 +73,25 @@ class Schedule(unittest.TestCase):
             def run(_: int, case: Case, client: Client) -> None:
                 ran.append(key_of(case, client))
 
-            run_rounds([(select(CASES, ["publish"], 1)[0], 20)], run, random.Random(1), lambda: len(ran), deadline)
+            run_rounds(select(CASES, ["publish/ours", "publish/plain"], 1),
+                       lambda index, case: case.clients if index <= 20 else (), run, random.Random(1),
+                       lambda: len(ran), deadline)
             return ran
 
         for deadline, rounds in ((math.inf, 20), (7, 3), (0, 1)):
-            self.assertEqual(Counter(schedule(deadline)), {"publish/pipelined": rounds, "publish/ours": rounds})
+            self.assertEqual(Counter(schedule(deadline)), {"publish/plain": rounds, "publish/ours": rounds})
         self.assertEqual(len(set(schedule(math.inf)[::2])), 2)
+
+    def test_only_a_comparison_whose_noise_hides_its_gap_is_repeated(self) -> None:
+        case = select(CASES, ["consume/ours", "consume/plain", "consume/symfony", "consume/released"], 1)[0]
+
+        def due(results: Results) -> list[str]:
+            return [client.name for client in imprecise_clients(results, case, 0.03)]
+
+        steady, noisy, far = [100] * 6, [90, 110] * 3, [9, 11] * 3
+        self.assertEqual(due(rates(ours=steady, released=steady, plain=noisy, symfony=far)), ["ours", "plain"])
+        self.assertEqual(due(rates(ours=steady, released=steady, plain=steady, symfony=far)), [])
+        self.assertEqual(len(due(Results())), 4)
 
 
 class Report(unittest.TestCase):
@@ -65,38 +100,34 @@ class Report(unittest.TestCase):
         for target in TARGETS:
             self.assertLessEqual({f"{target.case}/{name}" for name in (target.client, target.against) if name}, keys)
 
-    def test_targets_are_judged_on_medians_and_only_when_measured(self) -> None:
-        self.assertRegex(targets_table(rates(ours=[1, 150, 151], textbook=[100])), r"1\.40 × \| 1\.50 × +\| met")
-        self.assertRegex(targets_table(rates(ours=[129, 130, 900], textbook=[100])), r"1\.30 × +\| \*\*missed")
+    def test_the_default_run_has_every_row_of_the_docs(self) -> None:
+        keys = {key_of(case, client) for case in select(CASES, DOCUMENTED, 1) for client in case.clients}
+        self.assertLessEqual({f"{row.case}/{row.client}" for row in ROWS}, keys)
+
+    def test_a_target_is_judged_only_when_measured_and_outside_the_noise(self) -> None:
+        for ours, verdict in (([150, 160], "met"), ([120, 130], "**missed**"), ([135, 160], "within the noise")):
+            self.assertIn(f"| {verdict} ", targets_table(rates(ours=ours * 3, plain=[100] * 6)))
         self.assertEqual(targets_table(rates(ours=[150])), "")
 
-    def test_a_table_has_median_range_and_ratio(self) -> None:
-        cases = select(CASES, ["consume/ours", "consume/textbook"], 1)
-        self.assertRegex(results_tables(rates(ours=[300, 100, 200], textbook=[100]), cases), r"200 \(100–300\) \| 2\.00")
+    def test_every_table_divides_ours_by_the_other_library(self) -> None:
+        cases = [with_peers(case, ["x"]) for case in CASES]
+        results = rates(ours=[300, 100, 200], plain=[150, 50, 100], x=[75, 25, 50], worker=[150, 50, 100])
+        self.assertRegex(results_tables(results, cases), r"ours ÷ plain +\| 100 \(50\.0–150\) +\| 2\.00")
+        self.assertRegex(headline_table(results, ["x"]), r"acks: rate +\| 2\.00 ×.*\| 4\.00 ×")
+        table = results_table(results, cases, ["x"]).replace("&nbsp;", " ")
+        self.assertRegex(table, r"\| 200 +\| 100<br>× 2\.00 +\| +\| 50\.0<br>× 4\.00")
+        self.assertRegex(table, r"Worker.*\| 100<br>× 0\.50")
 
     def test_bars_are_proportional(self) -> None:
-        picture = ElementTree.fromstring(chart(rates(ours=[200], textbook=[100]), CASES))
+        picture = ElementTree.fromstring(chart(rates(ours=[200], plain=[100]), CASES))
         widths = [float(rect.attrib["width"]) for rect in picture.findall("{*}rect")[1:]]
-        self.assertEqual(widths, [BAR_LENGTH / 2, BAR_LENGTH])
+        self.assertEqual(widths, [BAR_LENGTH, BAR_LENGTH / 2])
 
     def test_numbers_keep_three_digits(self) -> None:
         self.assertEqual([number(value) for value in (21_149, 999.7, 5.8, 0.451, 0)],
                          ["21,100", "1,000", "5.80", "0.451", "0"])
 
-    def test_the_handling_cases_fill_their_own_region_and_no_other(self) -> None:
-        results = rates(ours=[150], textbook=[100])
-        results.add("handling-batches/single", {"rate": 200})
-        results.add("handling-batches/batches", {"rate": 9000})
-        alone = page_regions(results, select(CASES, [HANDLING], 1), "Measured")
-        self.assertEqual(list(alone), ["handling"])
-        self.assertRegex(alone["handling"], r"50\.0 × \| 45\.0 × +\| \*\*missed")
-        self.assertNotIn("textbook", alone["handling"])
-        whole = page_regions(results, CASES, "Measured")
-        self.assertEqual(whole["handling"], alone["handling"])
-        self.assertNotIn("Batches of 100", whole["targets"] + whole["results"])
-
-    def test_filling_a_region_keeps_the_rest_of_the_page(self) -> None:
-        page = fill_regions("a<!-- bench:x -->old<!-- /bench:x -->b", {"x": r"new \1"})
-        self.assertEqual(page, "a<!-- bench:x -->\n\nnew \\1\n\n<!-- /bench:x -->b")
+    def test_new_figures_keep_the_rest_of_the_page(self) -> None:
+        self.assertEqual(with_figures(f"a{BEGIN}old{END}b", "new"), f"a{BEGIN}\n\nnew\n\n{END}b")
         with self.assertRaises(BenchError):
-            fill_regions(page, {"y": ""})
+            with_figures(f"a{BEGIN}", "new")

@@ -12,7 +12,7 @@ namespace bench {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, host, port, user, password, vhost, dsn, cacert, database, exchange, count, size,
                                    queues, transports, threads, prefetch, batch, window, pause_ms, order_keys, backlog,
-                                   plain_format, quorum, shared)
+                                   rate, bare, plain_format, quorum, shared)
 
 int run_role(int argc, char** argv, const std::map<std::string, Role>& roles) noexcept {
     try {

@@ -31,6 +31,8 @@ struct Job {
     std::size_t pause_ms = 0;
     std::size_t order_keys = 0;
     std::size_t backlog = 0;
+    std::size_t rate = 0;
+    bool bare = false;
     bool plain_format = false;
     bool quorum = false;
     bool shared = false;

@@ -2,6 +2,7 @@
 
 #include "job.hpp"
 
+#include <array>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
@@ -34,6 +35,13 @@ inline std::string make_body(std::size_t size, std::size_t number) {
     body.replace(size - body_end.size(), body_end.size(), body_end);
     write_number(body.data(), number);
     return body;
+}
+
+/// A `message_id` in the form of a UUID, made as cheaply as consoomer makes its own.
+inline std::array<char, 37> make_message_id(std::size_t number) {
+    std::array<char, 37> id{"6f1c2a9e-4b7d-4e35-9a08-000000000000"};
+    std::to_chars(&id[26], &id[36], first_id + number);
+    return id;
 }
 
 inline std::uint64_t read_id(std::string_view body) {

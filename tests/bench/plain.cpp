@@ -1,8 +1,10 @@
 // The baselines on plain rabbitmq-c, and the steps that prepare and check every run at a real broker.
 #include "job.hpp"
+#include "latency_log.hpp"
 #include "message.hpp"
 #include "meter.hpp"
 #include "plain_connection.hpp"
+#include "threads.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -18,36 +20,42 @@ namespace {
 constexpr amqp_channel_t channel = PlainConnection::channel;
 constexpr const char* consumer_tag = "bench";
 
+/// Publishes as consoomer does, with a `message_id` and as mandatory, unless the job is bare.
+void send_message(const PlainConnection& connection, const Job& job, const std::string& key, std::size_t number,
+                  std::uint8_t delivery_mode) {
+    amqp_basic_properties_t properties = message_properties(delivery_mode);
+    auto id = make_message_id(number);
+    if (!job.bare) {
+        properties._flags |= AMQP_BASIC_MESSAGE_ID_FLAG;
+        properties.message_id = {id.size() - 1, id.data()};
+    }
+    checked(amqp_basic_publish(connection.get(), channel, bytes(job.exchange), bytes(key), job.bare ? 0 : 1, 0,
+                               &properties, bytes(make_body(job.size, number))));
+}
+
 /// Keeps up to `job.window` persistent messages unconfirmed. A window of one is publish and wait.
 class Publisher {
 public:
-    explicit Publisher(const Job& job) : connection_{job}, confirmed_(job.count + 1) {
+    explicit Publisher(const Job& job) : job_{job}, connection_{job}, confirmed_(job.count + 1) {
         connection_.answer(amqp_confirm_select(connection_.get(), channel));
+        for (std::size_t index = 0; index < job.queues; ++index) {
+            keys_.push_back(job.queue(index));
+        }
     }
 
-    Figures run(const Job& job) {
-        std::vector<std::string> keys(job.queues);
-        for (std::size_t index = 0; index < keys.size(); ++index) {
-            keys[index] = job.queue(index);
-        }
-        const amqp_basic_properties_t properties = message_properties(AMQP_DELIVERY_PERSISTENT);
-        const Meter meter;
-        for (std::size_t number = 0; number < job.count; ++number) {
-            while (unconfirmed_ >= job.window) {
-                read_confirm();
-            }
-            checked(amqp_basic_publish(connection_.get(), channel, bytes(job.exchange),
-                                       bytes(keys[number % keys.size()]), 0, 0, &properties,
-                                       bytes(make_body(job.size, number))));
-            ++unconfirmed_;
-        }
-        while (unconfirmed_ > 0) {
+    void send(std::size_t number) {
+        await_confirms(job_.window - 1);
+        send_message(connection_, job_, keys_[number % keys_.size()], number, AMQP_DELIVERY_PERSISTENT);
+        ++unconfirmed_;
+    }
+
+    void await_confirms(std::size_t left = 0) {
+        while (unconfirmed_ > left) {
             read_confirm();
         }
-        Figures figures = meter.stop();
-        connection_.close();
-        return figures;
     }
+
+    void close() const { connection_.close(); }
 
 private:
     // Confirms come out of order, and one may cover many messages.
@@ -68,14 +76,33 @@ private:
         }
     }
 
+    Job job_;
     PlainConnection connection_;
+    std::vector<std::string> keys_;
     std::vector<bool> confirmed_;
     std::uint64_t oldest_ = 1;
     std::size_t unconfirmed_ = 0;
 };
 
+/// rabbitmq-c allows one thread on a connection, so each thread has its own.
 Figures publish(const Job& job) {
-    return Publisher{job}.run(job);
+    std::vector<Publisher> publishers;
+    publishers.reserve(job.threads);
+    for (std::size_t index = 0; index < job.threads; ++index) {
+        publishers.emplace_back(job);
+    }
+    const Meter meter;
+    in_parallel(job.threads, [&](std::size_t index) {
+        for (std::size_t number = index; number < job.count; number += job.threads) {
+            publishers[index].send(number);
+        }
+        publishers[index].await_confirms();
+    });
+    Figures figures = meter.stop();
+    for (const Publisher& publisher : publishers) {
+        publisher.close();
+    }
+    return figures;
 }
 
 void subscribe(const PlainConnection& connection, const Job& job, bool acks) {
@@ -86,25 +113,29 @@ void subscribe(const PlainConnection& connection, const Job& job, bool acks) {
                                          amqp_cstring_bytes(consumer_tag), 0, acks ? 0 : 1, 0, amqp_empty_table));
 }
 
-std::uint64_t receive(const PlainConnection& connection, Tally& tally) {
+std::uint64_t receive(const PlainConnection& connection, Tally& tally, LatencyLog* log = nullptr) {
     amqp_maybe_release_buffers(connection.get());
     amqp_envelope_t envelope;
     PlainConnection::expect(amqp_consume_message(connection.get(), &envelope, nullptr, 0));
+    if (log != nullptr) {
+        log->handling(view(envelope.message.body));
+    }
     tally.add(view(envelope.message.body));
     const std::uint64_t tag = envelope.delivery_tag;
     amqp_destroy_envelope(&envelope);
     return tag;
 }
 
-Figures consume(const Job& job, bool acks) {
+/// One ack covers `job.batch` messages. A bare job has no acks, and so no prefetch.
+Figures consume(const Job& job) {
     const PlainConnection connection{job};
     Tally tally;
     const Meter meter;
-    subscribe(connection, job, acks);
+    subscribe(connection, job, !job.bare);
     while (tally.messages < job.count) {
         const std::uint64_t tag = receive(connection, tally);
-        if (acks) {
-            checked(amqp_basic_ack(connection.get(), channel, tag, 0));
+        if (!job.bare && (tally.messages % job.batch == 0 || tally.messages == job.count)) {
+            checked(amqp_basic_ack(connection.get(), channel, tag, job.batch > 1 ? 1 : 0));
         }
     }
     if (job.quorum) { // a close alone drops the acks that the channel still holds back
@@ -137,18 +168,42 @@ Figures poll(const Job& job) {
     return tally.report(meter.stop());
 }
 
+Figures latency(const Job& job) {
+    Publisher publisher{job};
+    const PlainConnection consumer{job};
+    subscribe(consumer, job, true);
+    LatencyLog log{job};
+    Tally tally;
+    const Meter meter;
+    in_parallel(2, [&](std::size_t side) {
+        if (side == 0) {
+            while (tally.messages < job.count) {
+                checked(amqp_basic_ack(consumer.get(), channel, receive(consumer, tally, &log), 0));
+            }
+            consumer.close();
+            return;
+        }
+        for (std::size_t number = 0; number < job.count; ++number) {
+            log.sending(number);
+            publisher.send(number);
+        }
+        publisher.await_confirms();
+    });
+    Figures figures = log.report(tally.report(meter.stop()));
+    publisher.close();
+    return figures;
+}
+
 Figures round_trip(const Job& job) {
     const PlainConnection connection{job};
     subscribe(connection, job, true);
     const std::string key = job.queue(0);
-    const amqp_basic_properties_t properties = message_properties(AMQP_DELIVERY_NONPERSISTENT);
     std::vector<Clock::duration> samples(job.count);
     Tally tally;
     const Meter meter;
     for (std::size_t number = 0; number < job.count; ++number) {
         const Clock::time_point start = Clock::now();
-        checked(amqp_basic_publish(connection.get(), channel, bytes(job.exchange), bytes(key), 0, 0, &properties,
-                                   bytes(make_body(job.size, number))));
+        send_message(connection, job, key, number, AMQP_DELIVERY_NONPERSISTENT);
         const std::uint64_t tag = receive(connection, tally);
         samples[number] = Clock::now() - start;
         checked(amqp_basic_ack(connection.get(), channel, tag, 0));
@@ -213,8 +268,8 @@ int main(int argc, char** argv) {
     using namespace bench;
     return run_role(argc, argv,
                     {{"publish", publish},
-                     {"consume", [](const Job& job) { return consume(job, true); }},
-                     {"no-ack", [](const Job& job) { return consume(job, false); }},
+                     {"consume", consume},
+                     {"latency", latency},
                      {"poll", poll},
                      {"round-trip", round_trip},
                      {"version", version},

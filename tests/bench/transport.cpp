@@ -1,14 +1,16 @@
-// Our side of the benchmark, written as a service would be: through the public API alone.
+// Our side of the benchmark, written as a service would be: through the public API alone. It is also built
+// against the last release, so it uses only what that has.
 #include "client_options.hpp"
 #include "job.hpp"
+#include "latency_log.hpp"
 #include "message.hpp"
 #include "meter.hpp"
+#include "threads.hpp"
 
 #include <consoomer/consoomer.hpp>
 
 #include <chrono>
 #include <cstddef>
-#include <future>
 #include <stdexcept>
 #include <stop_token>
 #include <utility>
@@ -40,19 +42,6 @@ std::vector<Transport> open_consumers(const Job& job) {
         transports.push_back(connected(std::move(options)));
     }
     return transports;
-}
-
-/// Runs `work(0)` on this thread and `work(1)` to `work(threads - 1)` on others.
-template <class Work>
-void in_parallel(std::size_t threads, const Work& work) {
-    std::vector<std::future<void>> others;
-    for (std::size_t index = 1; index < threads; ++index) {
-        others.push_back(std::async(std::launch::async, work, index));
-    }
-    work(0);
-    for (std::future<void>& other : others) {
-        other.get();
-    }
 }
 
 std::vector<Envelope> next_batch(Transport& transport) {
@@ -128,6 +117,35 @@ Figures send_and_wait(const Job& job) {
     return meter.stop();
 }
 
+Figures latency(const Job& job) {
+    Transport sender = connected(client_options(job, 0));
+    std::vector<Transport> receivers = open_consumers(job);
+    LatencyLog log{job};
+    Tally tally;
+    std::stop_source stop;
+    const auto handle = [&](const Envelope& envelope) {
+        log.handling(envelope.body());
+        tally.add(envelope.body());
+        if (tally.messages == job.count) {
+            stop.request_stop();
+        }
+    };
+    const Meter meter;
+    in_parallel(2, [&](std::size_t side) {
+        if (side == 0) {
+            receivers.front().consume(handle, stop.get_token());
+            receivers.front().close();
+            return;
+        }
+        for (std::size_t number = 0; number < job.count; ++number) {
+            log.sending(number);
+            sender.send(make_envelope(job, number));
+        }
+        sender.flush();
+    });
+    return log.report(tally.report(meter.stop()));
+}
+
 Figures round_trip(const Job& job) {
     consoomer::Options options = client_options(job, 0);
     options.publish.delivery_mode = consoomer::DeliveryMode::transient;
@@ -154,7 +172,10 @@ Figures round_trip(const Job& job) {
 
 int main(int argc, char** argv) {
     using namespace bench;
-    return run_role(
-        argc, argv,
-        {{"consume", consume}, {"publish", publish}, {"send-and-wait", send_and_wait}, {"round-trip", round_trip}});
+    return run_role(argc, argv,
+                    {{"consume", consume},
+                     {"publish", publish},
+                     {"send-and-wait", send_and_wait},
+                     {"latency", latency},
+                     {"round-trip", round_trip}});
 }

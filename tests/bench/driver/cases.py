@@ -1,5 +1,6 @@
 """The cases. Their counts make a run last about a second on two cores."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
 
@@ -9,13 +10,9 @@ KIB = 1024
 MIB = 1024 * KIB
 SIZE_NAMES = {256: "256 B", 4 * KIB: "4 KiB", MIB: "1 MiB"}
 
-# These cases have a section of their own in the docs, which can be rewritten without running the others.
-HANDLING = "handling-*"
-ASYNC = "async-*"
-
-
-def textbook(job: Job) -> Client:
-    return Client("textbook", "rabbitmq-c, textbook loop", "plain", "consume", job)
+# What docs/performance.md shows, and so what runs unless other cases are named.
+DOCUMENTED = ("publish", "consume", "latency", "send-and-wait*", "publish-1mib-classic", "publish-1mib-quorum",
+              "outbox-rate/publish", "outbox-rate/relay")
 
 
 def consumer(job: Job, name: str = "ours", label: str = "consoomer") -> Client:
@@ -26,42 +23,77 @@ def batching_consumer(job: Job) -> Client:
     return consumer(replace(job, prefetch=1000, batch=100), "ours-batch", "consoomer, prefetch 1000, batches of 100")
 
 
-def pipelined(job: Job) -> Client:
-    return Client("pipelined", "rabbitmq-c, pipelined", "plain", "publish", job)
-
-
 def publisher(job: Job, name: str = "ours", label: str = "consoomer") -> Client:
     return Client(name, label, "transport", "publish", job)
 
 
-def consuming() -> Case:
+def ours_and_released(role: str, job: Job) -> tuple[Client, Client]:
+    return (Client("ours", "consoomer", "transport", role, job),
+            Client("released", "consoomer, last release", "released", role, job))
+
+
+def plain(role: str, job: Job) -> Client:
+    return Client("plain", "rabbitmq-c, same work", "plain", role, job)
+
+
+def bare(role: str, job: Job) -> Client:
+    label = "rabbitmq-c, no acks" if role == "consume" else "rabbitmq-c, bare"
+    return Client("bare", label, "plain", role, replace(job, bare=True))
+
+
+def ten_queues(job: Job) -> tuple[Client, Client]:
+    """Both have the same queues and the same prefetch on each, so the broker's work is the same."""
+    apart = replace(job, queues=10, transports=10)
+    return (consumer(replace(job, queues=10, prefetch=10 * job.prefetch), "queues", "consoomer, 10 queues"),
+            replace(consumer(apart, "transports", "consoomer, 10 transports"), against="queues"))
+
+
+def consuming() -> list[Case]:
     job, slow = Job(18_000), Job(3000)
-    return Case("consume", "Consume and ack", (
-        textbook(job),
-        Client("no-ack", "rabbitmq-c, no acks", "plain", "no-ack", job),
-        Client("polling", "rabbitmq-c, basic.get", "plain", "poll", slow),
-        Client("symfony", "Symfony", "symfony", "consume", slow),
-        consumer(job),
-        batching_consumer(job),
-        Client("worker", "consoomer worker, prefetch 100", "worker", "consume", job),
-        Client("worker-default", "consoomer worker, prefetch 10", "worker", "consume", Job(6000, prefetch=0)),
-    ))
+    return [
+        Case("consume", "Consume and ack", (
+            *ours_and_released("consume", job),
+            plain("consume", job),
+            bare("consume", job),
+            Client("symfony", "Symfony", "symfony", "consume", slow),
+            replace(batching_consumer(job), against="bare"),
+            Client("worker", "consoomer worker, prefetch 100", "worker", "consume", job),
+            Client("async", "consoomer, async_consume", "async", "consume", job),
+            *ten_queues(job),
+        ), open_to_peers=True),
+        Case("consume-other-ways", "Other ways to consume", (
+            consumer(job),
+            Client("tuned", "rabbitmq-c, one ack for 50 messages", "plain", "consume", replace(job, batch=50)),
+            Client("polling", "rabbitmq-c, basic.get", "plain", "poll", slow),
+            Client("worker-default", "consoomer worker, prefetch 10", "worker", "consume", Job(6000, prefetch=0)),
+        )),
+    ]
 
 
 def publishing() -> list[Case]:
-    job, one, trip = Job(18_000), Job(1000, window=1), Job(2500)
+    job, one, sixteen, probes, trip = Job(18_000), Job(1000), Job(6400, threads=16), Job(6000), Job(2500)
     return [
-        Case("publish", "Pipelined publish with confirms", (pipelined(job), publisher(job))),
+        Case("publish", "Pipelined publish with confirms", (
+            *ours_and_released("publish", job),
+            plain("publish", job),
+            bare("publish", job),
+            Client("async", "consoomer, async_send", "async", "publish", job),
+        ), open_to_peers=True),
         Case("send-and-wait", "Send and wait for each confirm", (
-            Client("plain", "rabbitmq-c", "plain", "publish", one),
+            *ours_and_released("send-and-wait", one),
+            plain("publish", replace(one, window=1)),
+            bare("publish", replace(one, window=1)),
             Client("symfony", "Symfony", "symfony", "send-and-wait", one),
-            Client("ours", "consoomer, 1 thread", "transport", "send-and-wait", Job(1000)),
-            Client("ours-16", "consoomer, 16 threads", "transport", "send-and-wait", Job(6400, threads=16)),
         )),
-        Case("round-trip", "Round trip of one transient message", (
-            Client("plain", "rabbitmq-c", "plain", "round-trip", trip),
-            Client("ours", "consoomer", "transport", "round-trip", trip),
+        Case("send-and-wait-16", "Send and wait, 16 threads", (
+            *ours_and_released("send-and-wait", sixteen),
+            plain("publish", replace(sixteen, window=1)),
+            bare("publish", replace(sixteen, window=1)),
         )),
+        Case("latency", "From send to handler, at half load",
+             (*ours_and_released("latency", probes), plain("latency", probes)), open_to_peers=True),
+        Case("round-trip", "Round trip of one transient message",
+             (*ours_and_released("round-trip", trip), plain("round-trip", trip))),
     ]
 
 
@@ -69,22 +101,24 @@ def against_stand_in() -> list[Case]:
     slow, fast = Job(100_000), Job(400_000)
     return [
         Case("stand-in-consume", "Consume and ack, stand-in broker",
-             (textbook(slow), consumer(fast), batching_consumer(fast)), stand_in=True),
+             (*ours_and_released("consume", fast), plain("consume", slow), batching_consumer(fast)), stand_in=True),
         Case("stand-in-publish", "Pipelined publish, stand-in broker",
-             (pipelined(slow), publisher(fast)), stand_in=True),
+             (*ours_and_released("publish", fast), plain("publish", slow)), stand_in=True),
     ]
 
 
 def scaling(prefix: str, suffix: str, count: int, stand_in: bool) -> list[Case]:
     job, more = Job(count), Job(10 * count)
-    apart = replace(job, queues=10, transports=10)
+    queues, transports = ten_queues(more)
+    shared = replace(transports, name="shared", label="consoomer, 10 transports, persistent",
+                     job=replace(transports.job, shared=True))
     return [
         Case(f"{prefix}-consume", f"Ten times as much, consuming{suffix}", (
             consumer(job, "base", "1 queue, 1 transport"),
             consumer(more, "messages", "10 × the messages"),
-            consumer(replace(job, queues=10), "queues", "10 queues"),
-            consumer(apart, "transports", "10 transports"),
-            consumer(replace(apart, shared=True), "shared", "10 transports, persistent"),
+            replace(queues, against="messages"),
+            transports,
+            shared,
         ), stand_in=stand_in),
         Case(f"{prefix}-publish", f"Ten times as much, publishing{suffix}", (
             publisher(job, "base", "1 transport"),
@@ -154,13 +188,8 @@ def event_loops() -> list[Case]:
     batches = replace(job, prefetch=1000, batch=100)
     traffic = Job(1, batch=2, threads=100, window=100, pause_ms=2000)
     return [
-        Case("async-publish", "Pipelined publish, blocking and on Asio", (
-            publisher(job, "blocking", "Transport"),
-            asynchronous("async", "AsyncTransport", "publish", job),
-        )),
-        Case("async-consume", "Consume and ack, blocking and on Asio", (
+        Case("async-consume", "Consume and ack, blocking and with 100 coroutines", (
             consumer(job, "blocking", "consume()"),
-            asynchronous("async", "async_consume, 1 coroutine", "consume", job),
             asynchronous("async-100", "async_consume, 100 coroutines", "consume", replace(job, threads=100)),
         )),
         Case("async-batches", "Batches of 100, blocking and on Asio", (
@@ -180,22 +209,29 @@ def event_loops() -> list[Case]:
 
 
 def matrix() -> list[Case]:
-    counts = {256: 5000, 4 * KIB: 2500, MIB: 40}
+    counts = {256: 15_000, 4 * KIB: 10_000, MIB: 200}
     cases = []
-    for verb, size, kind, tls in product(("consume", "publish"), counts, ("classic", "quorum"), (False, True)):
-        is_default = kind == "classic" and not tls
-        if size == 256 and is_default:
+    for role, size, kind, tls in product(("consume", "publish"), counts, ("classic", "quorum"), (False, True)):
+        if size == 256 and kind == "classic" and not tls:
             continue
-        job = Job(120 if size == MIB and is_default else counts[size], size=size, quorum=kind == "quorum")
-        name = f"{verb}-{SIZE_NAMES[size].replace(' ', '').lower()}-{kind}{'-tls' if tls else ''}"
-        title = f"{verb.capitalize()} {SIZE_NAMES[size]}, {kind}{', TLS' if tls else ''}"
-        clients = (textbook(job), consumer(job)) if verb == "consume" else (pipelined(job), publisher(job))
-        cases.append(Case(name, title, clients, tls=tls, in_matrix=True))
+        # Our window also ends at 64 MiB, so rabbitmq-c gets the same.
+        job = Job(counts[size], size=size, window=min(1000, 64 * MIB // size), quorum=kind == "quorum")
+        name = f"{role}-{SIZE_NAMES[size].replace(' ', '').lower()}-{kind}{'-tls' if tls else ''}"
+        title = f"{role.capitalize()} {SIZE_NAMES[size]}, {kind}{', TLS' if tls else ''}"
+        cases.append(Case(name, title, (*ours_and_released(role, job), plain(role, job)), tls=tls))
     return cases
 
 
+def with_peers(case: Case, peers: Iterable[str]) -> Case:
+    """A peer gets the role and the job of our own client."""
+    if not case.open_to_peers:
+        return case
+    added = (replace(case.clients[0], name=peer, label=peer, program="peer") for peer in peers)
+    return replace(case, clients=(*case.clients, *added))
+
+
 CASES = [
-    consuming(),
+    *consuming(),
     *publishing(),
     *against_stand_in(),
     *scaling("scale", "", 5000, stand_in=False),

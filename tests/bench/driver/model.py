@@ -1,13 +1,11 @@
 """What the benchmark runs, and what it keeps of each run."""
 
 import math
-import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal
 
 Figures = dict[str, float]
-Program = Literal["plain", "transport", "async", "worker", "outbox", "symfony"]
+Program = Literal["plain", "transport", "async", "worker", "outbox", "symfony", "released", "peer"]
 Fault = Literal["none", "silent-port", "stuck-lookup", "alarm", "restart"]
 
 
@@ -25,11 +23,13 @@ class Job:
     transports: int = 1
     threads: int = 1
     prefetch: int = 100  # zero leaves it to the worker
-    batch: int = 1  # one means consume() or on(), more means get() or on_batch()
+    batch: int = 1  # one means consume() or on(), more means get() or on_batch(), or one ack for so many
     window: int = 1000  # unconfirmed publishes
     pause_ms: int = 0  # a handler's sleep, the gap between probes, or the time at rest
     order_keys: int = 0  # the keys of order_by; zero leaves a worker unordered
     backlog: int = 0  # further rows in an outbox
+    rate: int = 0  # sends a second when latency is measured; zero is as many as possible
+    bare: bool = False  # rabbitmq-c publishes with no message_id and not as mandatory, and consumes without acks
     plain_format: bool = False  # a worker reads the plain format, and not Symfony's
     quorum: bool = False
     shared: bool = False  # the `persistent` option
@@ -43,14 +43,22 @@ class Client:
     role: str
     job: Job
     fault: Fault = "none"  # for the role "tick"
+    against: str = ""  # whom one of our clients is compared with, if not the first of its case
 
     @property
     def ours(self) -> bool:
         return self.program in ("transport", "async", "worker", "outbox")
 
     @property
+    def main_figures(self) -> tuple[str, ...]:
+        """Those that rounds are repeated for. A 99th percentile would take too long."""
+        if self.role in ("latency", "round-trip", "commit-to-consumer"):
+            return ("p50_us",)
+        return () if self.role == "tick" else ("rate", "cpu_us")
+
+    @property
     def needs_backlog(self) -> bool:
-        return self.role in ("consume", "no-ack", "poll")
+        return self.role in ("consume", "poll")
 
     @property
     def leaves_backlog(self) -> bool:
@@ -79,20 +87,21 @@ class Client:
 
 @dataclass(frozen=True)
 class Case:
-    """Clients that are compared with the first of them."""
+    """Clients that run side by side in each round."""
 
     name: str
     title: str
     clients: tuple[Client, ...]
     stand_in: bool = False
     tls: bool = False
-    in_matrix: bool = False
+    open_to_peers: bool = False
 
-
-class Spread(NamedTuple):
-    median: float
-    low: float
-    high: float
+    def comparison(self, client: Client) -> tuple[Client, Client] | None:
+        """The numerator and denominator of a client's ratios. Ours is always divided by another library's."""
+        other = next((each for each in self.clients if each.name == client.against), self.clients[0])
+        if other == client:
+            return None
+        return (client, other) if client.ours else (other, client)
 
 
 def derive(job: Job, raw: Figures) -> Figures:
@@ -107,35 +116,6 @@ def derive(job: Job, raw: Figures) -> Figures:
     if "stand_in_cpu_seconds" in raw:
         figures["stand_in_us"] = raw["stand_in_cpu_seconds"] * 1e6 / job.count
     return figures
-
-
-@dataclass
-class Results:
-    """The figures of each round, under "case/client"."""
-
-    runs: dict[str, list[Figures]] = field(default_factory=dict)
-
-    def add(self, key: str, figures: Figures) -> None:
-        self.runs.setdefault(key, []).append(figures)
-
-    def of(self, cases: Sequence[Case]) -> "Results":
-        names = {case.name for case in cases}
-        return Results({key: runs for key, runs in self.runs.items() if key.partition("/")[0] in names})
-
-    def rounds(self, key: str) -> int:
-        return len(self.runs.get(key, []))
-
-    def spread(self, key: str, figure: str) -> Spread | None:
-        values = [run[figure] for run in self.runs.get(key, []) if figure in run]
-        return Spread(statistics.median(values), min(values), max(values)) if values else None
-
-    def median(self, key: str, figure: str) -> float | None:
-        spread = self.spread(key, figure)
-        return spread.median if spread else None
-
-    def ratio(self, key: str, other: str, figure: str) -> float | None:
-        value, base = self.median(key, figure), self.median(other, figure)
-        return value / base if value is not None and base else None
 
 
 def key_of(case: Case, client: Client) -> str:

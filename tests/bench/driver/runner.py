@@ -1,16 +1,17 @@
 """One run of one client: prepare, measure, and check that every message arrived."""
 
 import json
+import math
 import os
 import socket
 import subprocess
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from .faults import prepared
-from .model import BenchError, Case, Client, Figures, Job, Program, derive, key_of
+from .model import BenchError, Case, Client, Figures, Job, derive, key_of
 from .servers import ROOT, Endpoint, Servers
 
 
@@ -47,6 +48,7 @@ def by_address(endpoint: Endpoint) -> Endpoint:
 @dataclass(frozen=True)
 class Runner:
     programs: Path
+    outside: Mapping[str, Path]  # the programs of the peers and of the last release, by client name
     servers: Servers
     timeout: float
     wrapper: Sequence[str] = ()
@@ -57,9 +59,18 @@ class Runner:
                 raw = self._through_fault(client)
             else:
                 raw = self._on_stand_in(client) if case.stand_in else self._on_broker(client, case.tls)
-        except (BenchError, OSError, subprocess.TimeoutExpired) as error:
+            return derive(client.job, raw)
+        except (BenchError, OSError, subprocess.TimeoutExpired, json.JSONDecodeError) as error:
             raise BenchError(f"{key_of(case, client)}: {error}") from error
-        return derive(client.job, raw)
+        except KeyError as error:
+            raise BenchError(f"{key_of(case, client)}: its report lacks {error}") from error
+
+    def at_half_load(self, case: Case) -> Case:
+        """Gives all the clients of a latency case half the rate at which the slowest can both send and handle."""
+        if case.clients[0].role != "latency":
+            return case
+        rate = math.ceil(min(self.run(case, client)["rate"] for client in case.clients) / 2)
+        return replace(case, clients=tuple(replace(each, job=replace(each.job, rate=rate)) for each in case.clients))
 
     def broker_version(self) -> str:
         version = self._call("plain", "version", environment(Job(0), self.servers.broker(tls=False), ""))
@@ -68,14 +79,14 @@ class Runner:
     def _on_broker(self, client: Client, tls: bool) -> Figures:
         job, exchange = client.job, f"consoomer-bench-{uuid.uuid4().hex[:8]}"
         database = self.servers.database() if client.needs_database else ""
-        helper = environment(replace(job, window=1000), self.servers.broker(tls=False), exchange)
+        helper = environment(replace(job, window=1000, threads=1, bare=False), self.servers.broker(tls=False), exchange)
         broker = self.servers.broker(tls)
         measured = environment(job, by_address(broker) if client.program == "async" else broker, exchange, database)
         self._call("plain", "declare", helper)
         try:
             if client.needs_backlog:
                 self._call("plain", "publish", helper)
-            raw = self._call(client.program, client.role, measured, self.wrapper)
+            raw = self._measure(client, measured)
         finally:
             left = self._call("plain", "clean-up", helper)["left"]
         expect("messages in the queues afterwards", left, job.count if client.leaves_backlog else 0)
@@ -112,8 +123,7 @@ class Runner:
                 assert stand_in.stdout
                 if not (port := stand_in.stdout.readline()):
                     raise BenchError("the stand-in broker did not start")
-                raw = self._call(client.program, client.role, environment(job, Endpoint(int(port)), exchange),
-                                 self.wrapper)
+                raw = self._measure(client, environment(job, Endpoint(int(port)), exchange))
             finally:
                 try:
                     output, _ = stand_in.communicate(timeout=10)
@@ -126,12 +136,17 @@ class Runner:
         expect("acks at the stand-in broker", counted["acked"], 0 if client.leaves_backlog else job.count)
         return raw | {"stand_in_cpu_seconds": counted["cpu_seconds"]}
 
+    def _measure(self, client: Client, env: dict[str, str]) -> Figures:
+        return self._call(client.name if client.program == "peer" else client.program, client.role, env, self.wrapper)
+
     def _command(self, program: str, role: str) -> list[str]:
+        if program in self.outside:
+            return [str(self.outside[program]), role]
         if program == "symfony":
             return ["php", str(ROOT / "tests/bench/symfony.php"), role]
         return [str(self.programs / f"bench_{program}"), role]
 
-    def _call(self, program: Program, role: str, env: dict[str, str], wrapper: Sequence[str] = ()) -> Figures:
+    def _call(self, program: str, role: str, env: dict[str, str], wrapper: Sequence[str] = ()) -> Figures:
         done = subprocess.run([*wrapper, *self._command(program, role)], env=env, stdin=subprocess.DEVNULL,
                               stdout=subprocess.PIPE, text=True, timeout=self.timeout, check=False)
         return last_report(f"{program} {role}", done.returncode, done.stdout)
