@@ -1,12 +1,15 @@
 # shellcheck shell=bash
 # What the scripts share. Source it after `set -euo pipefail`; it changes to the repository's root.
+# scripts/demo also runs on macOS, so this file and those that it sources keep to bash 3.2 and BSD's tools.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 
 # shellcheck source=scripts/lib/packages.sh
 source scripts/lib/packages.sh
+# shellcheck source=scripts/lib/processes.sh
+source scripts/lib/processes.sh
 
-jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)}
 
 say() { printf '\n== %s\n' "$*" >&2; }
 
@@ -15,14 +18,19 @@ fail() {
     exit 1
 }
 
-# configure PRESET [cmake option...]: sets up build/PRESET, with ccache if it is installed.
-configure() {
+# For what CMake configures from here on, if it is installed.
+use_ccache() {
     if command -v ccache >/dev/null; then
         # These let a clone in another folder, and the precompiled header, use the cache.
         export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
         export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
         export CMAKE_CXX_COMPILER_LAUNCHER=ccache
     fi
+}
+
+# configure PRESET [cmake option...]: sets up build/PRESET.
+configure() {
+    use_ccache
     cmake --preset "$@" --log-level=WARNING >/dev/null
 }
 
@@ -48,15 +56,12 @@ clean_up_on_exit() {
 
 clean_up() {
     trap '' INT TERM
-    local folder left
+    local folder
     # PostgreSQL overwrites its environment, and the mark with it.
     for folder in "$scratch"/consoomer-postgres-*; do
         [[ ! -d $folder ]] || scripts/postgres stop "${folder##*-}" || true
     done
     unset "${mark%=*}"
-    while mapfile -t left < <(grep -slzxF "$mark" /proc/[0-9]*/environ | cut -d/ -f3) && ((${#left[@]} > 0)); do
-        kill -KILL "${left[@]}" 2>/dev/null || true
-        sleep 0.1
-    done
+    kill_marked "$mark"
     rm -rf "$scratch"
 }

@@ -28,8 +28,49 @@ test_packages=(
     "${mysql_packages[@]}" mariadb-server-core mariadb-client-core fish zsh "${outbox_packages[@]}"
 )
 
-# need_packages PACKAGE...: installs those that are missing. Elsewhere than on Debian it lists them and goes on.
+# homebrew_formula PACKAGE: prints Homebrew's name for a Debian package of scripts/demo, or nothing if macOS and Xcode
+# have it. Fails for any other.
+homebrew_formula() {
+    case $1 in
+    g++ | git | libsqlite3-dev) ;;
+    cmake) echo cmake ;;
+    libasio-dev) echo asio ;;
+    libfmt-dev) echo fmt ;;
+    libpq-dev) echo libpq ;;
+    librabbitmq-dev) echo rabbitmq-c ;;
+    libspdlog-dev) echo spdlog ;;
+    libssl-dev | openssl) echo openssl@3 ;;
+    libyaml-cpp-dev) echo yaml-cpp ;;
+    ninja-build) echo ninja ;;
+    nlohmann-json3-dev) echo nlohmann-json ;;
+    rabbitmq-server) echo rabbitmq ;;
+    *) return 1 ;;
+    esac
+}
+
+need_homebrew_formulae() {
+    local package formula missing=() root
+    root=$(brew --prefix)
+    for package; do
+        formula=$(homebrew_formula "$package") || echo "If a step fails, install Homebrew's equivalent of $package" >&2
+        [[ -z $formula || -d $root/opt/$formula ]] || missing+=("$formula")
+    done
+    if ((${#missing[@]} > 0)); then
+        say "Installing with Homebrew: ${missing[*]}"
+        brew install "${missing[@]}" >&2 || fail "could not install: ${missing[*]}"
+    fi
+    # Homebrew keeps libpq out of its common folders, and the openssl of macOS is LibreSSL, which lacks options we use.
+    export CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH:+$CMAKE_PREFIX_PATH:}$root/opt/libpq:$root/opt/openssl@3:$root
+    PATH=$root/opt/openssl@3/bin:$PATH
+}
+
+# need_packages PACKAGE...: installs those that are missing, on Debian or with Homebrew on macOS. Elsewhere it lists them
+# and goes on.
 need_packages() {
+    if [[ $OSTYPE == darwin* ]] && command -v brew >/dev/null; then
+        need_homebrew_formulae "$@"
+        return
+    fi
     if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
         echo "This is not Debian. If a step fails, install your system's equivalents of: $*" >&2
         return
@@ -49,4 +90,19 @@ need_packages() {
     fi
     say "Installing Debian packages$( ((EUID == 0)) || echo ' with sudo'): ${missing[*]}"
     "${installer[@]}" >&2 || fail "could not install: ${missing[*]}"
+}
+
+# conda_programs NAME SPEC...: prints the folder in the cache that holds these conda-forge packages, and installs them
+# there if they are missing.
+conda_programs() {
+    local prefix=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/consoomer/$1
+    shift
+    if [[ $(cat "$prefix/.has" 2>/dev/null) != "$*" ]]; then
+        command -v micromamba >/dev/null || fail "install micromamba, to get this from conda-forge: $*"
+        say "Installing $* from conda-forge into $prefix"
+        rm -rf "$prefix"
+        micromamba create -y -q -p "$prefix" -c conda-forge "$@" >&2 || fail "micromamba could not install $*"
+        echo "$*" >"$prefix/.has"
+    fi
+    echo "$prefix"
 }
