@@ -13,4 +13,4 @@ set_tests_properties(fault_tests.cluster PROPERTIES LABELS "broker;cluster" PROC
 set_tests_properties(fault_tests.million PROPERTIES LABELS "broker;million" PROCESSORS 2)
 set_tests_properties(fault_tests.backlog PROPERTIES LABELS broker)
 # UndefinedBehaviorSanitizer needs a free descriptor of its own.
-set_tests_properties(fault_tests.descriptors PROPERTIES LABELS "broker;unsanitized")
+set_tests_properties(fault_tests.descriptors PROPERTIES LABELS "broker")

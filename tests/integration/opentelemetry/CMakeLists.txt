@@ -6,7 +6,7 @@ add_library(test_opentelemetry_sdk INTERFACE)
 if(NOT EXISTS ${prefix}/lib/libopentelemetry_trace.so)
     add_test(NAME opentelemetry_tests
         COMMAND sh -c "echo 'The SDK is missing: run scripts/opentelemetry install, and configure again'; exit 1")
-    set_tests_properties(opentelemetry_tests PROPERTIES LABELS "opentelemetry;unsanitized")
+    set_tests_properties(opentelemetry_tests PROPERTIES LABELS "opentelemetry")
     return()
 endif()
 target_include_directories(test_opentelemetry_sdk SYSTEM INTERFACE ${prefix}/include)
@@ -18,4 +18,4 @@ target_link_libraries(test_opentelemetry_sdk INTERFACE ${prefix}/lib/libstdc++.s
 consoomer_add_test(opentelemetry_tests
     SOURCES opentelemetry_test.cpp
     LINK consoomer::messenger test_opentelemetry_sdk
-    LABELS broker opentelemetry unsanitized)
+    LABELS broker opentelemetry)

@@ -10,7 +10,7 @@ consoomer_add_test(sql_tests
     SPLIT descriptors outage timing worker million_postgresql million_sqlite ${mysql_tags})
 
 # UBSan checks a type through a pipe, which it cannot open without a descriptor.
-set_tests_properties(sql_tests.descriptors PROPERTIES LABELS "postgres;unsanitized")
+set_tests_properties(sql_tests.descriptors PROPERTIES LABELS "postgres")
 set_tests_properties(sql_tests.million_postgresql sql_tests.million_sqlite PROPERTIES LABELS "postgres;million")
 if(CONSOOMER_WITH_MYSQL)
     set_tests_properties(sql_tests.million_mysql PROPERTIES LABELS "mysql;million")
