@@ -1,4 +1,4 @@
-# Prometheus alert rules for consoomer's metrics. docs/operations.md explains the series.
+# Prometheus alert rules for consoomer's metrics. docs/monitoring.md explains the series.
 groups:
   - name: consoomer
     rules:
