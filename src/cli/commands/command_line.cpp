@@ -110,7 +110,7 @@ public:
             };
         };
         value("-c,--config", "FILE", "A config file that names transports", take(false));
-        value("--project", "DIR", "In place of --config: the application's folder", take(true));
+        value("--project", "DIR", "Read the config from this application's folder", take(true));
     }
 
     void target(TargetArguments& into) {
@@ -148,7 +148,7 @@ public:
 
     void browse(BrowseArguments& into) {
         management(into.management);
-        flag("--force", into.force, "Read a quorum queue although each look counts toward its delivery limit");
+        flag("--force", into.force, "Read a quorum queue even if its delivery limit could then drop messages");
     }
 
     void send_rate(std::optional<RateLimit>& into) {
@@ -174,12 +174,12 @@ void declare(Command& command, SetupArguments& arguments) {
         arguments.delays.push_back(parse_duration("--delay", time));
     };
     const auto add_key = [&arguments](const std::string& key) { arguments.routing_keys.push_back(key); };
-    command.value("--delay", "TIME", "Also the queues of this delay; may be repeated", add_delay)->take_all();
+    command.value("--delay", "TIME", "Also create the queues for this delay; may be repeated", add_delay)->take_all();
     command.value("--routing-key", "KEY", "A key that is sent with those delays; may be repeated", add_key)->take_all();
-    command.flag("--worker", arguments.worker, "Also the queues in which a worker of the DSN retries and parks");
-    command.retry_delays(arguments.retry_delays, "That worker's delays, as for work; implies --worker");
-    command.flag("--outbox", arguments.outbox, "Only the tables of an outbox, in the database that TARGET names");
-    command.flag("--inbox", arguments.inbox, "Only the table of an inbox; may be combined with --outbox");
+    command.flag("--worker", arguments.worker, "Also create the queues for a worker's retries and failed messages");
+    command.retry_delays(arguments.retry_delays, "The worker's retry delays; implies --worker");
+    command.flag("--outbox", arguments.outbox, "Create only an outbox's tables, in the database TARGET");
+    command.flag("--inbox", arguments.inbox, "Create only an inbox's table; may be combined with --outbox");
     command.flag("--print-sql", arguments.print_sql, "Print the statements for those tables, and run none");
 }
 
@@ -195,10 +195,11 @@ void declare(Command& command, RelayArguments& arguments) {
 
 void declare(Command& command, SendArguments& arguments) {
     command.target_or_its_failures(arguments.target);
-    command.text("BODY", "", arguments.body, "The message; without it, stdin byte for byte");
-    command.flag("--lines", arguments.lines, "One message for each line that is not empty");
+    command.text("BODY", "", arguments.body, "The message (default: all of stdin)");
+    command.flag("--lines", arguments.lines, "Send each line that is not empty as a message");
     command.flag("--json", arguments.json, "Each line is a whole message, as consume and peek write it");
-    command.text("--routing-key", "KEY", arguments.routing_key, "In place of default_publish_routing_key");
+    command.text("--routing-key", "KEY", arguments.routing_key,
+                 "The routing key (default: default_publish_routing_key)");
     const auto add_header = [&arguments](const std::string& header) {
         const std::size_t equals = header.find('=');
         if (equals == 0 || equals == std::string::npos) {
@@ -207,7 +208,7 @@ void declare(Command& command, SendArguments& arguments) {
         arguments.headers.emplace_back(header.substr(0, equals), header.substr(equals + 1));
     };
     command.value("-H,--header", "NAME=VALUE", "A text header; may be repeated", add_header)->take_all();
-    command.text("--content-type", "TYPE", arguments.content_type, "Such as application/json");
+    command.text("--content-type", "TYPE", arguments.content_type, "The content type, such as application/json");
     command.number("--priority", arguments.priority, 0, 255, "0 to 255; a classic queue needs x-max-priority");
     command.time("--delay", arguments.delay, "Deliver later: 1500ms, 30s, 5m, 2h, 1d", Zero::allowed);
 }
@@ -221,7 +222,8 @@ void declare(Command& command, ConsumeArguments& arguments) {
 
 void declare(Command& command, PeekArguments& arguments) {
     command.target_or_its_failures(arguments.target);
-    command.number("--count,--limit", arguments.count, 1, unbounded, "The first N (default on a terminal: 10)");
+    command.number("--count,--limit", arguments.count, 1, unbounded,
+                   "Print only the first N (default on a terminal: 10)");
     command.flag("--all", arguments.all, "Every message that is there now");
     command.filter(arguments.filter);
     command.browse(arguments.browse);
@@ -230,10 +232,10 @@ void declare(Command& command, PeekArguments& arguments) {
 
 void declare(Command& command, MoveArguments& arguments) {
     command.text("FROM", "", arguments.from.name, "A DSN, - for CONSOOMER_DSN, or a transport of --config");
-    command.text("TO", "", arguments.to, "The same");
+    command.text("TO", "", arguments.to, "Where to send the messages, in the same form as FROM");
     command.config(arguments.from.config);
     command.flag("--parked", arguments.from.parked, "Take from the queue of FROM's failed messages");
-    command.flag("--undecodable", arguments.from.undecodable, "Take those that its worker could not decode");
+    command.flag("--undecodable", arguments.from.undecodable, "Take from the queue of FROM's undecodable messages");
     command.filter(arguments.filter);
     command.number("--count,--limit", arguments.limit, 1, unbounded, "Only the first N");
     command.send_rate(arguments.rate);
@@ -262,7 +264,7 @@ void declare(Command& command, WorkArguments& arguments) {
 
 void declare(Command& command, StatsArguments& arguments) {
     command.target(arguments.target);
-    command.flag("--outbox", arguments.outbox, "Only the outbox in the database of TARGET");
+    command.flag("--outbox", arguments.outbox, "Show only the outbox in the database TARGET");
     command.flag("--watch", arguments.watch, "Redraw with rates until Ctrl-C");
     command.time("--interval", arguments.interval, "How often to redraw (default 1s)");
     command.management(arguments.management);
@@ -273,7 +275,7 @@ void declare(Command& command, FailedArguments& arguments) {
     using Action = FailedArguments::Action;
     command.target_or_its_failures(arguments.target);
     command.flag("--outbox", arguments.outbox, "Use the rows that the relay of TARGET's outbox has set aside");
-    command.list("ID", "These messages", [&arguments](const std::string& id) {
+    command.list("ID", "Only the messages with these ids", [&arguments](const std::string& id) {
         arguments.ids.push_back(parse_integer("ID", id, 1, unbounded));
     });
     command.filter(arguments.filter);
@@ -284,12 +286,13 @@ void declare(Command& command, FailedArguments& arguments) {
         command.number("--limit", arguments.limit, 1, unbounded, "At most N lines (default on a terminal: 50)");
     }
     if (arguments.action == Action::retry) {
-        command.text("--to", "TARGET", arguments.to, "Send there instead of where they came from");
-        command.text("--queue", "NAME", arguments.queue, "For messages that do not name one of the transport's queues");
+        command.text("--to", "TARGET", arguments.to, "Send the messages there, not to where they came from");
+        command.text("--queue", "NAME", arguments.queue, "The queue for messages that do not say where they came from");
         command.send_rate(arguments.rate);
     }
     if (arguments.action == Action::retry || arguments.action == Action::remove) {
-        command.flag("--claimed", arguments.claimed, "Also take rows that a worker holds, if it is dead");
+        command.flag("--claimed", arguments.claimed,
+                     "Also take rows that a worker holds; use it only if that worker is dead");
         command.yes(arguments.yes);
     } else {
         command.json(arguments.json);
@@ -303,7 +306,7 @@ void declare(Command& command, PurgeArguments& arguments) {
 
 void declare(Command& command, PruneArguments& arguments) {
     command.target(arguments.target);
-    command.time("--older-than", arguments.older_than, "Delete the claim check's objects of this age, such as 30d",
+    command.time("--older-than", arguments.older_than, "Delete stored bodies that are older, such as 30d",
                  Zero::allowed);
     command.management(arguments.management);
     command.value("--keep", "LIST", "Leave the queues of these delays, such as 1s,10s, and the ladder",

@@ -19,10 +19,10 @@ namespace help {
 
 inline constexpr HelpText program{
     .usage = "consoomer COMMAND TARGET [FLAGS]",
-    .about = "Inspect, feed, work and repair RabbitMQ queues and SQL queues. TARGET is a DSN, - for "
-             "the DSN in CONSOOMER_DSN (which keeps its password out of the process list), or the name of a transport "
-             "with --config FILE, or with an application's --project DIR. Exit status: 0 done, 1 failed, 2 "
-             "wrong usage or configuration.",
+    .about = "Inspect, feed and repair RabbitMQ queues and SQL queues, or run any program as a worker. TARGET is a "
+             "DSN, which is the URL of a server and its queues. Give - to take the DSN from CONSOOMER_DSN, which keeps "
+             "its password out of the process list. With --config FILE or --project DIR, TARGET is the name of a "
+             "transport. The exit status is 0 for success, 1 for a failure, and 2 for wrong usage or configuration.",
     .examples = R"(  export CONSOOMER_DSN='amqp-consoomer://localhost/%2f/orders?queue=billing'
   consoomer doctor -
   consoomer work - -- ./handle.py
@@ -33,9 +33,9 @@ inline constexpr HelpText program{
 inline constexpr HelpText check{
     .summary = "Show the effective options, without connecting",
     .usage = "consoomer check TARGET [--json]\n       consoomer check --config FILE | --project DIR [--json]",
-    .about = "Validate TARGET and show every option as it will be used, under its DSN name and in the DSN's units. It "
-             "makes no connection and never shows the password. With a config and no TARGET, say of each transport "
-             "whether it can be inspected, sent to and worked, or why not.",
+    .about = "Show the value that every option of TARGET will have, or say what is wrong with it. This does not "
+             "connect, and never shows the password. With a config and no TARGET, list the transports, and say whether "
+             "each can be inspected, sent to and used by a worker.",
     .examples = R"(  consoomer check 'amqp-consoomer://localhost/%2f/orders?queue=billing'
   consoomer check deliver --config messenger.yaml --json
   consoomer check --project /srv/shop
@@ -44,10 +44,9 @@ inline constexpr HelpText check{
 inline constexpr HelpText setup{
     .summary = "Create exchanges, queues, bindings and tables",
     .usage = "consoomer setup TARGET [FLAGS]\n       consoomer setup --config FILE [FLAGS]",
-    .about = "Create what TARGET, or every transport of a config, needs and does not have yet, whatever auto_setup "
-             "says. With --worker or a config, that includes the queues in which a worker retries and parks messages. "
-             "It deletes "
-             "no queue or message, so it is safe to repeat.",
+    .about = "Create whatever TARGET needs, even if it says auto_setup=0. With a config, do that for every transport. "
+             "With --worker or a config, also create the queues in which a worker retries and parks messages. This "
+             "deletes no queue or message, so it is safe to repeat.",
     .examples = R"(  consoomer setup -
   consoomer setup - --worker --retry-delays 1s,10s,5m
   consoomer setup - --delay 30s --delay 1h --routing-key eu
@@ -58,10 +57,10 @@ inline constexpr HelpText setup{
 inline constexpr HelpText relay{
     .summary = "Send the committed rows of an outbox",
     .usage = "consoomer relay DATABASE TARGET [FLAGS]\n       consoomer relay DATABASE [TARGET] --config FILE [FLAGS]",
-    .about = "Send the rows of the outbox in DATABASE to TARGET, in order, and delete each after its confirm. With a "
-             "config, each row goes to the transport that it names, and TARGET is for those that name none. Of several "
-             "relays one is active, and the others stand by. As DATABASE, doctrine://default reads DATABASE_URL, which "
-             "keeps its password out of the process list.",
+    .about = "Send the rows of the outbox in DATABASE to TARGET in their order, and delete each one once it is "
+             "confirmed. With a config, a row goes to the transport that it names, or to TARGET if it names none. If "
+             "several relays run, one is active and the others stand by. Give doctrine://default as DATABASE to take "
+             "it from DATABASE_URL, which keeps its password out of the process list.",
     .examples = R"(  consoomer relay postgresql://app@db/shop -
   consoomer relay doctrine://default --config messenger.yaml
 )"};
@@ -69,10 +68,9 @@ inline constexpr HelpText relay{
 inline constexpr HelpText send{
     .summary = "Send messages and wait for their confirms",
     .usage = "consoomer send TARGET [BODY] [FLAGS]",
-    .about =
-        "Send BODY or stdin as one message, or with --lines as many. With --json it restores what consume --json or "
-        "peek --json wrote. It exits with 0 only when all are confirmed, "
-        "and otherwise names the lines that were not.",
+    .about = "Send BODY, or else all of stdin, as one message. With --lines, send each line as a message. With --json, "
+             "restore the messages that consume --json or peek --json wrote. The exit status is 0 only if the server "
+             "has confirmed every message. Otherwise, the lines that failed are named.",
     .examples = R"(  consoomer send - '{"id":1}' --header tenant=acme --delay 30s
   consoomer send - --lines --routing-key eu < orders.jsonl
   consoomer send - --json < backup.jsonl
@@ -82,29 +80,29 @@ inline constexpr HelpText send{
 inline constexpr HelpText consume{
     .summary = "Take messages off the queues and print them",
     .usage = "consoomer consume TARGET [FLAGS]",
-    .about = "Print one body a line. A message is removed from its queue once it is written; if the pipe closes, the "
-             "rest go back. A file or pipe gets the exact bytes, and a terminal gets control characters escaped. In "
-             "JSON a body that is not UTF-8 is base64, and body_encoding says so.",
+    .about = "Print each message's body on a line, and then remove the message from its queue. If the pipe closes, the "
+             "remaining messages go back to the queue. A file or pipe gets the exact bytes, and on a terminal control "
+             "characters are escaped. With --json, a body that is not UTF-8 is written in base64.",
     .examples = R"(  consoomer consume - --count 1
   consoomer consume - --json --idle-timeout 2s > backup.jsonl
   consoomer consume - --parked --json --count 1
 )"};
 
-inline constexpr HelpText peek{
-    .summary = "Show messages and leave them in their queue",
-    .usage = "consoomer peek TARGET [FLAGS]",
-    .about = "Print messages from the head of the queue as consume does, and leave them in their order. RabbitMQ marks "
-             "them as redelivered. A quorum queue counts that toward its delivery limit, so one that may have such a "
-             "limit is refused.",
-    .examples = R"(  consoomer peek - --count 3
+inline constexpr HelpText peek{.summary = "Show messages and leave them in their queue",
+                               .usage = "consoomer peek TARGET [FLAGS]",
+                               .about =
+                                   "Print messages as consume does, but leave them in their queue and in their order. "
+                                   "RabbitMQ marks them as redelivered. A quorum queue drops a message that is "
+                                   "redelivered too often, so a queue that may have such a limit is refused.",
+                               .examples = R"(  consoomer peek - --count 3
   consoomer peek - --parked --json > backup.jsonl
 )"};
 
 inline constexpr HelpText move{
     .summary = "Move messages to another queue, broker or table",
     .usage = "consoomer move FROM TO [FLAGS]",
-    .about = "Send the messages that are in FROM now to TO, with their headers and properties as they are, and remove "
-             "each once that is confirmed. If it is cut off, nothing is lost, and running it again continues.",
+    .about = "Send the messages that are now in FROM to TO, with their headers and properties. Each is removed from "
+             "FROM only after TO has it. If the command is interrupted, nothing is lost, and you can run it again.",
     .examples = R"(  consoomer move - 'sqlite:///dead.db?queue_name=billing' --parked
   consoomer move old new --config messenger.yaml --rate 500/s
 )"};
@@ -113,11 +111,11 @@ inline constexpr HelpText work{
     .summary = "Run a command for each message, with retries",
     .usage = "consoomer work DSN [FLAGS] -- COMMAND...\n"
              "       consoomer work TRANSPORT... --config FILE [FLAGS] -- COMMAND...",
-    .about = "Run COMMAND, with no shell, for each message of any type. The body is on its stdin, and CONSOOMER_TYPE, "
-             "CONSOOMER_RETRY_COUNT, CONSOOMER_HEADERS and more are in its environment. Exit status 0 acks, 65 parks "
-             "the message at once, and anything else is retried first: by default three times, after about 1, 2 and 4 "
-             "seconds. A DSN's parked messages wait in the queue QUEUE.failed. SIGTERM or Ctrl-C lets running commands "
-             "finish.",
+    .about = "Run COMMAND once for each message, without a shell. It gets the body on stdin, and CONSOOMER_TYPE, "
+             "CONSOOMER_RETRY_COUNT, CONSOOMER_HEADERS and more in its environment. If it exits with 0, the message is "
+             "done. Otherwise the message is retried, by default after about 1, 2 and 4 seconds, and then parked: "
+             "moved to the queue QUEUE.failed, or to the failure transport of a config. Exit status 65 parks it at "
+             "once. After SIGTERM or Ctrl-C, running commands may finish.",
     .examples = R"(  consoomer work - --retry-delays 1s,10s,5m -- ./handle.py
   consoomer work - --threads 8 --order-by account --rate 100/s -- ./handle.py
   consoomer work inbox deliver -c FILE --metrics 127.0.0.1:9464 -- ./handle.py
@@ -126,32 +124,30 @@ inline constexpr HelpText work{
 inline constexpr HelpText stats{
     .summary = "Count the messages and consumers of each queue",
     .usage = "consoomer stats TARGET [FLAGS]\n       consoomer stats --config FILE [FLAGS]",
-    .about =
-        "Show the ready messages and the consumers of each queue, and for SQL queues the delayed and claimed rows. "
-        "With the management API it adds RabbitMQ's unacked and delayed messages, and the rates in and out. "
-        "A DSN's queue of failed messages is shown too, once it exists. It creates nothing and takes no message.",
+    .about = "Show how many messages wait in each queue, including the queue of failed messages, and how many "
+             "consumers it has. SQL queues also show their delayed and claimed rows. With the management API, RabbitMQ "
+             "queues also show their unacked and delayed messages and their rates. This changes nothing.",
     .examples = R"(  consoomer stats - --json
   consoomer stats --config messenger.yaml --watch
 )"};
 
 inline constexpr HelpText failed{.summary = "List, show, retry or remove failed messages",
                                  .usage = "consoomer failed list|show|retry|remove TARGET [ID...] [FLAGS]",
-                                 .about =
-                                     "Deal with the messages of a RabbitMQ or SQL queue. Give the queue that holds the "
-                                     "failed messages, or the worker's own DSN and --parked.",
+                                 .about = "Work on the failed messages in a RabbitMQ or SQL queue. As TARGET, give the "
+                                          "queue that holds them, or give the worker's own DSN and add --parked.",
                                  .examples = R"(  consoomer failed list - --parked --group
   consoomer failed retry dead -c messenger.yaml --type 'App\Message\Deliver'
 )"};
 
 inline constexpr HelpText failed_list{
-    .summary = "One line for each message, or for each kind",
+    .summary = "List messages, or count them by error",
     .usage = "consoomer failed list TARGET [ID...] [FLAGS]",
     .about = "List the messages of a queue, oldest first, with their last error, and leave them there.",
     .examples = R"(  consoomer failed list - --parked
   consoomer failed list dead -c messenger.yaml --group
 )"};
 
-inline constexpr HelpText failed_show{.summary = "Errors, headers and body in full",
+inline constexpr HelpText failed_show{.summary = "Show the errors, headers and body of messages",
                                       .usage = "consoomer failed show TARGET ID...|SELECTORS|--all [FLAGS]",
                                       .about = "Show messages of a queue in full, and leave them there.",
                                       .examples = R"(  consoomer failed show - --parked 17
@@ -161,9 +157,9 @@ inline constexpr HelpText failed_show{.summary = "Errors, headers and body in fu
 inline constexpr HelpText failed_retry{
     .summary = "Send messages back to where they came from",
     .usage = "consoomer failed retry TARGET ID...|SELECTORS|--all [FLAGS]",
-    .about = "Send each message back to the queue that it came from, with fresh retries, and remove it here once "
-             "that is confirmed. Messages that arrive meanwhile, or that a worker holds, are left alone. A terminal "
-             "is asked before more than 1000 are sent.",
+    .about = "Send each message back to the queue that it came from, with a fresh retry count, and remove it here once "
+             "that is confirmed. Messages that arrive meanwhile, or that a worker holds, are left alone. On a "
+             "terminal, the command asks before it sends more than 1000.",
     .examples = R"(  consoomer failed retry - --parked 17 18
   consoomer failed retry - --parked --error timeout --newer-than 2h --rate 50/s
   consoomer failed retry dead --all -c messenger.yaml
@@ -191,21 +187,22 @@ inline constexpr HelpText prune{
     .summary = "Delete unused delay queues and old stored bodies",
     .usage = "consoomer prune TARGET [--management URL] [--older-than TIME] [--yes]",
     .about =
-        "With the management API, list TARGET's empty delay queues, ask, and delete those that nobody sends to; no "
-        "message is lost. With --older-than, ask and delete the old objects of its claim check; a message that "
-        "still refers to one is lost. TARGET may also be a store's file:// or s3:// URL.",
+        "With the management API, list TARGET's empty delay queues, ask, and delete those that nobody sends to. This "
+        "loses no message. With --older-than, ask and delete the old bodies in TARGET's store for large messages. A "
+        "message whose body is deleted is lost. TARGET may also be the store's own file:// or s3:// URL.",
     .examples = R"(  consoomer prune - --management http://localhost:15672
   consoomer prune - --older-than 30d --dry-run
   consoomer prune s3://bodies/orders --older-than 30d --yes
 )"};
 
 inline constexpr HelpText doctor{
-    .summary = "Find out why it does not work",
+    .summary = "Find out why a connection or queue does not work",
     .usage = "consoomer doctor TARGET [FLAGS]",
-    .about = "Check the name, TCP, TLS, login, vhost, topology and a round trip on a private queue, and say what to do "
-             "about the first that fails. It warns of risky settings and of backlogs with no consumer, and changes "
-             "none of your topology or messages. With the management API it also checks bindings, alarms, rights, "
-             "dead-letter routes and policies, and prints the command that mends each.",
+    .about =
+        "Try the host name, TCP, TLS, the login, the vhost and the queues, and send a test message through a temporary "
+        "queue. Say what to do about the first step that fails, and warn of risky settings and of backlogs with no "
+        "consumer. With the management API, also check bindings, alarms, rights, dead-letter routes and policies, and "
+        "print a command that fixes each problem. This changes none of your queues or messages.",
     .examples = R"(  consoomer doctor -
   consoomer doctor deliver --config messenger.yaml
 )"};
@@ -213,8 +210,8 @@ inline constexpr HelpText doctor{
 inline constexpr HelpText completion{
     .summary = "Print the completion script for a shell",
     .usage = "consoomer completion SHELL",
-    .about = "Print the script that lets bash, zsh or fish complete commands, flags, and the transports of a config "
-             "that is named earlier on the line. An installation has put these where the shells look already.",
+    .about = "Print the script that lets bash, zsh or fish complete commands, flags and the names of transports. If "
+             "consoomer is installed, the shells find these scripts by themselves.",
     .examples = R"(  consoomer completion bash > /etc/bash_completion.d/consoomer
   consoomer completion fish | source
   source <(consoomer completion zsh)
