@@ -1,9 +1,9 @@
 cmake_minimum_required(VERSION 3.24)
 
 # A VERSION in a subproject's project() would become the version of a parent that has none.
-set(CONSOOMER_VERSION 0.1.0)
+set(CONSOOMER_VERSION 0.2.0)
 # It rises with each release that changes the binary interface.
-set(CONSOOMER_SOVERSION 0.1)
+set(CONSOOMER_SOVERSION 0.2)
 project(consoomer DESCRIPTION "A RabbitMQ client that does not lose messages" LANGUAGES CXX)
 
 option(CONSOOMER_BUILD_CLI "Build the consoomer program" ${PROJECT_IS_TOP_LEVEL})
@@ -17,8 +17,17 @@ option(CONSOOMER_WITH_MONITORING "Build consoomer::monitoring" OFF)
 option(CONSOOMER_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(CONSOOMER_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(CONSOOMER_BUILD_LIBPQXX_EXAMPLE "Build the example that needs libpqxx too" OFF)
-option(CONSOOMER_WARNINGS_AS_ERRORS "Treat warnings in consoomer's own code as errors" ${PROJECT_IS_TOP_LEVEL})
+set(strict ${PROJECT_IS_TOP_LEVEL})
+if(MSVC) # its warnings have not been checked
+    set(strict OFF)
+endif()
+option(CONSOOMER_WARNINGS_AS_ERRORS "Treat warnings in consoomer's own code as errors" ${strict})
 option(CONSOOMER_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+set(CONSOOMER_FETCH missing CACHE STRING "When to download a dependency's pinned release: missing, always or never")
+set_property(CACHE CONSOOMER_FETCH PROPERTY STRINGS missing always never)
+if(NOT CONSOOMER_FETCH MATCHES "^(missing|always|never)$")
+    message(FATAL_ERROR "CONSOOMER_FETCH is '${CONSOOMER_FETCH}'. Set it to missing, always or never.")
+endif()
 
 # A part turns on the parts that it needs.
 if(CONSOOMER_BUILD_CLI)
@@ -64,6 +73,9 @@ if(CONSOOMER_BUILD_CLI)
 endif()
 if(CONSOOMER_INSTALL)
     consoomer_install_package()
+    if(PROJECT_IS_TOP_LEVEL AND CONSOOMER_BUILD_CLI)
+        include(cmake/cpack.cmake)
+    endif()
 endif()
 
 if(CONSOOMER_BUILD_EXAMPLES)

@@ -1,7 +1,18 @@
 # Finds MariaDB Connector/C, which most systems ship without a CMake package, as libmariadb::libmariadb.
 
+# vcpkg has one. Its static library has another name, and needs other libraries.
+find_package(unofficial-libmariadb CONFIG QUIET)
+if(unofficial-libmariadb_FOUND)
+    if(NOT TARGET libmariadb::libmariadb)
+        add_library(libmariadb::libmariadb INTERFACE IMPORTED)
+        set_target_properties(libmariadb::libmariadb PROPERTIES INTERFACE_LINK_LIBRARIES unofficial::libmariadb)
+    endif()
+    set(libmariadb_FOUND TRUE)
+    return()
+endif()
+
 find_path(libmariadb_INCLUDE_DIR mariadb_version.h PATH_SUFFIXES mariadb mysql)
-find_library(libmariadb_LIBRARY mariadb PATH_SUFFIXES mariadb)
+find_library(libmariadb_LIBRARY NAMES mariadb libmariadb PATH_SUFFIXES mariadb)
 mark_as_advanced(libmariadb_INCLUDE_DIR libmariadb_LIBRARY)
 
 include(FindPackageHandleStandardArgs)

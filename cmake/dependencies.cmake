@@ -47,6 +47,8 @@ endmacro()
 
 macro(_consoomer_provide_SQLite3)
     _consoomer_find_on_system(SQLite3 SQLite::SQLite3)
+    # CMake 4.3 renames the target and warns of the old name. An installation may be used with either CMake.
+    set(provided $<IF:$<TARGET_EXISTS:SQLite3::SQLite3>,SQLite3::SQLite3,SQLite::SQLite3>)
 endmacro()
 
 macro(_consoomer_provide_rabbitmq_c)
@@ -101,7 +103,7 @@ endmacro()
 
 # Its own build would bring CPack and CTest into the parent's, and the library is one file that also compiles as C++.
 macro(_consoomer_provide_civetweb)
-    if(NOT TARGET civetweb::civetweb)
+    if(NOT TARGET civetweb::civetweb AND NOT CONSOOMER_FETCH STREQUAL "always")
         find_package(civetweb CONFIG QUIET)
     endif()
     _consoomer_first_target(civetweb::civetweb)
@@ -153,7 +155,7 @@ macro(_consoomer_provide_asio)
         if(provided)
             target_include_directories(consoomer_renamed_asio SYSTEM INTERFACE
                 $<TARGET_PROPERTY:${provided},INTERFACE_INCLUDE_DIRECTORIES>)
-        elseif(CONSOOMER_ASIO_INCLUDE_DIR)
+        elseif(CONSOOMER_ASIO_INCLUDE_DIR AND NOT CONSOOMER_FETCH STREQUAL "always")
             target_include_directories(consoomer_renamed_asio SYSTEM INTERFACE ${CONSOOMER_ASIO_INCLUDE_DIR})
         else()
             _consoomer_download(consoomer_asio chriskohlhoff/asio 03cf5f86a780dd102f1cdd3a59d1244d12143e46) # 1.38.0

@@ -1,5 +1,6 @@
 # How a dependency is obtained: the parent build's target if there is one, else the system's package, else a pinned
-# release. Each of these sets `provided` to the targets to link, and `package` to their name for find_package().
+# release. CONSOOMER_FETCH can rule out either of the last two. Each of these sets `provided` to the targets to link,
+# and `package` to their name for find_package().
 
 include(FetchContent)
 
@@ -15,12 +16,24 @@ endmacro()
 # Sets `source_dir` and `binary_dir`, without adding the project to the build. Further arguments name the git
 # submodules that it needs.
 function(_consoomer_download name repository commit)
-    message(STATUS "consoomer: ${name} is not installed; using github.com/${repository}")
+    string(REGEX REPLACE "^consoomer_" "" dependency ${name})
+    if(CONSOOMER_FETCH STREQUAL "never")
+        message(FATAL_ERROR "consoomer needs ${dependency}, which was not found in a version that it supports. Install "
+            "it, or add its folder to CMAKE_PREFIX_PATH, or set CONSOOMER_FETCH to 'missing' to have it downloaded.")
+    endif()
+    message(STATUS "consoomer: taking ${dependency} from github.com/${repository}")
     FetchContent_Declare(${name}
         GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${commit} GIT_SUBMODULES "${ARGN}"
         SOURCE_SUBDIR do-not-add)
     FetchContent_MakeAvailable(${name})
     FetchContent_GetProperties(${name} SOURCE_DIR source_dir BINARY_DIR binary_dir)
+    # A package of the program must carry the licences of what was compiled into it.
+    if(PROJECT_IS_TOP_LEVEL AND CONSOOMER_INSTALL AND NOT name STREQUAL "Catch2")
+        file(GLOB licences ${source_dir}/LICENSE*)
+        list(FILTER licences EXCLUDE REGEX "/LICENSES$")
+        install(FILES ${licences} DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/consoomer/third-party/${dependency}
+            COMPONENT consoomer_runtime)
+    endif()
     set(source_dir ${source_dir} PARENT_SCOPE)
     set(binary_dir ${binary_dir} PARENT_SCOPE)
 endfunction()
@@ -32,6 +45,9 @@ function(_consoomer_add_downloaded source_dir binary_dir install)
     set(CMAKE_POSITION_INDEPENDENT_CODE ON)
     set(BUILD_SHARED_LIBS OFF)
     set(BUILD_TESTING OFF)
+    # spdlog includes CPack, which would replace the configuration of the parent's own packages.
+    set(CPACK_OUTPUT_CONFIG_FILE ${binary_dir}/CPackConfig.cmake)
+    set(CPACK_SOURCE_OUTPUT_CONFIG_FILE ${binary_dir}/CPackSourceConfig.cmake)
     foreach(setting IN LISTS ARGN)
         string(REPLACE "=" ";" name_and_value ${setting})
         set(${name_and_value})
@@ -80,7 +96,7 @@ endfunction()
 function(_consoomer_find_or_fetch name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "BUILD_ONLY" "VERSION;GITHUB;COMMIT" "TARGETS;SET;SUBMODULES")
     _consoomer_first_target(${arg_TARGETS})
-    if(NOT provided)
+    if(NOT provided AND NOT CONSOOMER_FETCH STREQUAL "always")
         find_package(${name} ${arg_VERSION} CONFIG QUIET)
         _consoomer_first_target(${arg_TARGETS})
     endif()

@@ -24,7 +24,7 @@ api_reference_packages=(doxygen)
 test_packages=(
     "${core_packages[@]}" "${messenger_packages[@]}" "${cli_packages[@]}" "${broker_packages[@]}"
     "${symfony_packages[@]}" "${protobuf_packages[@]}" "${boost_packages[@]}" "${api_reference_packages[@]}"
-    catch2 ccache curl postgresql prometheus python3 python3-pika
+    catch2 ccache curl dpkg-dev file pkgconf postgresql prometheus python3 python3-pika
     "${mysql_packages[@]}" mariadb-server-core mariadb-client-core fish zsh "${outbox_packages[@]}"
 )
 

@@ -11,7 +11,8 @@ foreach(shell file place IN ZIP_LISTS shells files places)
     if(CONSOOMER_INSTALL)
         cmake_path(GET place PARENT_PATH folder)
         cmake_path(GET place FILENAME name)
-        install(FILES ${file} DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/${folder} RENAME ${name})
+        install(FILES ${file} DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/${folder} RENAME ${name}
+            COMPONENT consoomer_runtime)
     endif()
 endforeach()
 
