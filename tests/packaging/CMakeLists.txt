@@ -32,6 +32,12 @@ add_test(NAME document_links COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/chec
 add_test(NAME api_reference COMMAND ${PROJECT_SOURCE_DIR}/scripts/api-reference ${CMAKE_CURRENT_BINARY_DIR}/api-reference)
 set_tests_properties(document_links api_reference PROPERTIES LABELS packaging TIMEOUT 120)
 
+if(CONSOOMER_INSTALL AND CONSOOMER_BUILD_CLI)
+    add_test(NAME tutorial
+        COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/tutorial_test.py ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
+    set_tests_properties(tutorial PROPERTIES LABELS packaging TIMEOUT 1200 ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+endif()
+
 # The documents use every part.
 if(TARGET consoomer::sql AND TARGET consoomer::monitoring)
     include(documents.cmake)
