@@ -9,8 +9,8 @@
 #include <string_view>
 #include <utility>
 
-// How a message refers to a body in a store: it has no body of its own, and three headers. docs/outbox.md promises
-// their names.
+// How a message refers to a body in a store: it has no body of its own, and three headers.
+// docs/large-messages.md promises their names.
 namespace consoomer::detail {
 
 struct BodyReference {
