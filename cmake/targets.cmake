@@ -3,6 +3,11 @@
 # The folder in src/platform, and in others that follow its layout, with this system's sources.
 if(WIN32)
     set(CONSOOMER_PLATFORM windows)
+    # The libraries share a thread_local variable, which a DLL cannot export.
+    if(BUILD_SHARED_LIBS)
+        message(FATAL_ERROR "consoomer builds only static libraries on Windows. Configure with -DBUILD_SHARED_LIBS=OFF, "
+            "or set(BUILD_SHARED_LIBS OFF) before you add it to your project.")
+    endif()
 else()
     set(CONSOOMER_PLATFORM posix)
 endif()
@@ -15,6 +20,23 @@ function(consoomer_configure_target target)
     # Most of a file's compile time goes to the headers that its neighbours include too.
     if(NOT DEFINED CMAKE_UNITY_BUILD)
         set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 20)
+    endif()
+    if(WIN32)
+        target_compile_definitions(${target} PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00)
+    endif()
+    if(MSVC)
+        target_compile_options(${target} PRIVATE /W4 /permissive- /utf-8 /bigobj /Zc:__cplusplus
+            $<$<CXX_COMPILER_ID:MSVC>:/Zc:preprocessor>)
+        # It would have its own functions used in place of the standard's, such as std::getenv.
+        target_compile_definitions(${target} PRIVATE _CRT_SECURE_NO_WARNINGS)
+    else()
+        _consoomer_set_gnu_options(${target})
+    endif()
+endfunction()
+
+function(_consoomer_set_gnu_options target)
+    if(MINGW)
+        target_compile_options(${target} PRIVATE -Wa,-mbig-obj)
     endif()
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow)
     # When optimising, GCC 12 sees an overlap in "text" + std::string (its bug 105329).

@@ -1,6 +1,10 @@
-foreach(name IN ITEMS consumer delays_and_priorities demo poll_loop publisher rpc several_queues stream tls)
+foreach(name IN ITEMS consumer delays_and_priorities demo publisher rpc several_queues stream tls)
     consoomer_add_program(example_${name} SOURCES ${name}.cpp LINK consoomer::consoomer)
 endforeach()
+# It waits with poll() on a descriptor of its own, which Windows lacks.
+if(NOT WIN32)
+    consoomer_add_program(example_poll_loop SOURCES poll_loop.cpp LINK consoomer::consoomer)
+endif()
 
 if(CONSOOMER_WITH_MESSENGER)
     consoomer_add_program(example_json_worker SOURCES json_worker.cpp LINK consoomer::messenger)

@@ -9,14 +9,13 @@
 #include <consoomer/consoomer.hpp>
 #include <consoomer/sql/sql.hpp>
 
-#include <spdlog/logger.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
+#include <random>
+#include <spdlog/logger.h>
 
 using namespace consoomer;
 using namespace std::chrono_literals;
@@ -26,9 +25,10 @@ namespace {
 class TemporaryFolder {
 public:
     TemporaryFolder() {
-        if (mkdtemp(path.data()) == nullptr) {
+        if (!std::filesystem::create_directory(path)) {
             throw std::runtime_error{"cannot create " + path};
         }
+        std::filesystem::permissions(path, std::filesystem::perms::owner_all);
     }
     TemporaryFolder(const TemporaryFolder&) = delete;
     TemporaryFolder& operator=(const TemporaryFolder&) = delete;
@@ -37,7 +37,8 @@ public:
         std::filesystem::remove_all(path, ignored);
     }
 
-    std::string path = (std::filesystem::temp_directory_path() / "federation-XXXXXX").string();
+    std::string path =
+        (std::filesystem::temp_directory_path() / ("federation-" + std::to_string(std::random_device{}()))).string();
 };
 
 /// Drops what an earlier run has left. A real service would not.

@@ -91,8 +91,8 @@ private:
 void demonstrate(const std::filesystem::path& folder, const std::string& broker_dsn) {
     messenger::Bus bus{messenger::Config::from_dsn(broker_dsn)};
     bus.declare<OrderPlaced>("order.placed");
-    Shop shop{folder / "shop.db", bus};
-    Billing billing{folder / "billing.db"};
+    Shop shop{(folder / "shop.db").string(), bus};
+    Billing billing{(folder / "billing.db").string()};
 
     shop.place({.id = 1, .cents = 2500});
     shop.place({.id = 2, .cents = 999'999});

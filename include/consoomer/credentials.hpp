@@ -39,7 +39,7 @@ struct CredentialsRequest {
 
     Reason reason = Reason::connect;
     /// An answer that comes after this time is not used.
-    Clock::time_point deadline = Clock::time_point::max();
+    Clock::time_point deadline = (Clock::time_point::max)();
 };
 
 /// Holds a function that supplies credentials: `Credentials()` or `Credentials(const CredentialsRequest&)`. Copies

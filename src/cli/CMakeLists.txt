@@ -1,4 +1,9 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ../platform/cli/${CONSOOMER_PLATFORM}/*.cpp)
+if(WIN32)
+    list(FILTER sources EXCLUDE REGEX "/work\\.cpp$")
+else()
+    list(FILTER sources EXCLUDE REGEX "/work_unavailable\\.cpp$")
+endif()
 consoomer_add_program(consoomer_cli
     SOURCES ${sources}
     LINK consoomer::sql consoomer::monitoring consoomer_common CLI11 fmt nlohmann_json spdlog

@@ -1,6 +1,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/commands/target.hpp"
 #include "cli/terminal/console.hpp"
+#include "platform/cli/arguments.hpp"
 
 #include <consoomer/stop_on_signal.hpp>
 
@@ -36,5 +37,5 @@ ExitStatus run_program(std::vector<std::string> words) {
 } // namespace consoomer::cli
 
 int main(int argc, char** argv) {
-    return static_cast<int>(consoomer::cli::run_program({argv + (argc > 0 ? 1 : 0), argv + argc}));
+    return static_cast<int>(consoomer::cli::run_program(consoomer::detail::platform::program_arguments(argc, argv)));
 }

@@ -12,6 +12,12 @@ if(BUILD_SHARED_LIBS)
     consoomer_link(consoomer_common PRIVATE fmt OpenSSL spdlog Threads)
 else()
     target_sources(consoomer PRIVATE ${sources})
+    if(WIN32)
+        target_link_libraries(consoomer PRIVATE crypt32 ws2_32)
+        # wincrypt.h has macros with the names of OpenSSL's types.
+        set_source_files_properties(${PROJECT_SOURCE_DIR}/src/platform/windows/tls.cpp TARGET_DIRECTORY consoomer
+            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
     add_library(consoomer_common INTERFACE)
     target_include_directories(consoomer_common INTERFACE ${PROJECT_SOURCE_DIR}/src)
     target_link_libraries(consoomer_common INTERFACE consoomer)

@@ -4,6 +4,7 @@
 #include "sql/queue/queue.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "platform/path.hpp"
 
 #include <filesystem>
 
@@ -35,8 +36,9 @@ std::string identify_table(const std::string& dsn) {
     std::string table = consoomer::detail::dsn::lower_case(options.table_name);
     if (database.driver == Driver::sqlite) {
         std::error_code error;
-        const auto file = std::filesystem::weakly_canonical(std::filesystem::absolute(database.name, error), error);
-        return table + '\n' + (error ? database.name : file.string());
+        const auto file = std::filesystem::weakly_canonical(
+            std::filesystem::absolute(consoomer::detail::platform::to_path(database.name), error), error);
+        return table + '\n' + (error ? database.name : consoomer::detail::platform::to_text(file));
     }
     if (database.driver == Driver::mysql) {
         const bool local = database.host.empty() || database.host.starts_with('/');

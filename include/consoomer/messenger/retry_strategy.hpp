@@ -38,12 +38,12 @@ struct RetryStrategy {
     /// broker.
     [[nodiscard]] std::chrono::milliseconds delay_after(std::size_t retry_count, double random) const {
         if (!delays.empty()) { // a `Recoverable` goes on with the last
-            return std::min(delays[std::min(retry_count, delays.size() - 1)], longest_delay);
+            return (std::min)(delays[(std::min)(retry_count, delays.size() - 1)], longest_delay);
         }
         if (delay.count() <= 0) {
             return {};
         }
-        const auto cap = max_delay.count() > 0 ? std::min(max_delay, longest_delay) : longest_delay;
+        const auto cap = max_delay.count() > 0 ? (std::min)(max_delay, longest_delay) : longest_delay;
         const double level = std::floor(random * jitter_levels) + 1;
         const double shift = jitter * ((2 * level / jitter_levels) - 1);
         const double wait =

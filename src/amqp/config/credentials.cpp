@@ -3,6 +3,7 @@
 #include "common/base64.hpp"
 #include "common/scope_exit.hpp"
 #include "common/waiting.hpp"
+#include "platform/path.hpp"
 
 #include <consoomer/detail/text.hpp>
 #include <consoomer/errors.hpp>
@@ -27,14 +28,14 @@ constexpr std::size_t longest_password = std::size_t{64} << 10U;
 
 std::string content_of_password_file(const std::string& path) {
     std::error_code error;
-    const bool regular = std::filesystem::is_regular_file(path, error);
+    const bool regular = std::filesystem::is_regular_file(detail::platform::to_path(path), error);
     if (error) {
         refuse_password_file(path, "cannot be read (" + error.message() + "); check the path");
     }
     if (!regular) {
         refuse_password_file(path, "must be an ordinary file, since it is read again for each connection");
     }
-    std::ifstream file{path, std::ios::binary};
+    std::ifstream file{detail::platform::to_path(path), std::ios::binary};
     if (!file) {
         refuse_password_file(path, "cannot be read (" + std::generic_category().message(errno) +
                                        "); check its owner and mode");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dsn_text.hpp"
+#include "platform/path.hpp"
 
 #include <string>
 #include <string_view>
@@ -44,11 +45,12 @@ inline StoreUrl read_store_url(std::string_view text) {
     if (scheme != "file") {
         refuse("option 'claim_check' takes file:///directory or s3://bucket/prefix");
     }
-    std::string_view path = text.substr(end + 3);
-    if (!path.starts_with('/')) {
+    std::string_view path = platform::path_in_file_url(text.substr(end + 3));
+    const bool has_drive = platform::starts_with_drive(path);
+    if (!has_drive && !path.starts_with('/')) {
         refuse("option 'claim_check' needs an absolute path, and so three slashes: file:///directory");
     }
-    while (path.size() > 1 && path.ends_with('/')) {
+    while (path.size() > (has_drive ? 3U : 1U) && path.ends_with('/')) {
         path.remove_suffix(1);
     }
     return {.directory = std::string{path}};

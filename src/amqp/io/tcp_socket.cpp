@@ -78,7 +78,7 @@ void TcpSocket::connect(const std::string& address, std::uint16_t port, std::fun
         return;
     }
     State::Socket& socket = state_->socket;
-    socket.assign(target.protocol(), opened);
+    socket.assign(target.protocol(), static_cast<asio::detail::socket_type>(opened));
     socket.non_blocking(true);
     socket.set_option(asio::ip::tcp::no_delay{true});
     socket.set_option(asio::socket_base::keep_alive{true});
@@ -86,7 +86,7 @@ void TcpSocket::connect(const std::string& address, std::uint16_t port, std::fun
 }
 
 int TcpSocket::descriptor() const {
-    return state_->socket.native_handle();
+    return static_cast<int>(state_->socket.native_handle());
 }
 
 void TcpSocket::await_readable() {

@@ -1,5 +1,6 @@
 #include "byte_stream.hpp"
 #include "platform/network.hpp"
+#include "platform/tls.hpp"
 
 #include <consoomer/detail/text.hpp>
 #include <consoomer/options.hpp>
@@ -8,7 +9,6 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
-#include <cerrno>
 #include <system_error>
 
 namespace consoomer::detail {
@@ -19,7 +19,7 @@ namespace {
 std::string openssl_reason() {
     const unsigned long code = ERR_peek_error();
     if (ERR_GET_LIB(code) == ERR_LIB_SYS) {
-        return std::generic_category().message(ERR_GET_REASON(code));
+        return std::system_category().message(ERR_GET_REASON(code));
     }
     const char* reason = ERR_reason_error_string(code);
     return reason != nullptr ? reason : "unknown TLS error";
@@ -36,6 +36,23 @@ std::string advice_for_certificate(long result) {
     default:
         return "its CA is not trusted; point ssl_cacert at the CA that issued it";
     }
+}
+
+bool trust_system_cas(SSL_CTX* context) {
+    const auto certificates = platform::system_certificates();
+    if (!certificates) {
+        return SSL_CTX_set_default_verify_paths(context) == 1;
+    }
+    for (const std::string& encoded : *certificates) {
+        const auto* bytes = reinterpret_cast<const unsigned char*>(encoded.data()); // NOLINT(*-reinterpret-cast)
+        // One that OpenSSL cannot read is no reason to distrust the others.
+        if (const std::unique_ptr<X509, decltype(&X509_free)> certificate{
+                d2i_X509(nullptr, &bytes, static_cast<long>(encoded.size())), X509_free}) {
+            X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate.get());
+        }
+    }
+    ERR_clear_error();
+    return true;
 }
 
 } // namespace
@@ -72,11 +89,10 @@ private:
         // With no passphrase at all, OpenSSL would ask for one at the terminal.
         passphrase_ = options.key_passphrase;
         SSL_CTX_set_default_passwd_cb_userdata(context, passphrase_.data());
-        const bool trusts =
-            options.cacert.empty()
-                ? require(SSL_CTX_set_default_verify_paths(context) == 1, "the system's CAs cannot be read")
-                : require(SSL_CTX_load_verify_locations(context, options.cacert.c_str(), nullptr) == 1,
-                          "ssl_cacert " + in_quotes(options.cacert) + " is not a readable PEM file");
+        const bool trusts = options.cacert.empty()
+                                ? require(trust_system_cas(context), "the system's CAs cannot be read")
+                                : require(SSL_CTX_load_verify_locations(context, options.cacert.c_str(), nullptr) == 1,
+                                          "ssl_cacert " + in_quotes(options.cacert) + " is not a readable PEM file");
         if (!trusts || options.cert.empty()) {
             return trusts;
         }
@@ -158,7 +174,7 @@ private:
     }
 
     Transfer outcome(int result, std::size_t bytes) {
-        const int system_error = errno;
+        const std::error_code system_error = platform::last_socket_error();
         switch (SSL_get_error(ssl_.get(), result)) {
         case SSL_ERROR_NONE:
             return {.bytes = bytes};
@@ -169,8 +185,8 @@ private:
         case SSL_ERROR_SSL:
             return protocol_failure();
         case SSL_ERROR_SYSCALL:
-            if (system_error != 0 && system_error != EAGAIN) {
-                return {.status = Transfer::Status::failed, .error = std::generic_category().message(system_error)};
+            if (system_error) {
+                return {.status = Transfer::Status::failed, .error = system_error.message()};
             }
             [[fallthrough]];
         default:

@@ -2,6 +2,7 @@
 #include "stores.hpp"
 
 #include "platform/durable_file.hpp"
+#include "platform/path.hpp"
 
 #include <consoomer/detail/text.hpp>
 
@@ -14,6 +15,16 @@ namespace consoomer::detail {
 
 namespace {
 
+/// A file clock need not have `to_sys`, and MSVC's has not.
+template <class FileTime>
+auto system_time_of(FileTime time) {
+    if constexpr (requires { FileTime::clock::to_sys(time); }) {
+        return FileTime::clock::to_sys(time);
+    } else {
+        return std::chrono::system_clock::now() + (time - FileTime::clock::now());
+    }
+}
+
 class DirectoryStore final : public BlobStore {
 public:
     explicit DirectoryStore(std::string directory) : directory_{std::move(directory)} {}
@@ -23,7 +34,7 @@ public:
         explained("writing to", [&] {
             // A directory that has been there and is gone is an outage. A new one would hide that from the readers.
             if (!has_existed_) {
-                std::filesystem::create_directories(directory_);
+                std::filesystem::create_directories(path_);
                 has_existed_ = true;
             }
             platform::write_durably(directory_, key, key + '.' + new_body_key(), bytes, stop);
@@ -40,7 +51,7 @@ public:
 
     void list(const std::function<void(const BlobInfo&)>& visit, const std::stop_token& stop) override {
         std::filesystem::directory_iterator entry;
-        explained("listing", [&] { entry = std::filesystem::directory_iterator{directory_}; });
+        explained("listing", [&] { entry = std::filesystem::directory_iterator{path_}; });
         while (entry != std::filesystem::directory_iterator{}) {
             if (stop.stop_requested()) {
                 throw Cancelled{"the call was stopped"};
@@ -54,20 +65,20 @@ public:
 
     void remove(const std::string& key, const std::stop_token& /*stop*/) override {
         require_blob_key(key);
-        explained("deleting from", [&] { std::filesystem::remove(std::filesystem::path{directory_} / key); });
+        explained("deleting from", [&] { std::filesystem::remove(path_ / key); });
     }
 
 private:
     /// Nothing for what is no object, or has gone meanwhile.
     static std::optional<BlobInfo> info_of(const std::filesystem::directory_entry& entry) {
-        BlobInfo info{.key = entry.path().filename().string()};
+        BlobInfo info{.key = platform::to_text(entry.path().filename())};
         try {
             if (!is_blob_key(info.key) || entry.is_symlink() || !entry.is_regular_file()) {
                 return std::nullopt;
             }
             info.size = entry.file_size();
             info.written = std::chrono::time_point_cast<std::chrono::system_clock::duration>(
-                std::chrono::file_clock::to_sys(entry.last_write_time()));
+                system_time_of(entry.last_write_time()));
         } catch (const std::filesystem::filesystem_error&) {
             return std::nullopt;
         }
@@ -96,6 +107,7 @@ private:
     }
 
     std::string directory_;
+    std::filesystem::path path_ = platform::to_path(directory_);
     std::atomic<bool> has_existed_{false};
 };
 

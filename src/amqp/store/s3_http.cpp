@@ -5,6 +5,7 @@
 #include "blob_keys.hpp"
 #include "common/scope_exit.hpp"
 #include "common/waiting.hpp"
+#include "platform/environment.hpp"
 
 #include <consoomer/detail/text.hpp>
 
@@ -25,8 +26,8 @@ namespace {
 /// The first that is set.
 std::string aws_variable(std::initializer_list<const char*> names) {
     for (const char* name : names) {
-        const char* value = std::getenv(name); // NOLINT(concurrency-mt-unsafe): the library never sets one
-        if (const std::string_view text = dsn::trimmed(value != nullptr ? value : ""); !text.empty()) {
+        const std::string value = platform::environment_variable(name).value_or("");
+        if (const std::string_view text = dsn::trimmed(value); !text.empty()) {
             return std::string{text};
         }
     }

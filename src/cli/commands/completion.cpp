@@ -2,6 +2,8 @@
 
 #include "amqp/config/dsn_text.hpp"
 #include "cli/terminal/errors.hpp"
+#include "platform/environment.hpp"
+#include "platform/path.hpp"
 
 #include <consoomer/messenger/config.hpp>
 
@@ -80,8 +82,8 @@ struct TypedSoFar {
 /// The shell hands a word over as it was typed.
 std::filesystem::path typed_path(std::string word) {
     std::erase_if(word, [](char c) { return c == '\'' || c == '"' || c == '\\'; });
-    const char* const home = std::getenv("HOME");
-    return word.starts_with("~/") && home != nullptr ? home + word.substr(1) : word;
+    const auto home = detail::platform::environment_variable("HOME");
+    return detail::platform::to_path(word.starts_with("~/") && home ? *home + word.substr(1) : word);
 }
 
 // A config that cannot be read has no names to offer, and a half-typed command is no place for its errors.

@@ -5,6 +5,7 @@
 #include "cli/terminal/text.hpp"
 #include "commands.hpp"
 #include "copies.hpp"
+#include "platform/environment.hpp"
 #include "symfony_encoder.hpp"
 #include "target.hpp"
 
@@ -227,7 +228,7 @@ Envelope model_of(const SendArguments& arguments) {
     Headers headers;
     // `work` sets these for its command, so that what the command sends stays in its message's trace.
     for (const auto& [variable, header] : {std::pair{"TRACEPARENT", "traceparent"}, {"TRACESTATE", "tracestate"}}) {
-        if (const char* value = std::getenv(variable); value != nullptr && *value != '\0') {
+        if (const std::string value = platform::environment_variable(variable).value_or(""); !value.empty()) {
             headers.set(header, value);
         }
     }

@@ -3,6 +3,8 @@
 #include "cli/terminal/console.hpp"
 #include "cli/terminal/errors.hpp"
 #include "cli/terminal/text.hpp"
+#include "platform/environment.hpp"
+#include "platform/path.hpp"
 
 #include <consoomer/detail/config/effective_options.hpp>
 #include <consoomer/dsn.hpp>
@@ -32,8 +34,8 @@ std::string dsn_named(const std::string& name) {
     if (name != "-") {
         return name;
     }
-    const char* dsn = std::getenv("CONSOOMER_DSN");
-    if (dsn == nullptr || *dsn == '\0') {
+    std::string dsn = platform::environment_variable("CONSOOMER_DSN").value_or("");
+    if (dsn.empty()) {
         throw UsageError{"- as TARGET reads CONSOOMER_DSN, which is not set or is empty; export it first"};
     }
     return dsn;
@@ -78,12 +80,13 @@ Resolver::Resolver(const std::optional<ConfigPath>& config, Table amqp_defaults)
                                                         : "--config takes the path of a messenger.yaml"} +
                          "; give a DSN as TARGET instead"};
     }
-    if (std::error_code ignored; !config->is_project && std::filesystem::is_directory(config->path, ignored)) {
+    if (std::error_code ignored;
+        !config->is_project && std::filesystem::is_directory(platform::to_path(config->path), ignored)) {
         throw UsageError{"--config takes a file, and this is a folder; for a Symfony application use --project DIR"};
     }
     is_project_ = config->is_project;
-    config_ = with_defaults(is_project_ ? messenger::Config::from_project(config->path)
-                                        : messenger::Config::from_yaml(config->path));
+    config_ = with_defaults(is_project_ ? messenger::Config::from_project(platform::to_path(config->path))
+                                        : messenger::Config::from_yaml(platform::to_path(config->path)));
     bus_.emplace(config_, sql::transports());
     config_.warnings.clear(); // a worker's bus would log them again
 }

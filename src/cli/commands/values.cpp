@@ -35,7 +35,8 @@ std::optional<double> milliseconds_in(std::string_view text) {
         const auto [rest, error] =
             std::from_chars(std::to_address(text.begin()), end, number, std::chars_format::fixed);
         text = {rest, end};
-        const auto* unit = std::ranges::find_if(units, [text](const Unit& u) { return text.starts_with(u.name); });
+        // NOLINTNEXTLINE(readability-qualified-auto): an array's iterator is no pointer in MSVC
+        const auto unit = std::ranges::find_if(units, [text](const Unit& u) { return text.starts_with(u.name); });
         if (error != std::errc{} || !std::isfinite(number) || number < 0 || unit == units.end()) {
             return std::nullopt;
         }

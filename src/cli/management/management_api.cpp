@@ -1,6 +1,7 @@
 #include "management_api.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "platform/environment.hpp"
 
 #include <fmt/format.h>
 
@@ -91,8 +92,7 @@ std::string api_resource(ManagementApi::Path path) {
 
 std::optional<ManagementApi> ManagementApi::configured(const std::optional<std::string>& flag, const Options& broker) {
     constexpr const char* variable = "CONSOOMER_MANAGEMENT_URL";
-    const char* inherited = std::getenv(variable);
-    const std::string given = flag.value_or(inherited != nullptr ? inherited : "");
+    const std::string given = flag.value_or(detail::platform::environment_variable(variable).value_or(""));
     const std::string_view url = detail::dsn::trimmed(given);
     if (url.empty()) {
         return std::nullopt;

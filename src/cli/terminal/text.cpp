@@ -2,11 +2,11 @@
 
 #include "common/utc_time.hpp"
 #include "platform/cli/streams.hpp"
+#include <consoomer/detail/text.hpp>
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cwchar>
 #include <optional>
 
 namespace consoomer::cli {
@@ -20,16 +20,21 @@ struct Glyph {
 };
 
 /// These reorder the rest of the line, although the C library calls them printable.
-bool changes_direction(wchar_t c) {
+bool changes_direction(char32_t c) {
     return (c >= 0x202A && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
 }
 
 /// The character that `text` starts with, if a terminal would do no more than show it.
 std::optional<Glyph> first_glyph(std::string_view text) {
-    std::mbstate_t state{};
-    wchar_t c = 0;
-    const std::size_t bytes = std::mbrtowc(&c, text.data(), text.size(), &state); // NOLINT(concurrency-mt-unsafe)
-    const int cells = bytes == 0 || bytes > text.size() || changes_direction(c) ? -1 : detail::platform::cells_of(c);
+    const std::size_t bytes = text.empty() ? 0 : detail::utf8_length(text);
+    if (bytes == 0) {
+        return std::nullopt;
+    }
+    char32_t c = static_cast<unsigned char>(text.front()) & (bytes == 1 ? 0x7FU : 0x7FU >> bytes);
+    for (const char following : text.substr(1, bytes - 1)) {
+        c = (c << 6U) | (static_cast<unsigned char>(following) & 0x3FU);
+    }
+    const int cells = c == 0 || changes_direction(c) ? -1 : detail::platform::cells_of(c);
     return cells < 0 ? std::nullopt : std::optional{Glyph{bytes, static_cast<std::size_t>(cells)}};
 }
 

@@ -3,6 +3,7 @@
 #include "yaml_tree.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "platform/path.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <nlohmann/json.hpp>
@@ -21,7 +22,7 @@ void with_composer_file(const std::filesystem::path& file, Read read) {
             read(nlohmann::json::parse(read_small_file(file, most_mebibytes)));
         }
     } catch (const nlohmann::json::exception&) {
-        throw InvalidArgument{printable(file.string()) + " is not the JSON that Composer expects"};
+        throw InvalidArgument{printable(platform::to_text(file)) + " is not the JSON that Composer expects"};
     }
 }
 

@@ -3,6 +3,7 @@
 #include "glob.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "platform/path.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
@@ -49,14 +50,14 @@ public:
             if (file.extension() != ".yml" || with_yml) {
                 load(file);
             } else if (seems_to_configure_messenger(file)) {
-                files_.warnings.push_back(printable(file.string()) +
+                files_.warnings.push_back(printable(platform::to_text(file)) +
                                           " is not read, since Symfony's kernel loads only names that end in .yaml");
             }
         }
     }
 
     void load(const std::filesystem::path& file) {
-        const std::string name = printable(file.string());
+        const std::string name = printable(platform::to_text(file));
         if (file.extension() != ".yaml" && file.extension() != ".yml") {
             if ((file.extension() == ".php" || file.extension() == ".xml") && seems_to_configure_messenger(file)) {
                 throw InvalidArgument{name + " configures the messenger, and only YAML can be read without PHP; save "
@@ -127,7 +128,7 @@ private:
             throw entry.refusal(error.what());
         }
         std::error_code ignored;
-        if (!is_glob(resource) && !std::filesystem::exists(from.parent_path() / resource, ignored) &&
+        if (!is_glob(resource) && !std::filesystem::exists(from.parent_path() / platform::to_path(resource), ignored) &&
             (ignore_errors == nullptr || ignore_errors->value == Field{false})) {
             throw entry.refusal(in_quotes(resource) + " does not exist");
         }

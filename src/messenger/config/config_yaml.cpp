@@ -6,9 +6,10 @@
 #include "settings_reader.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "platform/environment.hpp"
+#include "platform/path.hpp"
 #include <consoomer/detail/text.hpp>
 
-#include <cstdlib>
 #include <utility>
 
 namespace consoomer::messenger {
@@ -18,11 +19,6 @@ using detail::in_quotes;
 using detail::printable;
 
 namespace {
-
-std::optional<std::string> process_variable(const std::string& name) {
-    const char* value = std::getenv(name.c_str());
-    return value != nullptr ? std::optional<std::string>{value} : std::nullopt;
-}
 
 Config with_warnings(Config config, const ConfigFiles& files) {
     config.warnings.insert(config.warnings.begin(), files.warnings.begin(), files.warnings.end());
@@ -41,7 +37,7 @@ void refuse_if_in_vault(const std::string& name, const std::filesystem::path& co
 } // namespace
 
 Config Config::from_yaml(const std::filesystem::path& file, const Environment& environment) {
-    const Environment variables = environment ? environment : process_variable;
+    const Environment variables = environment ? environment : detail::platform::environment_variable;
     const Application application{
         .variables = variables,
         .environment = variables("APP_ENV").value_or("prod"),
@@ -65,11 +61,11 @@ Config Config::from_project(const std::filesystem::path& folder, const Environme
     const std::filesystem::path config_folder = folder / "config";
     std::error_code error;
     if (!std::filesystem::is_directory(config_folder, error)) {
-        throw InvalidArgument{"cannot read " + printable(config_folder.string()) + ": " +
+        throw InvalidArgument{"cannot read " + printable(detail::platform::to_text(config_folder)) + ": " +
                               (error ? error.message() : "it is not a folder") +
                               "; give the folder of a Symfony application, which holds bin and config"};
     }
-    const Dotenv dotenv{folder, environment ? environment : process_variable};
+    const Dotenv dotenv{folder, environment ? environment : detail::platform::environment_variable};
     const std::string app_env = dotenv.get("APP_ENV").value_or("dev");
     if (app_env.empty() || !detail::dsn::is_word(app_env, "_-.")) {
         throw InvalidArgument{"APP_ENV is " + in_quotes(app_env) + ", and should be a word such as prod"};
@@ -93,7 +89,7 @@ Config Config::from_project(const std::filesystem::path& folder, const Environme
         throw enabled->refusal("the messenger is turned off for APP_ENV " + in_quotes(app_env));
     }
     if (entries_of(settings.messenger.find("transports")).empty()) {
-        throw InvalidArgument{"no YAML file in " + printable(config_folder.string()) +
+        throw InvalidArgument{"no YAML file in " + printable(detail::platform::to_text(config_folder)) +
                               " gives the messenger a transport for APP_ENV " + in_quotes(app_env) +
                               (files.warnings.empty() ? "" : "; " + files.warnings.front())};
     }

@@ -4,6 +4,7 @@
 #include "text_editing.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "platform/path.hpp"
 
 #include <algorithm>
 
@@ -13,6 +14,10 @@ namespace {
 
 std::string path_in_url(const std::string& path) {
     return dsn::percent_encoded(path, "/-._~");
+}
+
+bool names_drive(const std::string& encoded_path) {
+    return platform::starts_with_drive(replaced(replaced(encoded_path, "%3A", ":"), "%5C", "/"));
 }
 
 std::string url_of_parts(const YamlNode& connection, Placeholders& placeholders) {
@@ -46,8 +51,9 @@ std::string url_of_connection(const YamlNode& connection, const Application& app
     if (dsn::has(scheme_of(url), "sqlite")) {
         // To Doctrine, three slashes begin a relative path, and PHP's console is run from the application's folder.
         const std::size_t path = url.find("://") + 4;
-        if (path < url.size() && url[path - 1] == '/' && url[path] != '/' && !dsn::has(url, ":memory:")) {
-            url.insert(path, path_in_url(application.folder.string()) + '/');
+        if (path < url.size() && url[path - 1] == '/' && url[path] != '/' && !dsn::has(url, ":memory:") &&
+            !names_drive(url.substr(path))) {
+            url.insert(path, path_in_url(platform::to_text(application.folder)) + '/');
         }
         return url;
     }
@@ -69,7 +75,7 @@ std::string resolved_database_url(std::string url, const Application& applicatio
     // Symfony would take two of the others for a parameter that it does not know.
     const std::string others = replaced(replaced(replaced(url, folder, ""), environment, ""), "%%", "");
     const bool is_resolved = std::ranges::count(others, '%') < 2;
-    url = replaced(url, folder, path_in_url(application.folder.string()));
+    url = replaced(url, folder, path_in_url(platform::to_text(application.folder)));
     url = replaced(url, environment, path_in_url(application.environment));
     return is_resolved ? replaced(url, "%%", "%") : url;
 }

@@ -6,6 +6,7 @@
 #include "yaml_tree.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "platform/path.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
@@ -17,7 +18,7 @@ Dotenv::Dotenv(const std::filesystem::path& folder, messenger::Environment real)
     const DotenvRules rules = dotenv_rules_of(folder);
     files_win_ = rules.overload;
     if (!rules.path.empty()) {
-        load_files(folder / rules.path);
+        load_files(folder / platform::to_path(rules.path));
     }
     all_loaded_ = true;
     if (rules.expands_last) {
@@ -39,9 +40,12 @@ std::optional<std::string> Dotenv::get(const std::string& name) const {
 }
 
 void Dotenv::load_files(const std::filesystem::path& base) {
-    const auto with_suffix = [&base](const std::string& suffix) { return base.string() + '.' + suffix; };
-    if (const std::string dump = with_suffix("local.php"); is_present(dump)) {
-        const std::vector<DotenvEntry> entries = parse_dumped_dotenv(read_small_file(dump), printable(dump));
+    const auto with_suffix = [&base](const std::string& suffix) {
+        return platform::to_path(platform::to_text(base) + '.' + suffix);
+    };
+    if (const std::filesystem::path dump = with_suffix("local.php"); is_present(dump)) {
+        const std::vector<DotenvEntry> entries =
+            parse_dumped_dotenv(read_small_file(dump), printable(platform::to_text(dump)));
         const auto dumped_for = std::ranges::find(entries, "APP_ENV", &DotenvEntry::name);
         const auto wanted = real_("APP_ENV");
         if (files_win_ || dumped_for == entries.end() || !wanted || *wanted == dumped_for->parts.front().text) {
@@ -49,7 +53,7 @@ void Dotenv::load_files(const std::filesystem::path& base) {
             return;
         }
     }
-    load_if_present(is_present(base) ? base.string() : with_suffix("dist"));
+    load_if_present(is_present(base) ? base : with_suffix("dist"));
     if (!get("APP_ENV")) {
         define({.name = "APP_ENV", .parts = {{"dev"}}});
     }
@@ -64,7 +68,7 @@ void Dotenv::load_files(const std::filesystem::path& base) {
 
 void Dotenv::load_if_present(const std::filesystem::path& file) {
     if (is_present(file)) {
-        for (DotenvEntry& entry : parse_dotenv(read_small_file(file), printable(file.string()))) {
+        for (DotenvEntry& entry : parse_dotenv(read_small_file(file), printable(platform::to_text(file)))) {
             define(std::move(entry));
         }
     }

@@ -233,7 +233,8 @@ std::optional<Field> php_constant(std::string_view name) {
                                                                               {"AMQP_AUTODELETE", 16},
                                                                               {"AMQP_INTERNAL", 32}}};
     name.remove_prefix(name.starts_with('\\') ? 1 : 0);
-    const auto* const found = std::ranges::find(flags, name, [](const auto& flag) { return flag.first; });
+    // NOLINTNEXTLINE(readability-qualified-auto): an array's iterator is no pointer in MSVC
+    const auto found = std::ranges::find(flags, name, [](const auto& flag) { return flag.first; });
     return found != flags.end() ? std::optional<Field>{found->second} : std::nullopt;
 }
 
@@ -241,7 +242,8 @@ Field processed(std::string_view processor, const Field& value) {
     if (processor == "shuffle") {
         return shuffled(value);
     }
-    const auto* const found = std::ranges::find(text_processors, processor, &TextProcessor::first);
+    // NOLINTNEXTLINE(readability-qualified-auto): an array's iterator is no pointer in MSVC
+    const auto found = std::ranges::find(text_processors, processor, &TextProcessor::first);
     if (found == text_processors.end()) {
         throw InvalidArgument{"goes through the processor " + in_quotes(processor) +
                               ", which needs PHP; give the value in a plain variable"};

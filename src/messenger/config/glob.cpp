@@ -3,6 +3,7 @@
 #include "yaml_tree.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "platform/path.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <algorithm>
@@ -56,7 +57,9 @@ public:
         const std::size_t close = pattern.find('}');
         const std::size_t open = close == dsn::npos ? close : pattern.rfind('{', close);
         if (open == dsn::npos) {
-            descend(pattern.starts_with('/') ? "/" : folder, dsn::split(pattern, '/'));
+            const std::filesystem::path given = platform::to_path(pattern);
+            descend(given.has_root_directory() ? given.root_path() : folder,
+                    dsn::split(platform::to_text(given.relative_path()), '/'));
             return;
         }
         const std::string choices = pattern.substr(open + 1, close - open - 1);
@@ -77,20 +80,21 @@ private:
     void count(const std::filesystem::path& folder) {
         constexpr std::size_t most_steps = 20'000;
         if (++steps_ > most_steps) {
-            throw InvalidArgument{"the search gave up after 20,000 entries, at " + printable(folder.string())};
+            throw InvalidArgument{"the search gave up after 20,000 entries, at " +
+                                  printable(platform::to_text(folder))};
         }
     }
 
     void descend(const std::filesystem::path& path, std::span<const std::string_view> segments) {
         count(path);
         if (segments.empty() && is_present(path)) {
-            found_.emplace(natural_key(path.string()), path);
+            found_.emplace(natural_key(platform::to_text(path)), path);
             return;
         }
         const std::string_view segment = segments.empty() ? "*" : segments.front();
         const auto rest = segments.subspan(segments.empty() ? 0 : 1);
         if (!is_glob(segment)) {
-            descend(segment.empty() ? path : path / segment, rest);
+            descend(segment.empty() ? path : path / platform::to_path(segment), rest);
             return;
         }
         if (segment == "**") {
@@ -100,13 +104,13 @@ private:
         for (std::filesystem::directory_iterator entry{path, error}, end; !error && entry != end;
              entry.increment(error)) {
             count(path);
-            const std::string name = entry->path().filename().string();
+            const std::string name = platform::to_text(entry->path().filename());
             if (!name.starts_with('.') && matches_wildcards(segment, name)) {
                 descend(entry->path(), segment == "**" ? segments : rest);
             }
         }
         if (error && error != std::errc::no_such_file_or_directory && error != std::errc::not_a_directory) {
-            throw InvalidArgument{"cannot list " + printable(path.string()) + ": " + error.message()};
+            throw InvalidArgument{"cannot list " + printable(platform::to_text(path)) + ": " + error.message()};
         }
     }
 

@@ -4,6 +4,7 @@
 #include "text_editing.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "platform/path.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <cmath>
@@ -28,7 +29,7 @@ bool looks_like_parameter(std::string_view name) {
 } // namespace
 
 Placeholders::Placeholders(const Application& application) : application_{application} {
-    const std::string folder = application.folder.string();
+    const std::string folder = platform::to_text(application.folder);
     const std::string cache = folder + "/var/cache/" + application.environment;
     for (const auto& [name, value] : {std::pair{"kernel.environment", application.environment},
                                       {"kernel.project_dir", folder},
@@ -263,7 +264,8 @@ std::optional<Field> Placeholders::process(std::string_view processor, std::stri
         } else if (processor == "file") {
             missing_ = in_quotes(expression) + " does not name a readable file of at most 1 MiB";
             // PHP's console is run from the application's folder.
-            const auto file = application_.is_whole ? application_.folder / text : std::filesystem::path{text};
+            const auto file =
+                application_.is_whole ? application_.folder / platform::to_path(text) : platform::to_path(text);
             result = is_present(file) ? std::optional<Field>{read_small_file(file)} : std::nullopt;
         } else {
             result = processed(processor, value);

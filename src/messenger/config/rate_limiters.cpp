@@ -30,7 +30,8 @@ double seconds_in(std::string_view unit) {
                                           {"month", 31 * day},
                                           {"year", 366 * day}}};
     unit.remove_suffix(unit.ends_with('s') ? 1 : 0);
-    const auto* const found = std::ranges::find(units, unit, &Unit::first);
+    // NOLINTNEXTLINE(readability-qualified-auto): an array's iterator is no pointer in MSVC
+    const auto found = std::ranges::find(units, unit, &Unit::first);
     return found != units.end() ? found->second : 0;
 }
 

@@ -3,6 +3,7 @@
 #include "text_editing.hpp"
 
 #include "amqp/config/dsn_text.hpp"
+#include "platform/path.hpp"
 #include <consoomer/detail/text.hpp>
 
 #include <yaml-cpp/eventhandler.h>
@@ -280,19 +281,20 @@ std::string read_small_file(const std::filesystem::path& file, std::size_t most_
     std::ifstream in{file, std::ios::binary};
     for (std::array<char, 4096> part{}; text.size() <= largest && !in.eof();) {
         if (!in.read(part.data(), part.size()) && !in.eof()) {
-            throw InvalidArgument{"cannot read " + printable(file.string()) + ": " +
+            throw InvalidArgument{"cannot read " + printable(platform::to_text(file)) + ": " +
                                   std::generic_category().message(errno)};
         }
         text.append(part.data(), static_cast<std::size_t>(in.gcount()));
     }
     if (text.size() > largest) {
-        throw InvalidArgument{printable(file.string()) + " is larger than " + std::to_string(most_mebibytes) + " MiB"};
+        throw InvalidArgument{printable(platform::to_text(file)) + " is larger than " + std::to_string(most_mebibytes) +
+                              " MiB"};
     }
     return text;
 }
 
 YamlNode read_yaml(const std::filesystem::path& file) {
-    const std::string name = printable(file.string());
+    const std::string name = printable(platform::to_text(file));
     std::string text = with_question_marks_masked(read_small_file(file));
     if (!dsn::has(text, "\n")) { // Symfony takes a lone CR for a line's end, and yaml-cpp does not
         std::ranges::replace(text, '\r', '\n');

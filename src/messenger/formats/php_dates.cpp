@@ -2,6 +2,7 @@
 
 #include "amqp/config/dsn_text.hpp"
 #include "common/utc_time.hpp"
+#include "platform/time_zone_folder.hpp"
 #include <consoomer/detail/text.hpp>
 #include <consoomer/errors.hpp>
 
@@ -129,8 +130,8 @@ std::chrono::seconds PhpDateReader::offset_in(std::string_view zone, std::chrono
     if (!zones_.contains(zone)) {
         auto loaded = zones_.size() < most_zones ? TimeZone::load(zone) : std::nullopt;
         if (!loaded) {
-            throw DecodeError{"a date has the time zone " + in_quotes(zone) +
-                              ", which this system lacks; install or update the package tzdata"};
+            throw DecodeError{"a date has the time zone " + in_quotes(zone) + ", which this system lacks; " +
+                              std::string{platform::how_to_get_time_zones}};
         }
         zones_.emplace(zone, std::move(*loaded));
     }

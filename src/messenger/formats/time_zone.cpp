@@ -119,10 +119,11 @@ std::string zone_file(std::string_view name) {
         name.find_first_not_of(allowed) != std::string_view::npos) {
         return {};
     }
-    const std::filesystem::path path = platform::time_zone_folder() / name;
+    const std::filesystem::path folder = platform::time_zone_folder();
+    const std::filesystem::path path = folder / name;
     std::error_code error;
     const std::uintmax_t size = std::filesystem::file_size(path, error);
-    if (error || size > largest_file) {
+    if (folder.empty() || error || size > largest_file) {
         return {};
     }
     std::string bytes(size, '\0');

@@ -22,7 +22,7 @@ void prepare_process();
 /// Nothing unless it is a terminal.
 std::optional<std::size_t> terminal_width(Stream stream);
 /// The cells that a terminal gives the character; negative if it is not printable.
-int cells_of(wchar_t character);
+int cells_of(char32_t character);
 void discard_typed_input();
 
 /// Appends what comes within `wait`, and says how much; nothing at the end. Throws `std::system_error` with `failure`.

@@ -4,6 +4,8 @@
 
 #include "amqp/config/dsn_url.hpp"
 #include "amqp/config/dsn_values.hpp"
+#include "platform/environment.hpp"
+#include "platform/path.hpp"
 #include <consoomer/detail/text.hpp>
 #include <consoomer/sql/options.hpp>
 
@@ -11,7 +13,6 @@
 #include <libpq-fe.h>
 #endif
 
-#include <cstdlib>
 #include <map>
 
 // No error here quotes the authority or a value: in a mangled DSN either can hold the password.
@@ -19,6 +20,7 @@ namespace consoomer::sql {
 
 namespace {
 
+namespace platform = consoomer::detail::platform;
 namespace text = consoomer::detail::dsn;
 using consoomer::detail::in_quotes;
 using text::npos;
@@ -130,8 +132,8 @@ Url database_behind(const Url& doctrine, std::optional<std::string> database_url
         refuse("only doctrine://default is known, as DATABASE_URL; for another connection give its own "
                "postgresql://, mysql:// or sqlite:/// DSN");
     }
-    if (const char* variable = std::getenv("DATABASE_URL"); variable != nullptr && !database_url) {
-        database_url = variable;
+    if (!database_url) {
+        database_url = platform::environment_variable("DATABASE_URL");
     }
     if (!database_url || database_url->empty()) {
         refuse("doctrine://default means the variable DATABASE_URL, which is not set");
@@ -200,13 +202,16 @@ void read_postgres_address(std::string_view address, Database& database) {
 }
 
 std::string sqlite_path(std::string_view address) {
+    if (const std::string path = decoded(address); platform::starts_with_drive(platform::path_in_file_url(path))) {
+        return std::string{platform::path_in_file_url(path)};
+    }
     if (address.starts_with("/./") || address.starts_with("/../") || address.starts_with("//") ||
         address == "/:memory:") {
         address.remove_prefix(1);
     } else if (!address.starts_with('/') && !address.starts_with('.') && address != ":memory:") {
         refuse("an SQLite DSN looks like sqlite:///absolute/path.db, or sqlite:///./relative/path.db");
     }
-    return decoded(address);
+    return std::string{platform::path_in_file_url(decoded(address))};
 }
 
 void read_own_option(const std::string& name, const std::string& value, Options& options) {

@@ -25,7 +25,8 @@ std::string with_literals(st_mysql* session, std::string_view sql, const Paramet
         std::size_t number = 0;
         if (sql[at] == '$') {
             const std::string_view rest = sql.substr(end);
-            end += static_cast<std::size_t>(std::from_chars(rest.begin(), rest.end(), number).ptr - rest.begin());
+            end += static_cast<std::size_t>(std::from_chars(rest.data(), rest.data() + rest.size(), number).ptr -
+                                            rest.data());
         } else {
             end = std::min(sql.find(sql[at], end), sql.size() - 1) + 1;
         }

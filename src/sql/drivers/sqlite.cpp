@@ -1,5 +1,7 @@
 #include "connection.hpp"
 
+#include "platform/path.hpp"
+
 #include <consoomer/retry_policy.hpp>
 
 #include <fmt/format.h>
@@ -21,19 +23,20 @@ constexpr Duration change_check_interval = 200ms;
 
 void check_path(const Options& options, IfMissing if_missing) {
     namespace fs = std::filesystem;
-    const fs::path path = options.database.name;
+    using consoomer::detail::platform::to_text;
+    const fs::path path = consoomer::detail::platform::to_path(options.database.name);
     std::error_code unknown;
     if (fs::exists(path, unknown) || unknown) {
         return;
     }
-    if (path.is_absolute() && fs::is_regular_file(path.relative_path(), unknown)) {
+    if (path.has_root_directory() && !path.has_root_name() && fs::is_regular_file(path.relative_path(), unknown)) {
         throw InvalidArgument{fmt::format("there is no file {}, but there is {}, which Doctrine would open; write "
                                           "sqlite:///./ before a relative path",
-                                          in_quotes(path.string()), in_quotes(path.relative_path().string()))};
+                                          in_quotes(to_text(path)), in_quotes(to_text(path.relative_path())))};
     }
     if (path.has_parent_path() && !fs::is_directory(path.parent_path(), unknown)) {
         throw ConnectionError{fmt::format("cannot open {}: there is no directory {}", to_string(options.database),
-                                          in_quotes(path.parent_path().string())),
+                                          in_quotes(to_text(path.parent_path()))),
                               ConnectStage::vhost,
                               {}};
     }

@@ -88,7 +88,7 @@ inline std::vector<QueueOptions> partitions_of(QueueOptions whole, std::size_t c
     if (whole.arguments.text("x-queue-type") == "quorum" && !whole.arguments.contains("x-delivery-limit")) {
         whole.arguments.set("x-delivery-limit", std::int32_t{1'000'000'000});
     }
-    std::vector<QueueOptions> queues(std::min(count, most_partitions), whole);
+    std::vector<QueueOptions> queues((std::min)(count, most_partitions), whole);
     for (std::size_t i = 0; i < queues.size(); ++i) {
         queues[i].name += "." + std::to_string(i);
     }

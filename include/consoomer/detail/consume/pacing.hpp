@@ -21,7 +21,7 @@ public:
             pause_ = shortest;
             round_ends_ = now + pause_;
         } else if (now >= round_ends_) {
-            pause_ = std::min(pause_ * 2, longest);
+            pause_ = (std::min)(pause_ * 2, longest);
             round_ends_ = now + pause_;
         }
         last_due_ = now + pause_;

@@ -69,7 +69,7 @@ public:
     /// `next` again would skip what was sent meanwhile.
     void subscribed(Timestamp now) {
         if (const auto* age = std::get_if<std::chrono::seconds>(&start_)) {
-            start_ = Timestamp{now.seconds - std::min(now.seconds, static_cast<std::uint64_t>(age->count()))};
+            start_ = Timestamp{now.seconds - (std::min)(now.seconds, static_cast<std::uint64_t>(age->count()))};
         } else if (const auto* named = std::get_if<StreamPosition>(&start_); named && *named != StreamPosition::first) {
             start_ = now;
         }

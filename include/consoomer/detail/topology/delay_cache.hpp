@@ -51,7 +51,7 @@ public:
     void declared(const DelayRoute& route, const std::string& queue_name, Clock::time_point now) {
         has_exit_ = has_exit_ || plan_->uses_exit(route);
         has_way_to_exchange_ = has_way_to_exchange_ || route.target_queue.empty();
-        levels_of(route) = std::max(levels_of(route), route.top_level);
+        levels_of(route) = (std::max)(levels_of(route), route.top_level);
         knows_durability_ = true;
         if (route.top_level == 0) {
             queues_.put(key_of(route), queue_name);

@@ -60,8 +60,8 @@ std::optional<std::size_t> terminal_width(Stream stream) {
     return ::ioctl(stream, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : usual_width;
 }
 
-int cells_of(wchar_t character) {
-    return ::wcwidth(character);
+int cells_of(char32_t character) {
+    return ::wcwidth(static_cast<wchar_t>(character));
 }
 
 void discard_typed_input() {
