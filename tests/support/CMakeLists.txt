@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp ${CONSOOMER_PLATFORM}/*.cpp)
 list(FILTER sources EXCLUDE REGEX "_test.cpp$")
 add_library(test_support STATIC ${sources})
 consoomer_configure_target(test_support)
@@ -19,4 +19,6 @@ target_precompile_headers(test_precompiled_header PRIVATE
     <support/catch.hpp> <algorithm> <atomic> <chrono> <condition_variable> <filesystem> <fstream> <functional> <future>
     <map> <memory> <mutex> <optional> <random> <set> <stop_token> <string> <thread> <variant> <vector>)
 
-consoomer_add_test(support_tests SOURCES support_test.cpp LABELS broker threads)
+if(NOT WIN32)
+    consoomer_add_test(support_tests SOURCES support_test.cpp LABELS broker threads)
+endif()

@@ -3,7 +3,9 @@
 #include <consoomer/sql/connection_ref.hpp>
 #include <consoomer/sql/options.hpp>
 
+#ifdef CONSOOMER_WITH_POSTGRESQL
 #include <libpq-fe.h>
+#endif
 #include <sqlite3.h>
 #ifdef CONSOOMER_WITH_MYSQL
 #include <mysql.h>
@@ -27,7 +29,9 @@ public:
             sqlite_.reset(opened);
             sqlite3_busy_timeout(opened, 30'000);
         } else if (database.driver == sql::Driver::postgresql) {
-            postgres_.reset(PQconnectdb((dsn.substr(0, dsn.find('?')) + "?client_encoding=LATIN1").c_str()));
+#ifdef CONSOOMER_WITH_POSTGRESQL
+            postgres_.reset(PQconnectdb((dsn.substr(0, dsn.find('?')) + "?client_encoding=LATIN1").c_str()), PQfinish);
+#endif
         } else {
 #ifdef CONSOOMER_WITH_MYSQL
             mysql_.reset(mysql_init(nullptr));
@@ -55,9 +59,11 @@ public:
         if (sqlite_) {
             done = sqlite3_exec(sqlite_.get(), statement.c_str(), nullptr, nullptr, nullptr) == SQLITE_OK;
         } else if (postgres_) {
+#ifdef CONSOOMER_WITH_POSTGRESQL
             const std::unique_ptr<PGresult, void (*)(PGresult*)> reply{PQexec(postgres_.get(), statement.c_str()),
                                                                        PQclear};
             done = PQresultStatus(reply.get()) == PGRES_COMMAND_OK;
+#endif
         } else {
 #ifdef CONSOOMER_WITH_MYSQL
             done = mysql_query(mysql_.get(), statement.c_str()) == 0;
@@ -70,7 +76,7 @@ public:
     void begin() const { run(sqlite_ ? "BEGIN IMMEDIATE" : "BEGIN"); }
 
 private:
-    std::unique_ptr<PGconn, void (*)(PGconn*)> postgres_{nullptr, PQfinish};
+    std::shared_ptr<pg_conn> postgres_;
     std::unique_ptr<sqlite3, int (*)(sqlite3*)> sqlite_{nullptr, sqlite3_close};
 #ifdef CONSOOMER_WITH_MYSQL
     std::unique_ptr<MYSQL, decltype(&mysql_close)> mysql_{nullptr, mysql_close};

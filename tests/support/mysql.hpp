@@ -10,9 +10,11 @@
 
 // For GENERATE. The tests with the label `mysql` get the macro that says whether the build has the driver.
 #ifdef CONSOOMER_WITH_MYSQL
-#define EACH_SERVER "postgresql", "mysql"
+#define EACH_SERVER POSTGRES_AND("postgresql", "mysql")
+#define EACH_DATABASE EACH_SERVER, "sqlite"
 #else
 #define EACH_SERVER "postgresql"
+#define EACH_DATABASE POSTGRES_AND("postgresql", "sqlite")
 #endif
 
 namespace consoomer::testing {

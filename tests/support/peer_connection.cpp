@@ -1,6 +1,10 @@
 #include "peer_connection.hpp"
 
+#ifdef _WIN32
+#include <winsock2.h>
+#else
 #include <sys/time.h>
+#endif
 
 #include <array>
 #include <stdexcept>

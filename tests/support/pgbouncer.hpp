@@ -3,7 +3,9 @@
 #include "support/postgres.hpp"
 #include "support/socket.hpp"
 
+#ifndef _WIN32
 #include <unistd.h>
+#endif
 
 #include <filesystem>
 #include <optional>
@@ -23,7 +25,7 @@ public:
             "\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = " + std::to_string(port_) +
             "\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 3\n"
             "server_round_robin = 1\n" +
-            (geteuid() == 0 ? "user = nobody\n" : ""); // it refuses to run as root
+            (is_root() ? "user = nobody\n" : ""); // it refuses to run as root
         process_.emplace(std::vector<std::string>{"/usr/sbin/pgbouncer", folder_.write("pgbouncer.ini", settings)});
         if (!process_->wait_for_output("process up")) {
             throw std::runtime_error{"PgBouncer did not start: " + process_->err()};
@@ -33,6 +35,14 @@ public:
     [[nodiscard]] std::uint16_t port() const { return port_; }
 
 private:
+    static bool is_root() {
+#ifdef _WIN32
+        return false;
+#else
+        return geteuid() == 0;
+#endif
+    }
+
     TempDir folder_;
     std::uint16_t port_;
     std::optional<Process> process_;

@@ -11,6 +11,14 @@
 #include <string>
 #include <string_view>
 
+// For GENERATE: `name` and then the rest, or the rest alone in a build without the driver. A case that needs the
+// driver in every round has the tag [postgres] instead, which such a build leaves out.
+#ifdef CONSOOMER_TEST_WITHOUT_POSTGRESQL
+#define POSTGRES_AND(name, ...) __VA_ARGS__
+#else
+#define POSTGRES_AND(name, ...) name, __VA_ARGS__
+#endif
+
 namespace consoomer::testing {
 
 /// A PostgreSQL server on 127.0.0.1 that scripts/postgres started.

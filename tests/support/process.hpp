@@ -4,16 +4,21 @@
 #include "socket.hpp"
 #include "wait.hpp"
 
-#include <sys/types.h>
-
 #include <chrono>
+#include <csignal>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace consoomer::testing {
+
+#ifdef _WIN32
+/// `Process::signal()` ends the child at once for it, presses Ctrl-C for SIGINT, and Ctrl-Break for SIGTERM.
+inline constexpr int SIGKILL = 9;
+#endif
 
 struct ProcessOptions {
     /// Laid over this process's environment. `std::nullopt` removes a variable.
@@ -35,6 +40,8 @@ struct ProcessResult {
 
 /// A child in a process group of its own, started without a shell and with default signal handling. Its output is
 /// captured in files, so it never blocks on it. The destructor kills the group. For one thread at a time.
+///
+/// On Windows, a name that does not end in .exe is a program of the system that Wine runs on. It has no open stdin.
 class Process {
 public:
     /// Looks `arguments[0]` up in PATH. Throws if it cannot be started.
@@ -43,7 +50,7 @@ public:
     Process& operator=(const Process&) = delete;
     ~Process();
 
-    [[nodiscard]] pid_t pid() const { return pid_; }
+    [[nodiscard]] int pid() const { return pid_; }
     [[nodiscard]] bool running();
     /// Signals the child alone.
     void signal(int number) const;
@@ -64,10 +71,18 @@ public:
 private:
     TempDir files_;
     std::string name_;
-    pid_t pid_ = 0;
+    int pid_ = 0;
+#ifdef _WIN32
+    std::shared_ptr<void> handle_;
+    std::shared_ptr<void> input_;
+#else
     Socket input_;
+#endif
     std::optional<int> status_;
 };
+
+/// The threads of this process.
+std::ptrdiff_t thread_count();
 
 /// Runs a program to its end.
 [[nodiscard]] ProcessResult run(const std::vector<std::string>& arguments, const ProcessOptions& options = {},

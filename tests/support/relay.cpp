@@ -3,8 +3,6 @@
 #include "broker.hpp"
 #include "relay_loop.hpp"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <iterator>
 
@@ -138,7 +136,7 @@ void Relay::inject(std::uint8_t type, std::uint16_t number, std::string_view pay
     frame.append(payload).push_back('\xCE');
     loop_->call([&] {
         if (!loop_->links.empty()) {
-            (void)::send(loop_->links.back().client.descriptor(), frame.data(), frame.size(), MSG_NOSIGNAL);
+            loop_->links.back().client.send(frame);
         }
     });
 }

@@ -1,13 +1,6 @@
 #include "relay_loop.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <cerrno>
 
 namespace consoomer::testing {
 namespace {
@@ -18,28 +11,23 @@ using Lane = RelayLoop::Lane;
 constexpr std::size_t chunk_size = 65536;
 constexpr std::size_t most_methods = 200'000;
 
-int source_of(const Link& link, const Lane& lane) {
-    return (lane.direction == Direction::to_broker ? link.client : link.broker).descriptor();
+const Socket& source_of(const Link& link, const Lane& lane) {
+    return lane.direction == Direction::to_broker ? link.client : link.broker;
 }
 
-int sink_of(const Link& link, const Lane& lane) {
-    return (lane.direction == Direction::to_broker ? link.broker : link.client).descriptor();
-}
-
-template <class Value>
-void set_on_both_sides(const Link& link, int level, int option, const Value& value) {
-    ::setsockopt(link.client.descriptor(), level, option, &value, sizeof value);
-    ::setsockopt(link.broker.descriptor(), level, option, &value, sizeof value);
-}
-
-bool try_again() {
-    return errno == EAGAIN || errno == EINTR;
+const Socket& sink_of(const Link& link, const Lane& lane) {
+    return lane.direction == Direction::to_broker ? link.broker : link.client;
 }
 
 } // namespace
 
-RelayLoop::RelayLoop(std::uint16_t target_port)
-    : target_port_{target_port}, reserved_{Socket::reserve_port()}, wake_up_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
+RelayLoop::RelayLoop(std::uint16_t target_port) : target_port_{target_port}, reserved_{Socket::reserve_port()} {
+    const Socket meeting = Socket::listen();
+    wake_up_ = Socket::connect(meeting.port());
+    Socket::wait_for_any(std::array{&meeting}, {});
+    woken_ = meeting.accept();
+    wake_up_.never_wait();
+    woken_.never_wait();
     listener = Socket::listen(port());
     thread_ = std::thread{[this] { run(); }};
 }
@@ -53,17 +41,20 @@ void RelayLoop::call(const std::function<void()>& action) {
     const std::scoped_lock turn{one_caller_};
     std::unique_lock lock{mutex_};
     action_ = &action;
-    ::eventfd_write(wake_up_.descriptor(), 1);
+    wake_up_.send("!");
     done_.wait(lock, [this] { return action_ == nullptr; });
 }
 
 void RelayLoop::reset_on_close(const Link& link) {
-    set_on_both_sides(link, SOL_SOCKET, SO_LINGER, linger{.l_onoff = 1, .l_linger = 0});
+    link.client.reset_on_close();
+    link.broker.reset_on_close();
 }
 
 void RelayLoop::run() {
     while (!stopping_) {
         wait_for_work();
+        std::array<char, 64> ignored{};
+        static_cast<void>(woken_.receive(ignored));
         accept();
         for (Link& link : links) {
             for (Lane& lane : link.lanes) {
@@ -75,8 +66,6 @@ void RelayLoop::run() {
 
         const std::scoped_lock lock{mutex_};
         if (action_ != nullptr) {
-            eventfd_t ignored = 0;
-            ::eventfd_read(wake_up_.descriptor(), &ignored);
             (*action_)();
             links.remove_if([this](const Link& link) { return finished(link); });
             action_ = nullptr;
@@ -86,30 +75,32 @@ void RelayLoop::run() {
 }
 
 void RelayLoop::wait_for_work() {
-    std::vector<pollfd> watched{{wake_up_.descriptor(), POLLIN, 0}, {listener.descriptor(), POLLIN, 0}};
+    std::vector<const Socket*> readable{&woken_, &listener};
+    std::vector<const Socket*> writable;
     for (const Link& link : links) {
         for (const Lane& lane : link.lanes) {
             if (wants_input(link, lane)) {
-                watched.push_back({source_of(link, lane), POLLIN, 0});
+                readable.push_back(&source_of(link, lane));
             }
             if (!lane.pending.empty() && !is_stalled(lane)) {
-                watched.push_back({sink_of(link, lane), POLLOUT, 0});
+                writable.push_back(&sink_of(link, lane));
             }
         }
     }
-    ::poll(watched.data(), watched.size(), -1);
+    Socket::wait_for_any(readable, writable);
 }
 
 void RelayLoop::accept() {
-    for (pollfd waiting{listener.descriptor(), POLLIN, 0}; ::poll(&waiting, 1, 0) > 0;) {
-        Link link{.client = Socket{::accept4(listener.descriptor(), nullptr, nullptr, SOCK_CLOEXEC)}};
+    for (;;) {
+        Link link{.client = listener.accept()};
         if (!link.client) {
             return;
         }
         link.number = accepted++;
         link.broker = Socket::connect(target_port_);
         if (link.broker) {
-            set_on_both_sides(link, IPPROTO_TCP, TCP_NODELAY, 1);
+            link.client.never_wait();
+            link.broker.never_wait();
             links.push_back(std::move(link));
         }
     }
@@ -143,16 +134,16 @@ void RelayLoop::read(Link& link, Lane& lane) {
         return;
     }
     std::array<char, chunk_size> buffer; // NOLINT(cppcoreguidelines-pro-type-member-init)
-    const ssize_t size = ::recv(source_of(link, lane), buffer.data(), buffer.size(), MSG_DONTWAIT);
-    if (size <= 0) {
-        lane.source_closed = size == 0 || !try_again();
+    const std::optional<std::size_t> size = source_of(link, lane).receive(buffer);
+    if (!size || *size == 0) {
+        lane.source_closed = !size;
         return;
     }
     if (is_silent(link, lane)) {
         link.lost_bytes = true;
         return;
     }
-    lane.partial.append(buffer.data(), static_cast<std::size_t>(size));
+    lane.partial.append(buffer.data(), *size);
     const bool speaks_amqp = link.speaks_amqp.value_or(opens_amqp(lane.partial));
     link.speaks_amqp = speaks_amqp;
 
@@ -207,13 +198,7 @@ void RelayLoop::write(Link& link, Lane& lane) {
     if (lane.pending.empty() || is_stalled(lane)) {
         return;
     }
-    const ssize_t size =
-        ::send(sink_of(link, lane), lane.pending.data(), lane.pending.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (size >= 0) {
-        lane.pending.erase(0, static_cast<std::size_t>(size));
-    } else if (!try_again()) {
-        lane.pending.clear();
-    }
+    lane.pending.erase(0, sink_of(link, lane).send(lane.pending).value_or(lane.pending.size()));
 }
 
 } // namespace consoomer::testing

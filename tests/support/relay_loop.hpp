@@ -97,7 +97,9 @@ private:
 
     std::uint16_t target_port_;
     Socket reserved_;
+    /// The two ends of a connection on which a caller wakes the thread.
     Socket wake_up_;
+    Socket woken_;
     std::mutex one_caller_;
     std::mutex mutex_;
     std::condition_variable done_;

@@ -95,7 +95,7 @@ private:
     sql::Options options_ = sql::parse_dsn(dsn_);
 };
 
-#define ON_EACH_DATABASE(table) ON_DATABASES(table, EACH_SERVER, "sqlite")
+#define ON_EACH_DATABASE(table) ON_DATABASES(table, EACH_DATABASE)
 #define ON_EACH_SERVER(table) ON_DATABASES(table, EACH_SERVER)
 #define ON_DATABASES(table, ...)                                                                                       \
     const std::string database = GENERATE(as<std::string>{}, __VA_ARGS__);                                             \

@@ -41,11 +41,16 @@ cross_headers() {
     local prefix=$1 name
     [[ ! -e $prefix/.has-headers ]] || return 0
     need_packages libasio-dev catch2 libcli11-dev nlohmann-json3-dev
-    mkdir -p "$prefix/include" "$prefix/lib/cmake" "$prefix/share/cmake"
+    mkdir -p "$prefix/include" "$prefix/lib/cmake/Catch2" "$prefix/share/cmake"
     cp -R /usr/include/{asio,asio.hpp,catch2,CLI,nlohmann} "$prefix/include/"
-    for name in {lib,share}/cmake/{Catch2,CLI11,nlohmann_json}; do
+    for name in {lib,share}/cmake/{CLI11,nlohmann_json}; do
         [[ ! -d /usr/$name ]] || cp -RT "/usr/$name" "$prefix/$name"
     done
+    # Debian's own file names a library that is built for Linux.
+    cat >"$prefix/lib/cmake/Catch2/Catch2Config.cmake" <<END
+add_library(Catch2::Catch2 INTERFACE IMPORTED)
+target_include_directories(Catch2::Catch2 INTERFACE "$prefix/include")
+END
     touch "$prefix/.has-headers"
 }
 

@@ -50,7 +50,7 @@ Wakeup::Cause Wakeup::wait(Clock::time_point deadline, int socket, Until until) 
         fd_set failed{others, {as_socket(socket)}}; // a connect that fails shows only here
         const auto left = std::chrono::ceil<std::chrono::milliseconds>(
             std::clamp<Clock::duration>(deadline - Clock::now(), {}, std::chrono::hours{1}));
-        const timeval timeout{static_cast<long>(left.count() / 1000), static_cast<long>(left.count() % 1000 * 1000)};
+        timeval timeout{static_cast<long>(left.count() / 1000), static_cast<long>(left.count() % 1000 * 1000)};
         const int ready = select(0, &readable, &writable, &failed, &timeout);
         // After an error, the socket's owner learns of it by using the socket.
         if (ready<0 ? others > 0 : ready>(FD_ISSET(signals, &readable) ? 1 : 0)) {

@@ -221,9 +221,11 @@ TEST_CASE("a message whose body cannot be had is rejected, and the next one flow
     queue.folder.write("bodies/altered", body_of(500, 1));
     queue.folder.write("bodies/grown", body_of(501));
     queue.folder.write("bodies/cut", body_of(499));
-    std::filesystem::create_symlink(outside, queue.directory + "/link");
     std::filesystem::create_directory(queue.directory + "/folder");
+#ifndef _WIN32 // there these two are missing
+    std::filesystem::create_symlink(outside, queue.directory + "/link");
     REQUIRE(mkfifo((queue.directory + "/pipe").c_str(), 0600) == 0);
+#endif
 
     std::size_t bad = 0;
     const auto publish_with = [&](const std::string& header, Field value) {

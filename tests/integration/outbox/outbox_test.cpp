@@ -58,7 +58,7 @@ TEST_CASE("an outbox refuses what no broker could take, and leaves the transacti
     CHECK(table.count() == 1);
 }
 
-TEST_CASE("an outbox names a missing table, and a connection that cannot be right") {
+TEST_CASE("an outbox names a missing table, and a connection that cannot be right", "[postgres]") {
     ON_EACH_DATABASE(table);
     const sql::Outbox outbox{table.dsn()};
     CHECK_FALSE(outbox.table_exists());
@@ -69,7 +69,7 @@ TEST_CASE("an outbox names a missing table, and a connection that cannot be righ
     const sql::Outbox elsewhere{database == "sqlite" ? "postgresql://db/shop" : "sqlite:///shop.db"};
     CHECK(elsewhere.options().table_name == "consoomer_outbox");
     CHECK_THROWS_WITH(elsewhere.add(app.ref(), Envelope{}), ContainsSubstring("another kind of database"));
-    CHECK_THROWS_AS(outbox.add(static_cast<PGconn*>(nullptr), Envelope{}), InvalidArgument);
+    CHECK_THROWS_AS(outbox.add(static_cast<pg_conn*>(nullptr), Envelope{}), InvalidArgument);
     CHECK_THROWS_AS(sql::Outbox{table.dsn("table_name=a$1")}, InvalidArgument);
 }
 
@@ -91,7 +91,7 @@ TEST_CASE("several processes may set an outbox up at once, and its statements ca
     CHECK(outbox.backlog().waiting == 1);
 }
 
-TEST_CASE("a callable gets the placeholders of its database, and must report its row") {
+TEST_CASE("a callable gets the placeholders of its database, and must report its row", "[postgres]") {
     const auto statement_for = [](const std::string& dsn) {
         std::string seen;
         sql::Outbox{dsn}.add(
@@ -226,7 +226,7 @@ TEST_CASE("an inbox refuses a message with no id, and a connection with no trans
     CHECK_THROWS_AS(inbox.prune(-1s), InvalidArgument);
 }
 
-TEST_CASE("of two consumers with one message, the second waits for the first one's outcome") {
+TEST_CASE("of two consumers with one message, the second waits for the first one's outcome", "[postgres]") {
     ON_EACH_SERVER(table);
     const bool commits = GENERATE(true, false);
     const sql::Inbox inbox{table.dsn(), "billing"};

@@ -118,7 +118,8 @@ TEST_CASE("another language needs to give only a body") {
     CHECK(three.headers.text("type") == "order.placed");
 }
 
-TEST_CASE("a body in the database's own base64 arrives as bytes, and one that is not base64 is set aside") {
+TEST_CASE("a body in the database's own base64 arrives as bytes, and one that is not base64 is set aside",
+          "[postgres]") {
     ON_EACH_SERVER(table);
     OutboxScene scene{table.dsn()};
     const std::string bytes(200, 'z'); // several lines
@@ -132,7 +133,7 @@ TEST_CASE("a body in the database's own base64 arrives as bytes, and one that is
     CHECK(wait_until([&] { return relay->metrics().set_aside == 1; }));
 }
 
-TEST_CASE("on PostgreSQL a commit wakes the relay") {
+TEST_CASE("on PostgreSQL a commit wakes the relay", "[postgres]") {
     const TestTable table{"postgresql"};
     OutboxScene scene{table.dsn()};
     const RunningRelay relay{scene.outbox, scene.transport, {.poll_interval = 1h}};
@@ -142,7 +143,7 @@ TEST_CASE("on PostgreSQL a commit wakes the relay") {
     }
 }
 
-TEST_CASE("a row that commits long after later ones is sent, and before those that follow its commit") {
+TEST_CASE("a row that commits long after later ones is sent, and before those that follow its commit", "[postgres]") {
     ON_EACH_SERVER(table);
     OutboxScene scene{table.dsn()};
     RunningRelay relay{scene.outbox, scene.transport};
@@ -164,7 +165,7 @@ TEST_CASE("a row that commits long after later ones is sent, and before those th
     CHECK(relay->metrics().failures == 0);
 }
 
-TEST_CASE("a relay finds rows whose ids start again") {
+TEST_CASE("a relay finds rows whose ids start again", "[postgres]") {
     const TestTable table{"postgresql"};
     OutboxScene scene{table.dsn()};
     const RunningRelay relay{scene.outbox, scene.transport};
@@ -290,7 +291,7 @@ TEST_CASE("no row overtakes one whose body waits for the claim check's store") {
     }
 }
 
-TEST_CASE("a relay reads fewer rows once a batch has taken too long") {
+TEST_CASE("a relay reads fewer rows once a batch has taken too long", "[postgres]") {
     const TestTable table{"postgresql"};
     OutboxScene scene{table.dsn()};
     const Bodies bodies = scene.add_numbers(1, 15);
@@ -357,7 +358,7 @@ TEST_CASE("a row stays until its confirm, and its repeat has the same id") {
     CHECK(scene.peer.get(scene.queue).properties.message_id == id);
 }
 
-TEST_CASE("a relay outlives its database, and repeats nothing for that") {
+TEST_CASE("a relay outlives its database, and repeats nothing for that", "[postgres]") {
     ON_EACH_SERVER(table);
     OutboxScene scene{table.dsn()};
     Relay to_database{table.port()};
@@ -422,7 +423,7 @@ TEST_CASE("one relay is active, and one that stops hands over", "[takeover]") {
     CHECK(scene.peer.message_count(scene.queue) == 21);
 }
 
-TEST_CASE("a standby takes over from a relay that the network has cut off", "[takeover]") {
+TEST_CASE("a standby takes over from a relay that the network has cut off", "[takeover][postgres]") {
     const TestTable table{"postgresql"};
     OutboxScene scene{table.dsn()};
     Relay network{table.port()};
@@ -439,7 +440,7 @@ TEST_CASE("a standby takes over from a relay that the network has cut off", "[ta
     CHECK(wait_until([&] { return !first->metrics().active && first->health().connected; }));
 }
 
-TEST_CASE("relays work through PgBouncer in transaction mode", "[takeover]") {
+TEST_CASE("relays work through PgBouncer in transaction mode", "[takeover][postgres]") {
     const TestTable table{"postgresql"};
     const PgBouncer bouncer{shared_postgres()};
     OutboxScene scene{table.dsn_at(bouncer.port(), GENERATE("", "use_notify=0"))};

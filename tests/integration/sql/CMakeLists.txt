@@ -1,5 +1,10 @@
 # The unit tests share this program, which saves compiling their headers twice.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ${PROJECT_SOURCE_DIR}/tests/unit/sql/*.cpp)
+if(WIN32)
+    list(FILTER sources EXCLUDE REGEX "/million_test.cpp$") # it asks POSIX for the peak of memory
+    consoomer_add_test(sql_tests SOURCES ${sources} LINK consoomer_sql_internals SQLite3 LABELS threads SPLIT worker)
+    return()
+endif()
 if(CONSOOMER_WITH_MYSQL)
     set(mysql_tags mysql million_mysql)
 endif()

@@ -36,7 +36,7 @@ void work_through_a_million(const TestTable& table) {
     CHECK(peak_kib() - peak_before < 20'000);
 }
 
-TEST_CASE("A million rows in PostgreSQL, of which its planner knows nothing yet", "[million_postgresql]") {
+TEST_CASE("A million rows in PostgreSQL, of which its planner knows nothing yet", "[million_postgresql][postgres]") {
     const PrivatePostgres server;
     const TestTable table{server};
     sql::Transport{table.dsn()}.setup();

@@ -1,3 +1,4 @@
+#include "support/environment.hpp"
 #include "support/recording_log.hpp"
 #include "support/relay.hpp"
 #include "support/sql_table.hpp"
@@ -56,7 +57,7 @@ TEST_CASE("Names of tables and queues stay text") {
     CHECK(transport.ack(batch[0]));
 }
 
-TEST_CASE("A PostgreSQL table is found as Symfony's unquoted name finds it") {
+TEST_CASE("A PostgreSQL table is found as Symfony's unquoted name finds it", "[postgres]") {
     const TestTable table{"postgresql"};
     table.sql("CREATE SCHEMA " + table.name());
     sql::Transport{table.dsn("table_name=" + table.name() + ".MyJobs")}.send(Envelope{"one"});
@@ -110,12 +111,12 @@ TEST_CASE("Many processes may create the table at once") {
 
 TEST_CASE("Times are UTC in any zone") {
     ON_EACH_DATABASE(table);
-    setenv("TZ", "XXX-9", 1);
+    set_variable("TZ", "XXX-9");
     tzset();
     const auto before = sql::detail::this_second();
     sql::Transport transport{table.dsn()};
     const auto row = transport.find(transport.send(Envelope{}));
-    unsetenv("TZ");
+    set_variable("TZ", std::nullopt);
     tzset();
     const std::string age = database == "sqlite"  ? "strftime('%s', 'now') - strftime('%s', available_at)"
                             : database == "mysql" ? "timestampdiff(SECOND, available_at, utc_timestamp())"
@@ -175,7 +176,7 @@ TEST_CASE("A late ack spares another message that has been given the same id") {
     CHECK(table.count("id = 1") == 1);
 }
 
-TEST_CASE("A row that another session has locked is skipped") {
+TEST_CASE("A row that another session has locked is skipped", "[postgres]") {
     ON_EACH_SERVER(table);
     table.fill(2, "{}");
     auto other = table.connect();
@@ -206,7 +207,7 @@ TEST_CASE("A delayed row arrives when it is due, and not before", "[timing]") {
     CHECK(sender.count().delayed == 1);
 }
 
-TEST_CASE("An idle consumer is silent until a notification, even from a table with no trigger", "[timing]") {
+TEST_CASE("An idle consumer is silent until a notification, even from a table with no trigger", "[timing][postgres]") {
     const TestTable table{"postgresql"};
     sql::Transport sender{table.dsn()};
     sender.setup();
@@ -223,7 +224,7 @@ TEST_CASE("An idle consumer is silent until a notification, even from a table wi
     CHECK(consumer.ack(next_message(consumer)));
 }
 
-TEST_CASE("A row that nothing announces is found by polling", "[timing]") {
+TEST_CASE("A row that nothing announces is found by polling", "[timing][postgres]") {
     const TestTable table{"postgresql"};
     sql::Transport consumer{table.dsn(GENERATE("use_notify=false", "check_delayed_interval=200"))};
     CHECK(consumer.get(0s).empty());

@@ -110,7 +110,7 @@ void check_workers_resume(const Server& server, const std::function<void()>& bri
     CHECK(tally.handled(1) == jobs);
 }
 
-TEST_CASE("Workers resume after PostgreSQL restarts, and their acks still count", "[worker]") {
+TEST_CASE("Workers resume after PostgreSQL restarts, and their acks still count", "[worker][postgres]") {
     const PrivatePostgres server;
     check_workers_resume(server, [&] { server.halt(); });
 }
@@ -153,7 +153,7 @@ TEST_CASE("Types with no handler are left alone, and hold nothing up", "[worker]
     CHECK(table.count("delivered_at IS NULL AND available_at = '2020-01-02 03:04:05'") == 5060);
 }
 
-TEST_CASE("A worker that faces only types of others goes quiet", "[worker]") {
+TEST_CASE("A worker that faces only types of others goes quiet", "[worker][postgres]") {
     const TestTable table{"postgresql"};
     table.fill(10, R"({"type":"App\\OnlyInPhp"})");
     table.fill(10, R"({"first":"x","type":"App\\OnlyInPhp"})");
@@ -165,7 +165,7 @@ TEST_CASE("A worker that faces only types of others goes quiet", "[worker]") {
     }));
 }
 
-TEST_CASE("A failure transport that is the worked queue under another name is refused") {
+TEST_CASE("A failure transport that is the worked queue under another name is refused", "[postgres]") {
     const auto make = [](const std::string& failed) {
         const messenger::Bus bus{{.transports = {{.name = "async", .dsn = "doctrine://default"},
                                                  {.name = "failed", .dsn = "doctrine://default?" + failed}},

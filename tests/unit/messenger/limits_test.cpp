@@ -3,7 +3,9 @@
 
 #include <consoomer/detail/config/message_limits.hpp>
 
+#ifndef _WIN32
 #include <pthread.h>
+#endif
 
 #include <csignal>
 
@@ -129,12 +131,16 @@ TEST_CASE("what a stopping worker gives back is counted, and handlers have their
     Rig rig{memory_config(retries(0))};
     rig.bus.in_memory("failed").set_down(true);
     Worker worker{rig.bus, {.transports = {"async"}}};
+#ifndef _WIN32
     sigset_t mask{};
+#endif
     worker.on<Ping>([&](const Ping& ping) {
         if (ping.id == 1) {
             always_fail(ping);
         }
+#ifndef _WIN32
         pthread_sigmask(SIG_SETMASK, nullptr, &mask);
+#endif
         worker.stop();
         throw Cancelled{"stopping"};
     });
@@ -143,5 +149,7 @@ TEST_CASE("what a stopping worker gives back is counted, and handlers have their
     Running{worker}.wait();
     CHECK(worker.metrics().given_back == 2);
     CHECK(rig.waiting("async").size() == 2);
+#ifndef _WIN32
     CHECK(sigismember(&mask, SIGTERM) == 0);
+#endif
 }

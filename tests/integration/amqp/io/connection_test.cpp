@@ -12,10 +12,6 @@ namespace consoomer::testing {
 
 namespace {
 
-std::ptrdiff_t thread_count() {
-    return std::distance(std::filesystem::directory_iterator{"/proc/self/task"}, {});
-}
-
 /// A vhost, and a user who may use it as guest may. One call makes each change, since rabbitmqctl is slow to start.
 struct Tenant {
     Tenant() {

@@ -1,4 +1,5 @@
 #include "integration/amqp/fixture.hpp"
+#include "support/environment.hpp"
 #include "support/paths.hpp"
 
 #include <cstdlib>
@@ -27,11 +28,11 @@ public:
         if (const char* value = std::getenv(variable)) {
             before_ = value;
         }
-        setenv(variable, file.c_str(), 1);
+        set_variable(variable, file);
     }
     SystemStore(const SystemStore&) = delete;
     SystemStore& operator=(const SystemStore&) = delete;
-    ~SystemStore() { before_ ? setenv(variable, before_->c_str(), 1) : unsetenv(variable); }
+    ~SystemStore() { set_variable(variable, before_); }
 
 private:
     static constexpr const char* variable = "SSL_CERT_FILE";

@@ -29,7 +29,8 @@ std::vector<sql::Row> rows_of(const std::string& database, const std::string& qu
 
 } // namespace
 
-TEST_CASE("a message that fails while the failure database is down is held, and becomes exactly one row") {
+TEST_CASE("a message that fails while the failure database is down is held, and becomes exactly one row",
+          "[postgres]") {
     Peer peer;
     const std::string queue = peer.temporary_name();
     const PrivatePostgres postgres;
@@ -53,7 +54,7 @@ TEST_CASE("a message that fails while the failure database is down is held, and 
     CHECK(peer.message_count(queue) == 0);
 }
 
-TEST_CASE("one worker serves AMQP and a row that falls due, and stops when told") {
+TEST_CASE("one worker serves AMQP and a row that falls due, and stops when told", "[postgres]") {
     Peer peer;
     Rig rig{amqp_then_sql(peer.temporary_name(), postgres_dsn()), sql::transports()};
     std::atomic<Clock::time_point> row_handled{};
@@ -79,7 +80,8 @@ TEST_CASE("one worker serves AMQP and a row that falls due, and stops when told"
     CHECK(Clock::now() - told < 5s);
 }
 
-TEST_CASE("failure routing through SQL keeps the trace, parks bad bytes exactly, and leaves other types to PHP") {
+TEST_CASE("failure routing through SQL keeps the trace, parks bad bytes exactly, and leaves other types to PHP",
+          "[postgres]") {
     using namespace std::string_literals;
     const std::string traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
     Peer peer;

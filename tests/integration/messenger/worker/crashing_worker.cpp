@@ -4,12 +4,12 @@
 #include <consoomer/messenger/worker.hpp>
 #include <consoomer/stop_on_signal.hpp>
 
-#include <unistd.h>
-
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
 #include <string>
+#include <thread>
 #include <vector>
 
 int main(int count, char** words) {
@@ -24,10 +24,14 @@ int main(int count, char** words) {
     Worker worker{Bus{config}, options};
     worker.on_any([](const Context& context) {
         if (context.type == "Crash") {
+#ifdef _WIN32
+            std::_Exit(128 + 9); // as SIGKILL is reported
+#else
             static_cast<void>(std::raise(SIGKILL));
+#endif
         }
         while (context.type == "Block" && std::getenv("BLOCK") != nullptr) {
-            pause();
+            std::this_thread::sleep_for(std::chrono::hours{1});
         }
         std::cout << context.envelope.body() << '\n' << std::flush;
     });

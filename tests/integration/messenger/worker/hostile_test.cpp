@@ -132,8 +132,8 @@ std::vector<Hostile> hostile_messages() {
 } // namespace
 
 TEST_CASE("whatever a message holds, it is parked whole and counted, and the next one is handled", "[hostile]") {
-    const std::string from = GENERATE("amqp", "postgresql", "sqlite", "memory");
-    const std::string to = GENERATE("amqp", "postgresql", "sqlite", "memory");
+    const std::string from = GENERATE("amqp", POSTGRES_AND("postgresql", "sqlite"), "memory");
+    const std::string to = GENERATE("amqp", POSTGRES_AND("postgresql", "sqlite"), "memory");
     CAPTURE(from, to);
     AnyQueue source{"async", from, 100'000};
     AnyQueue failed{"failed", to, 1000};
@@ -184,17 +184,19 @@ TEST_CASE("one table under two spellings is one queue") {
                       sql::transports()};
         const Worker worker{bus, {.transports = {"async"}}};
     };
+#ifndef CONSOOMER_TEST_WITHOUT_POSTGRESQL
+    CHECK_NOTHROW(make("postgresql://localhost/app", "postgresql://localhost:5433/app"));
     CHECK_THROWS_WITH(make("postgresql://a:1@localhost/app",
                            "postgres://b:2@127.0.0.1:5432/app?table_name=public.messenger_messages"),
                       ContainsSubstring("are the same queue"));
+#endif
     const TempDir folder;
     CHECK_THROWS_WITH(make("sqlite://" + folder.file("a.db"), "sqlite://" + folder.file("./a.db")),
                       ContainsSubstring("are the same queue"));
     CHECK_NOTHROW(make("sqlite://" + folder.file("a.db"), "sqlite://" + folder.file("b.db")));
-    CHECK_NOTHROW(make("postgresql://localhost/app", "postgresql://localhost:5433/app"));
 }
 
-TEST_CASE("a message that is sent back from a table has its routing key, properties and header types") {
+TEST_CASE("a message that is sent back from a table has its routing key, properties and header types", "[postgres]") {
     Peer peer;
     const std::string name = peer.temporary_name();
     const std::string database = postgres_dsn();

@@ -127,7 +127,7 @@ TEST_CASE("100 keys stay in order on 8 threads, through failures and a broker's 
     check_order_through(broker.dsn("orders", "queue=orders"), [&] { broker.restart(); });
 }
 
-TEST_CASE("100 keys stay in order on 8 threads, through failures and a database's restart", "[restart]") {
+TEST_CASE("100 keys stay in order on 8 threads, through failures and a database's restart", "[restart][postgres]") {
     const PrivatePostgres postgres;
     check_order_through(postgres.url(), [&] { postgres.restart(); });
 }
@@ -212,7 +212,7 @@ TEST_CASE("a partitioned transport is ordered by routing key") {
 }
 
 TEST_CASE("a hung handler shows in the health, its message fails, and the worker goes on") {
-    const FreshQueue queue{GENERATE("classic", "postgres", "sqlite")};
+    const FreshQueue queue{GENERATE("classic", POSTGRES_AND("postgres", "sqlite"))};
     OnServer rig{queue.dsn};
     rig.send_pings(1);
     std::atomic<bool> go{false};
@@ -231,7 +231,7 @@ TEST_CASE("a hung handler shows in the health, its message fails, and the worker
 }
 
 TEST_CASE("a limited type does not hold up another, and waits its turn") {
-    const FreshQueue queue{GENERATE("classic", "postgres", "sqlite")};
+    const FreshQueue queue{GENERATE("classic", POSTGRES_AND("postgres", "sqlite"))};
     OnServer rig{queue.dsn};
     rig.send_pings(30);
     for (int count = 0; count < 3; ++count) {
@@ -255,7 +255,7 @@ TEST_CASE("a limited type does not hold up another, and waits its turn") {
 }
 
 TEST_CASE("the prefetch grows to fill batches") {
-    const FreshQueue queue{GENERATE("classic", "postgres", "sqlite")};
+    const FreshQueue queue{GENERATE("classic", POSTGRES_AND("postgres", "sqlite"))};
     OnServer rig{queue.dsn};
     rig.send_pings(300);
     Worker worker{rig.bus};
@@ -267,7 +267,7 @@ TEST_CASE("the prefetch grows to fill batches") {
 
 TEST_CASE("a paused worker gives its prefetch back, and goes on when it is resumed") {
     const bool ordered = GENERATE(false, true);
-    const FreshQueue queue{GENERATE("classic", "postgres", "sqlite")};
+    const FreshQueue queue{GENERATE("classic", POSTGRES_AND("postgres", "sqlite"))};
     CAPTURE(ordered, queue.dsn);
     OnServer rig{queue.dsn};
     rig.send_pings(10);
@@ -298,7 +298,7 @@ TEST_CASE("a paused worker gives its prefetch back, and goes on when it is resum
 }
 
 TEST_CASE("a deferred message comes back with its retries unused") {
-    const FreshQueue queue{GENERATE("classic", "postgres")};
+    const FreshQueue queue{GENERATE(POSTGRES_AND("postgres", "classic"))};
     OnServer rig{queue.dsn};
     rig.send_pings(1);
     std::atomic<int> calls{0};

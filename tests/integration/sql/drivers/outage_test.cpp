@@ -27,7 +27,7 @@ Envelope next_despite_errors(sql::Transport& transport) {
     return batch[0];
 }
 
-TEST_CASE("A failed connect names its stage and never the password", "[outage]") {
+TEST_CASE("A failed connect names its stage and never the password", "[outage][postgres]") {
     const Socket refusing = Socket::reserve_port();
     const Socket mute = Socket::listen();
     const auto check = [](const std::string& dsn, ConnectStage stage, bool retryable, const std::string& words) {
@@ -51,7 +51,7 @@ TEST_CASE("A failed connect names its stage and never the password", "[outage]")
                       ContainsSubstring("not a database"));
 }
 
-TEST_CASE("A silent host in a list is passed over", "[outage]") {
+TEST_CASE("A silent host in a list is passed over", "[outage][postgres]") {
     const Socket mute = Socket::listen();
     sql::Transport transport{fmt::format("postgresql://consoomer:consoomer@127.0.0.1:{},127.0.0.1:{}/postgres"
                                          "?connect_timeout=3&table_name={}",
@@ -59,7 +59,7 @@ TEST_CASE("A silent host in a list is passed over", "[outage]") {
     CHECK(transport.send(Envelope{}) == 1);
 }
 
-TEST_CASE("On a silent network a send ends by its deadline, and the next one reconnects", "[outage]") {
+TEST_CASE("On a silent network a send ends by its deadline, and the next one reconnects", "[outage][postgres]") {
     ON_EACH_SERVER(table);
     Relay relay{table.port()};
     sql::Transport transport{through(relay, table, "query_timeout=1.5")};
@@ -75,7 +75,7 @@ TEST_CASE("On a silent network a send ends by its deadline, and the next one rec
     CHECK(transport.metrics().failed == 1);
 }
 
-TEST_CASE("A call that gets no answer ends at its deadline", "[outage]") {
+TEST_CASE("A call that gets no answer ends at its deadline", "[outage][postgres]") {
     ON_EACH_SERVER(table);
     Relay relay{table.port()};
     sql::Transport transport{through(relay, table, "query_timeout=1.5&connect_timeout=1.5")};
@@ -89,7 +89,7 @@ TEST_CASE("A call that gets no answer ends at its deadline", "[outage]") {
     CHECK(watch.elapsed() < 1500ms + watch.slack());
 }
 
-TEST_CASE("A stop token ends a wait for a connection, an answer or a message", "[outage]") {
+TEST_CASE("A stop token ends a wait for a connection, an answer or a message", "[outage][postgres]") {
     ON_EACH_SERVER(table);
     Relay relay{table.port()};
     sql::Transport transport{through(relay, table, "query_timeout=3600&connect_timeout=60")};
@@ -108,7 +108,7 @@ TEST_CASE("A stop token ends a wait for a connection, an answer or a message", "
     CHECK(watch.elapsed() < watch.slack());
 }
 
-TEST_CASE("A statement that gives up on a locked table does not stay behind at the server", "[outage]") {
+TEST_CASE("A statement that gives up on a locked table does not stay behind at the server", "[outage][postgres]") {
     const TestTable table{"postgresql"};
     sql::Transport{table.dsn()}.setup();
     auto migration = table.connect();
@@ -163,7 +163,7 @@ void check_ack_survives_restart(const Server& server) {
     CHECK(transport.metrics().health.connected);
 }
 
-TEST_CASE("An ack survives a restart of PostgreSQL, and an outage is no empty queue", "[outage]") {
+TEST_CASE("An ack survives a restart of PostgreSQL, and an outage is no empty queue", "[outage][postgres]") {
     check_ack_survives_restart(PrivatePostgres{});
 }
 
@@ -173,7 +173,7 @@ TEST_CASE("An ack survives a restart of MySQL, and an outage is no empty queue",
 }
 #endif
 
-TEST_CASE("A consumer notices a connection that has gone silent", "[outage]") {
+TEST_CASE("A consumer notices a connection that has gone silent", "[outage][postgres]") {
     ON_EACH_SERVER(table);
     Relay relay{table.port()};
     sql::Transport transport{through(relay, table, "query_timeout=1.5&check_delayed_interval=200")};
@@ -183,7 +183,7 @@ TEST_CASE("A consumer notices a connection that has gone silent", "[outage]") {
     CHECK(transport.ack(next_despite_errors(transport)));
 }
 
-TEST_CASE("Wherever a consumer's connection is cut, its row is neither lost nor hidden", "[outage]") {
+TEST_CASE("Wherever a consumer's connection is cut, its row is neither lost nor hidden", "[outage][postgres]") {
     ON_EACH_SERVER(table);
     Relay relay{table.port()};
     const auto consume_one = [&] {
@@ -202,7 +202,7 @@ TEST_CASE("Wherever a consumer's connection is cut, its row is neither lost nor 
     }
 }
 
-TEST_CASE("A claim whose commit is never answered is released", "[outage]") {
+TEST_CASE("A claim whose commit is never answered is released", "[outage][postgres]") {
     const TestTable table{"postgresql"};
     table.fill(1, "{}");
     // The commit waits for a lock of ours, so that the connection can be cut while the server is at it.
@@ -230,7 +230,7 @@ TEST_CASE("A claim whose commit is never answered is released", "[outage]") {
     CHECK(transport.ack(next_despite_errors(transport)));
 }
 
-TEST_CASE("The destructor gives up on a silent network, and says what it left", "[outage]") {
+TEST_CASE("The destructor gives up on a silent network, and says what it left", "[outage][postgres]") {
     ON_EACH_SERVER(table);
     table.fill(1, "{}");
     Relay relay{table.port()};

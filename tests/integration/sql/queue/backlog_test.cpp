@@ -32,7 +32,7 @@ void work_on_backlog(const TestTable& table) {
     worker.run();
 }
 
-TEST_CASE("Behind a row of another type, PostgreSQL does not read the backlog for each message", "[worker]") {
+TEST_CASE("Behind a row of another type, PostgreSQL does not read the backlog for each message", "[worker][postgres]") {
     const TestTable table{"postgresql"};
     fill_backlog(table);
     if (GENERATE(false, true)) {

@@ -104,7 +104,7 @@ TEST_CASE("Headers are stored as deep as they can be read, and deeper ones are r
     CHECK(sql::detail::decode_headers(deeper).text(sql::raw_headers_header) == deeper);
 }
 
-TEST_CASE("Listing and sending back read only the bodies that they hand out") {
+TEST_CASE("Listing and sending back read only the bodies that they hand out", "[postgres]") {
     ON_EACH_SERVER(table);
     sql::Transport sender{table.dsn()};
     constexpr std::size_t size = 200'000;

@@ -6,13 +6,16 @@
 
 #include <future>
 
+#ifndef _WIN32
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 namespace consoomer::testing {
 namespace {
 
+#ifndef _WIN32
 /// Whether `work` returns true in a child of this process.
 bool holds_in_child(const std::function<bool()>& work) {
     const pid_t child = fork();
@@ -57,8 +60,9 @@ TEST_CASE("A transport that the parent never used works in the child") {
     CHECK(holds_in_child([&] { return transport.send(Envelope{}) == 1; }));
     CHECK(transport.send(Envelope{}) == 2);
 }
+#endif
 
-TEST_CASE("A second close waits for the first") {
+TEST_CASE("A second close waits for the first", "[postgres]") {
     ON_EACH_SERVER(table);
     table.fill(1, "{}");
     Relay relay{table.port()};
@@ -74,6 +78,7 @@ TEST_CASE("A second close waits for the first") {
     relay.resume();
 }
 
+#ifndef _WIN32
 TEST_CASE("With no free file descriptor a consumer throws a retryable error, and then recovers", "[descriptors]") {
     ON_EACH_DATABASE(table);
     table.fill(1, "{}");
@@ -95,6 +100,7 @@ TEST_CASE("With no free file descriptor a consumer throws a retryable error, and
     REQUIRE(wait_until([&] { return transport.health().connected; }));
     CHECK(transport.ack(next_message(transport)));
 }
+#endif
 
 TEST_CASE("Whatever stops the transport's thread, each caller gets an error of its own") {
     const auto thrown = GENERATE(std::make_exception_ptr(std::bad_alloc{}), std::make_exception_ptr(7),

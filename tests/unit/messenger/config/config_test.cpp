@@ -295,19 +295,23 @@ TEST_CASE("values keep YAML's types, and placeholders are filled in") {
 
 TEST_CASE("DATABASE_URL comes from the given environment alone, with the kernel's parameters filled in") {
     const TempDir folder;
-    const std::filesystem::path packages = folder.path() / "my?app/config/packages";
+    const std::filesystem::path packages = folder.path() / "my#app/config/packages";
     std::filesystem::create_directories(packages);
     std::filesystem::copy(sample, packages);
     const auto url = [&](const Variables& variables) {
-        return load(packages / "messenger.yaml", variables).database_url.value_or("the process's");
+        return load((packages / "messenger.yaml").string(), variables).database_url.value_or("the process's");
     };
     CHECK(url({}).empty());
     CHECK(url({{"DATABASE_URL", "pgsql://u:%ab%cd%%@db/app"}}) == "pgsql://u:%ab%cd%%@db/app");
     CHECK(url({{"DATABASE_URL", "pgsql://u:a%%40b%%2F@db/app"}}) == "pgsql://u:a%40b%2F@db/app");
     const std::string stock =
         url({{"DATABASE_URL", "sqlite:///%kernel.project_dir%/var/data_%kernel.environment%.db"}});
+#ifdef _WIN32
+    CHECK(stock.starts_with("sqlite:///" + folder.file("").substr(0, 1) + "%3A/"));
+#else
     CHECK(stock.starts_with("sqlite:////"));
-    CHECK(stock.ends_with("/my%3Fapp/var/data_prod.db"));
+#endif
+    CHECK(stock.ends_with("/my%23app/var/data_prod.db"));
 }
 
 TEST_CASE("a file that cannot be read says where and why") {

@@ -1,4 +1,5 @@
 #include "sql/config/dsn.hpp"
+#include "support/environment.hpp"
 #include "support/sql_table.hpp"
 
 #include <cstdlib>
@@ -16,7 +17,7 @@ sql::Options resolved(const std::string& dsn, const Table& options, const std::s
     return parse_dsn(sql::detail::resolve_dsn(dsn, options, database_url));
 }
 
-TEST_CASE("An SQL DSN gives the database and every option") {
+TEST_CASE("An SQL DSN gives the database and every option", "[postgres]") {
     const std::string scheme = GENERATE("postgresql", "postgres", "pgsql", "pdo-pgsql", "PostgreSQL");
     const auto options = parse_dsn(" " + scheme +
                                    "://app:p%2Fw@db:5433/shop?table_name=jobs&queue_name=a+b%26c&redeliver_timeout=90"
@@ -36,7 +37,7 @@ TEST_CASE("An SQL DSN gives the database and every option") {
     CHECK(options.query_timeout == 7s);
 }
 
-TEST_CASE("SQL addresses are read as people write them") {
+TEST_CASE("SQL addresses are read as people write them", "[postgres]") {
     const auto [dsn, shown] = GENERATE(table<std::string, std::string>({
         {"postgresql://[::1]:5433/shop", "postgresql://[::1]:5433/shop"},
         {"postgresql://a:1,b:2/shop", "postgresql://a:1,b:2/shop"},
@@ -50,14 +51,14 @@ TEST_CASE("SQL addresses are read as people write them") {
     CHECK(to_string(parse_dsn(dsn).database) == shown);
 }
 
-TEST_CASE("A raw password is read as PHP reads it") {
+TEST_CASE("A raw password is read as PHP reads it", "[postgres]") {
     const std::string password = GENERATE("a@b", "100%", "a:b", "!ChangeMe!", "a+b c", "a#b");
     const auto database = parse_dsn("postgresql://app:" + password + "@db/shop").database;
     CHECK(database.password == password);
     CHECK(database.host == "db");
 }
 
-TEST_CASE("A wrong SQL DSN is refused with its cause and without its password") {
+TEST_CASE("A wrong SQL DSN is refused with its cause and without its password", "[postgres]") {
     const auto [dsn, cause] = GENERATE(table<std::string, std::string>({
         {"", "empty"},
         {"mssql://app:s3cret@db/shop", "other databases"},
@@ -87,12 +88,12 @@ TEST_CASE("A wrong SQL DSN is refused with its cause and without its password") 
     CHECK_THAT(refusal_of(dsn), ContainsSubstring(cause) && !ContainsSubstring("s3cret"));
 }
 
-TEST_CASE("doctrine://default means DATABASE_URL") {
-    unsetenv("DATABASE_URL");
+TEST_CASE("doctrine://default means DATABASE_URL", "[postgres]") {
+    set_variable("DATABASE_URL", std::nullopt);
     CHECK_THAT(refusal_of("doctrine://default"), ContainsSubstring("DATABASE_URL, which is not set"));
-    setenv("DATABASE_URL", "mssql://app:s3cret@db/shop", 1);
+    set_variable("DATABASE_URL", "mssql://app:s3cret@db/shop");
     CHECK_THAT(refusal_of("doctrine://default"), ContainsSubstring("DATABASE_URL: ") && !ContainsSubstring("s3cret"));
-    setenv("DATABASE_URL", "postgresql://app:s3cret@db:5432/shop?serverVersion=16&charset=utf8", 1);
+    set_variable("DATABASE_URL", "postgresql://app:s3cret@db:5432/shop?serverVersion=16&charset=utf8");
     const auto options = parse_dsn("doctrine://default?queue_name=failed");
     CHECK(to_string(options.database) == "postgresql://app@db:5432/shop");
     CHECK(options.queue_name == "failed");
@@ -100,10 +101,10 @@ TEST_CASE("doctrine://default means DATABASE_URL") {
     CHECK_THROWS_WITH(resolved("doctrine://default", {}, "pgsql://db/shop?sslmod=require"),
                       ContainsSubstring("sslmod"));
     CHECK(resolved("doctrine://default", {}, "sqlite:///other.db").database.name == "/other.db");
-    unsetenv("DATABASE_URL");
+    set_variable("DATABASE_URL", std::nullopt);
 }
 
-TEST_CASE("A transport's query goes over its YAML options, and those over DATABASE_URL") {
+TEST_CASE("A transport's query goes over its YAML options, and those over DATABASE_URL", "[postgres]") {
     const auto options =
         resolved("doctrine://default?queue_name=query",
                  {{"queue_name", "yaml"}, {"table_name", "a+b&c"}, {"use_notify", false}, {"redeliver_timeout", 5}},
@@ -117,6 +118,15 @@ TEST_CASE("A transport's query goes over its YAML options, and those over DATABA
     CHECK_THROWS_WITH(resolved("doctrine://default", {}, ""), ContainsSubstring("DATABASE_URL, which is not set"));
     CHECK_THROWS_WITH(resolved("sqlite:///a.db", {{"queue_nam", "x"}}, ""), ContainsSubstring("'queue_nam'"));
 }
+
+#ifdef CONSOOMER_TEST_WITHOUT_POSTGRESQL
+TEST_CASE("A build without the PostgreSQL driver says how to get it") {
+    const auto how = ContainsSubstring("-DCONSOOMER_WITH_POSTGRESQL=ON");
+    CHECK_THROWS_WITH(parse_dsn("postgresql://app:s3cret@db/shop?sslmode=require"),
+                      how && !ContainsSubstring("s3cret"));
+    CHECK_THROWS_WITH(sql::Transport{sql::Options{}}, how);
+}
+#endif
 
 } // namespace
 } // namespace consoomer::testing
