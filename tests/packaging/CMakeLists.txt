@@ -25,7 +25,14 @@ if(CONSOOMER_INSTALL)
     list(JOIN components "," components)
     set_source_files_properties(packaging_test.cpp PROPERTIES COMPILE_DEFINITIONS
         "CMAKE=\"${CMAKE_COMMAND}\";CXX=\"${CMAKE_CXX_COMPILER}\";COMPONENTS=\"${components}\"")
-    target_compile_definitions(packaging_tests PRIVATE CORE_LIBRARY="$<TARGET_FILE_NAME:consoomer>")
+    target_compile_definitions(packaging_tests PRIVATE CORE_LIBRARY="$<TARGET_FILE_NAME:consoomer>"
+        CONSOOMER_VERSION="${CONSOOMER_VERSION}" LIBDIR="${CMAKE_INSTALL_LIBDIR}")
+    if(CONSOOMER_BUILD_CLI)
+        add_dependencies(packaging_tests consoomer_cli)
+    endif()
+    if("DEB" IN_LIST CONSOOMER_PACKAGE_KINDS)
+        target_compile_definitions(packaging_tests PRIVATE CPACK="${CMAKE_CPACK_COMMAND}")
+    endif()
 endif()
 
 add_test(NAME document_links COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/check_links.py)
