@@ -41,6 +41,21 @@ struct TcpSocket::State : std::enable_shared_from_this<State> {
         }
     }
 
+    /// After a connect, Asio's epoll reactor goes on asking for room to write, and so ends each wait for input at once
+    /// and has to wait again. A socket that it sees anew is watched for input alone.
+    void forget_connect([[maybe_unused]] const asio::ip::tcp& protocol) {
+#ifdef ASIO_HAS_EPOLL
+        const int descriptor = socket.release();
+        asio::error_code error;
+        static_cast<void>(socket.assign(protocol, descriptor, error));
+        if (error) {
+            platform::close_socket(descriptor);
+            throw asio::system_error{error};
+        }
+        socket.non_blocking(true);
+#endif
+    }
+
     static Transfer outcome(std::size_t bytes, const asio::error_code& error, Transfer::Status if_busy) {
         if (!error) {
             return {.bytes = bytes};
@@ -70,7 +85,12 @@ TcpSocket::~TcpSocket() {
 
 void TcpSocket::connect(const std::string& address, std::uint16_t port, std::function<void(std::error_code)> done) {
     const asio::ip::tcp::endpoint target{asio::ip::make_address(address), port};
-    auto finish = state_->on_loop(std::move(done));
+    auto finish = state_->on_loop([state = state_.get(), target, done = std::move(done)](std::error_code error) {
+        if (!error) {
+            state->forget_connect(target.protocol());
+        }
+        done(error);
+    });
     std::error_code error;
     const int opened = platform::open_tcp_socket(target.protocol().family(), error);
     if (error) {
