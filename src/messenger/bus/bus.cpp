@@ -109,7 +109,7 @@ std::shared_ptr<const void> Bus::decode_as(Handler decoder, const Envelope& enve
     const DeclaredType wanted = state_->declared(*decoder.type);
     const MessageFormat& format = state_->transports().format_that_finds(wanted.name, envelope);
     try {
-        if (const std::string held = format.read(envelope).type; held != wanted.name) {
+        if (const std::string held{format.read(envelope).type.text()}; held != wanted.name) {
             throw DecodeError{"the envelope holds a " + in_quotes(held) + ", not a " + in_quotes(wanted.name)};
         }
         return format.decode(envelope, with_codec(std::move(decoder), wanted));

@@ -9,14 +9,36 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace consoomer::detail::messaging {
 
 using WallTime = std::chrono::system_clock::time_point;
 
-/// What the worker needs to know of every message.
+/// The name of a message's type. As a rule it stands in the envelope, and is then not copied.
+class TypeName {
+public:
+    TypeName() = default;
+    TypeName(std::string name) noexcept : own_{std::move(name)} {}
+
+    /// `name` is part of an envelope that outlives the result.
+    [[nodiscard]] static TypeName in_envelope(std::string_view name) noexcept {
+        TypeName type;
+        type.in_envelope_ = name;
+        return type;
+    }
+
+    [[nodiscard]] std::string_view text() const noexcept { return own_.empty() ? in_envelope_ : own_; }
+    operator std::string_view() const noexcept { return text(); }
+
+private:
+    std::string own_;
+    std::string_view in_envelope_;
+};
+
+/// What the worker needs to know of every message. It must not outlive the message's envelope.
 struct MessageInfo {
-    std::string type{};
+    TypeName type{};
     std::size_t retry_count = 0;
     /// Null unless the message is one.
     std::shared_ptr<const messenger::CloudEvent> cloud_event{};

@@ -33,22 +33,25 @@ struct JsonDocument {
     nlohmann::json value;
 };
 
-/// Whether the text begins with one of those brackets and nests no deeper than PHP reads, which is settled before a
-/// parser allocates anything. nlohmann would also skip a byte order mark, and stop at a NUL. With no brackets given, it
-/// may begin with anything.
+/// Whether the text begins with one of those brackets and, if it is JSON, nests no deeper than PHP reads, which is
+/// settled before a parser allocates anything. nlohmann would also skip a byte order mark, and stop at a NUL. With no
+/// brackets given, it may begin with anything.
 inline bool within_php_limits(std::string_view text, std::string_view brackets) {
     const std::size_t start = text.find_first_not_of(" \t\r\n");
     if (start == std::string_view::npos ||
         (!brackets.empty() && brackets.find(text[start]) == std::string_view::npos)) {
         return false;
     }
+    if (text.find('\0') != std::string_view::npos) {
+        return false;
+    }
+    if (std::cmp_less(std::ranges::count_if(text, [](char c) { return c == '[' || c == '{'; }), php_json_depth)) {
+        return true;
+    }
     std::size_t depth = 0;
     bool quoted = false;
     bool escaped = false;
     for (const char c : text) {
-        if (c == '\0') {
-            return false;
-        }
         if (quoted) {
             quoted = escaped || c != '"';
             escaped = !escaped && c == '\\';

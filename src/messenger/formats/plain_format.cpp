@@ -14,15 +14,15 @@ namespace consoomer::detail::messaging {
 
 namespace {
 
-std::string plain_type(std::string given, const Envelope& envelope) {
+TypeName plain_type(std::string given, const Envelope& envelope) {
     if (!given.empty()) {
         return given;
     }
     if (const auto& property = envelope.properties().type; property && !property->empty()) {
-        return *property;
+        return TypeName::in_envelope(*property);
     }
     if (const auto header = envelope.headers().text("type"); header && !header->empty()) {
-        return std::string{*header};
+        return TypeName::in_envelope(*header);
     }
     return first_routing_key(envelope).value_or("");
 }
@@ -42,7 +42,7 @@ public:
     }
 
     [[nodiscard]] std::string type_of(const Envelope& envelope) const override {
-        return plain_type(given_type_if_any(type_from_, envelope), envelope);
+        return std::string{plain_type(given_type_if_any(type_from_, envelope), envelope).text()};
     }
 
     [[nodiscard]] Content encode(const Dispatch& dispatch) const override { return plain_content(dispatch); }

@@ -165,13 +165,14 @@ JsonDocument error_entry(std::string_view exception_class, std::string_view mess
     return entry;
 }
 
-std::string class_of(std::string given, const Envelope& envelope) {
-    return given.empty() ? std::string{envelope.headers().text("type").value_or("")} : std::move(given);
+TypeName class_of(std::string given, const Envelope& envelope) {
+    return given.empty() ? TypeName::in_envelope(envelope.headers().text("type").value_or(""))
+                         : TypeName{std::move(given)};
 }
 
-MessageInfo read_headers(const Headers& headers, std::string type) {
+MessageInfo read_headers(const Headers& headers, TypeName type) {
     MessageInfo info{.type = std::move(type)};
-    if (info.type.empty() || !is_utf8(info.type)) {
+    if (info.type.text().empty() || !is_utf8(info.type)) {
         throw DecodeError{"there is no 'type' header with a class name, as Symfony's JSON serializer writes one"};
     }
     refuse_packed(headers);
@@ -256,7 +257,7 @@ public:
     }
 
     [[nodiscard]] std::string type_of(const Envelope& envelope) const override {
-        return class_of(given_type_if_any(type_from_, envelope), envelope);
+        return std::string{class_of(given_type_if_any(type_from_, envelope), envelope).text()};
     }
 
     [[nodiscard]] messenger::History history(const Envelope& envelope) const override {

@@ -45,7 +45,7 @@ void MessageProcessor::settle_handled(const Job& job, const MessageInfo& info) {
     }
     if (!worker_.on_handled.empty()) {
         worker_.announce(worker_.on_handled, {.envelope = job.envelope,
-                                              .type = info.type,
+                                              .type = std::string{info.type.text()},
                                               .transport = transport,
                                               .retry_count = info.retry_count + job.retries});
     }
@@ -121,7 +121,7 @@ bool MessageProcessor::retry_in_place(const Job& job, const MessageInfo& info, c
             std::to_string(delay.count()) +
             " ms, and later messages with its key wait: " + clipped_text(failure.details.message, 500));
         worker_.announce(worker_.on_retried, {.envelope = job.envelope,
-                                              .type = info.type,
+                                              .type = std::string{info.type.text()},
                                               .transport = transport,
                                               .retry_count = retry_count,
                                               .failure = failure.exception,
