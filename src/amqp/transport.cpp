@@ -306,8 +306,12 @@ void detail::TransportAccess::keep_unreadable(Transport& transport) {
     transport.state().receiver->keep_unreadable();
 }
 
-void detail::TransportAccess::watch(Transport& transport, std::function<void()> notify) {
-    transport.state().receiver->buffer().watch(std::move(notify));
+void detail::TransportAccess::watch(Transport& transport, std::function<void()> notify, bool serves_io) {
+    transport.state().receiver->buffer().watch(std::move(notify), serves_io);
+}
+
+std::function<void(const std::stop_token&)> detail::TransportAccess::io_wait(Transport& transport) {
+    return [receiver = transport.state().receiver](const std::stop_token& stop) { receiver->buffer().serve_io(stop); };
 }
 
 } // namespace consoomer

@@ -26,7 +26,12 @@ struct CONSOOMER_API TransportAccess {
 
     /// `notify` is called whenever `poll` may have something new to do or say. It runs on any thread, under no lock. An
     /// empty function removes it, but a call may still be on its way then, so it must own what it touches.
-    static void watch(Transport& transport, std::function<void()> notify);
+    /// With `serves_io`, the watcher promises to sleep only in the transport's `io_wait`.
+    static void watch(Transport& transport, std::function<void()> notify, bool serves_io = false);
+
+    /// A function that sleeps until it is stopped, and meanwhile does the transport's socket work if it can, so
+    /// that a message needs no thread switch to reach its caller. It may outlive the transport.
+    static std::function<void(const std::stop_token&)> io_wait(Transport& transport);
 
     /// Whether a delivery of this transport can still be settled, as it cannot once its channel is lost.
     static bool holds(Transport& transport, const Envelope& envelope);

@@ -93,6 +93,23 @@ TEST_CASE("a transport outlives an exception on any of its threads") {
     });
 }
 
+TEST_CASE("a worker that does its transport's I/O outlives an exception on its thread") {
+    Peer peer;
+    fail_allocations("consoomer-work", [&](const RecordingLog& log, std::string& thrown) {
+        const std::string name = peer.temporary_name();
+        messenger::Bus bus{{.transports = {{.name = "jobs", .dsn = shared_broker().dsn(name, "queue=" + name)}},
+                            .logger = log.logger()}};
+        bus.send("jobs", Envelope{"{}", {{"type", "Job"}}});
+        messenger::Worker worker{bus, {.transports = {"jobs"}, .time_limit = 2s}};
+        worker.on_any([&](const messenger::Context&) { worker.stop(); });
+        try {
+            worker.run();
+        } catch (const std::exception& error) {
+            thrown += error.what();
+        }
+    });
+}
+
 TEST_CASE("a worker and an SQL transport outlive an exception on any of their threads") {
     const std::string database = postgres_dsn();
     const char* thread = GENERATE("consoomer-work", "consoomer-sql", "consoomer-");

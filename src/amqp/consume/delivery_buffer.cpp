@@ -4,7 +4,7 @@ namespace consoomer::detail {
 
 DeliveryBuffer::DeliveryBuffer(TransportCore& core, const std::vector<QueueOptions>& queues, Task on_change)
     : core_{&core}, loop_{&core.loop()}, completions_{core.loop()}, on_change_{std::move(on_change)},
-      deliveries_{core.options().consume, queues} {}
+      deliveries_{core.options().consume, queues}, pacer_{queues.size()} {}
 
 void DeliveryBuffer::enter(TakeCall& call) const {
     if (!call.stops_before) {
@@ -25,9 +25,31 @@ DeliveryBuffer::Taken DeliveryBuffer::take(std::vector<Envelope>& batch, std::si
         if (!call.deadline) {
             call.begin_to_wait();
         }
+        pause_reading(lock, *call.deadline);
         in_time = completions_.wait(lock, *call.deadline, stop, [&] { return wait_is_over() || is_body_wanted(); });
     }
     return stop.stop_requested() ? Taken::interrupted : hand_out(batch, most, call);
+}
+
+void DeliveryBuffer::pause_reading(std::unique_lock<std::mutex>& lock, Clock::time_point deadline) {
+    const std::optional<Clock::time_point> ends = pacer_.take_pause();
+    if (!ends || *ends >= deadline) {
+        return;
+    }
+    lock.unlock();
+    const bool paused = loop_->pause_until(*ends);
+    lock.lock();
+    if (paused) {
+        pacer_.woke(*ends, Clock::now());
+    }
+}
+
+void DeliveryBuffer::serve_io(const std::stop_token& stop) {
+    {
+        std::unique_lock lock{mutex_};
+        pause_reading(lock, never);
+    }
+    Waiter{*loop_}.wait(never, stop);
 }
 
 DeliveryBuffer::Taken DeliveryBuffer::take_now(std::vector<Envelope>& batch, std::size_t most, TakeCall& call) {
@@ -146,13 +168,12 @@ void DeliveryBuffer::when_news(Completion completion, bool& wake) {
     wake = !consuming_ && ask_for_start();
 }
 
-void DeliveryBuffer::watch(Completion notify) {
+void DeliveryBuffer::watch(Completion notify, bool serves_io) {
     const std::lock_guard lock{mutex_};
-    // A watcher waits where the loop cannot see it.
-    if (notify && !notify_) {
-        loop_->reserve_for_io_thread();
-    } else if (!notify && notify_) {
-        loop_->unreserve();
+    // Any other watcher waits where the loop cannot see it.
+    const bool reserves = notify && !serves_io;
+    if (std::exchange(reserves_loop_, reserves) != reserves) {
+        reserves ? loop_->reserve_for_io_thread() : loop_->unreserve();
     }
     notify_ = std::move(notify);
 }
@@ -287,14 +308,17 @@ void DeliveryBuffer::close() {
     announce();
 }
 
-bool DeliveryBuffer::deliver(std::vector<Arrival>& arrivals, SpareMessages& spares) {
+bool DeliveryBuffer::deliver(std::vector<Arrival>& arrivals, SpareMessages& spares, Clock::time_point now) {
     bool refused_some = false;
     {
         const std::lock_guard lock{mutex_};
         for (auto& [envelope, verdict] : arrivals) {
+            const std::size_t queue = own_delivery_of(envelope).queue;
+            pacer_.delivered(queue, prefetch(queue));
             deliveries_.add(std::move(envelope), verdict);
             refused_some = refused_some || verdict;
         }
+        pacer_.end_read(now);
         spares.contents.take_over(spares_.contents);
         spares.deliveries.take_over(spares_.deliveries);
         announce();

@@ -4,6 +4,8 @@
 #include "amqp/io/transport_core.hpp"
 #include "unsettled_deliveries.hpp"
 
+#include <consoomer/detail/consume/read_pacer.hpp>
+
 namespace consoomer::detail {
 
 /// Where consuming threads meet the loop: they take deliveries and settle them, and ask for the consumers to be
@@ -64,7 +66,9 @@ public:
     /// `complete_due` has to run on the loop. Throws `Closed`.
     void when_news(Completion completion, bool& wake);
     /// See `TransportAccess::watch`.
-    void watch(Completion notify);
+    void watch(Completion notify, bool serves_io);
+    /// Polls the loop if this thread gets the turn, and otherwise sleeps, until the stop.
+    void serve_io(const std::stop_token& stop);
 
     /// Nothing if the delivery can no longer be settled.
     std::optional<Flush> settle(const Envelope& envelope, Verdict verdict);
@@ -107,7 +111,7 @@ public:
     /// Nothing can be settled afterwards.
     void close();
     /// Empties the list, and adds what has been settled to `spares`. Whether there is something to send.
-    bool deliver(std::vector<Arrival>& arrivals, SpareMessages& spares);
+    bool deliver(std::vector<Arrival>& arrivals, SpareMessages& spares, Clock::time_point now);
     /// See `UnsettledDeliveries`.
     void take_settlements(std::vector<Settlement>& frames, bool timer_fired);
     Clock::time_point release_held(Clock::time_point now);
@@ -119,6 +123,8 @@ private:
     [[nodiscard]] bool ask_for_start();
     void enter(TakeCall& call) const;
     Taken hand_out(std::vector<Envelope>& batch, std::size_t most, const TakeCall& call);
+    /// Makes the pause that the pacer asks for, off the lock, unless it would pass `deadline`.
+    void pause_reading(std::unique_lock<std::mutex>& lock, Clock::time_point deadline);
     void wake_calls();
     void announce();
 
@@ -137,9 +143,11 @@ private:
     mutable std::mutex mutex_;
     Completions completions_;
     Completion notify_;
+    bool reserves_loop_ = false;
     Task on_change_;
     std::uint64_t changes_ = 0;
     UnsettledDeliveries deliveries_;
+    ReadPacer pacer_;
     SpareMessages spares_;
     Histogram handler_time_;
     /// A stream's message is made ready again by a requeue, with no news from the broker.

@@ -231,8 +231,9 @@ void Subscriber::warn_if_stream(Consumer& consumer, const Headers& headers) {
 
 void Subscriber::deliver_arrivals() {
     if (!arrivals_.empty()) {
-        core_->health().message_moved(Clock::now());
-        if (buffer_->deliver(arrivals_, spares_)) {
+        const Clock::time_point now = Clock::now();
+        core_->health().message_moved(now);
+        if (buffer_->deliver(arrivals_, spares_, now)) {
             flush();
         }
     }

@@ -298,14 +298,14 @@ void Connection::on_socket_failed(ErrorValue failure) {
     on_host_failed(failure);
 }
 
-std::shared_ptr<Channel> Connection::hearing(std::uint16_t number) {
+Channel* Connection::hearing(std::uint16_t number) {
     if (number >= channels_.size() || !channels_[number]) {
         return nullptr;
     }
     if (!std::exchange(channels_[number]->touched_, true)) {
         touched_.push_back(channels_[number]);
     }
-    return channels_[number];
+    return channels_[number].get();
 }
 
 void Connection::on_method(std::uint16_t channel, Method method) {
@@ -317,7 +317,8 @@ void Connection::on_method(std::uint16_t channel, Method method) {
         }
     } else if (channel == 0) {
         on_connection_method(method);
-    } else if (const auto target = hearing(channel)) {
+    } else if (Channel* heard = hearing(channel)) {
+        const auto target = heard->shared_from_this(); // the method may end the connection
         const auto* close = method.id == AMQP_CHANNEL_CLOSE_METHOD ? &method.as<amqp_channel_close_t>() : nullptr;
         if (close == nullptr || !drop_if_token_is_refused(close->reply_code, as_text(close->reply_text))) {
             target->receive(method);
@@ -361,7 +362,7 @@ bool Connection::drop_if_token_is_refused(int reply_code, std::string_view text)
 }
 
 void Connection::on_message(std::uint16_t channel, Inbound& message) {
-    if (const auto target = hearing(channel); target && target->listener_ != nullptr) {
+    if (const Channel* target = hearing(channel); target != nullptr && target->listener_ != nullptr) {
         target->listener_->on_message(message);
     }
 }

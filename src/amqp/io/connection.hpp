@@ -75,7 +75,7 @@ private:
     void tell(ConnectionChange change, const std::string& reason);
     [[nodiscard]] ConnectionEvent event(const std::string& reason) const;
     [[nodiscard]] std::string address() const;
-    [[nodiscard]] std::shared_ptr<Channel> hearing(std::uint16_t number);
+    [[nodiscard]] Channel* hearing(std::uint16_t number);
     [[nodiscard]] bool is_silent_since(Clock::time_point time) const;
     [[nodiscard]] FrameWriter& output() { return socket_->output(); }
     [[nodiscard]] std::size_t backlog() const { return socket_->backlog(); }

@@ -86,7 +86,19 @@ void EventLoop::poll_ready() {
     }
 }
 
-void EventLoop::interrupt() {
+bool EventLoop::pause_until(Clock::time_point time) {
+    constexpr Duration worth_sleeping = std::chrono::microseconds{30};
+    if (Clock::now() + worth_sleeping > time) {
+        return false;
+    }
+    const Turn turn{*this};
+    if (turn.granted()) {
+        std::this_thread::sleep_until(time);
+    }
+    return turn.granted();
+}
+
+void EventLoop::interrupt() noexcept {
     impl_->interrupt();
 }
 

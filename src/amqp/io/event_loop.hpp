@@ -85,8 +85,11 @@ public:
 
     /// From off the loop: does here what is ready now, if this thread gets the turn.
     void poll_ready();
+    /// From off the loop: if this thread gets the turn, sleeps with it until `time`, so that what arrives meanwhile
+    /// wakes nobody. Whether it slept.
+    bool pause_until(Clock::time_point time);
     /// From any thread: makes the polling thread return from its wait.
-    void interrupt();
+    void interrupt() noexcept;
 
     /// From any thread: between these only the I/O thread polls. They nest.
     void reserve_for_io_thread();

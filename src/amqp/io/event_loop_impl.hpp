@@ -13,11 +13,49 @@
 #include <asio/post.hpp>
 #include <asio/steady_timer.hpp>
 
+#include <array>
 #include <atomic>
+#include <cstddef>
 #include <vector>
 
 // Apart from event_loop.hpp, since Asio takes seconds to compile.
 namespace consoomer::detail {
+
+/// The empty task that makes the polling thread return from its wait. At most one is posted at a time, in memory that
+/// is set aside for it, since the stop callbacks that post it cannot throw.
+struct Interruption {
+    struct Slot {
+        alignas(std::max_align_t) std::array<std::byte, 256> memory{};
+        std::atomic<bool> taken{false};
+    };
+
+    template <class Operation>
+    struct Allocator {
+        using value_type = Operation;
+
+        explicit Allocator(Slot* its_slot) noexcept : slot{its_slot} {}
+        template <class Other>
+        Allocator(const Allocator<Other>& other) noexcept : slot{other.slot} {}
+
+        [[nodiscard]] Operation* allocate(std::size_t /*one*/) const noexcept {
+            static_assert(sizeof(Operation) <= sizeof(Slot::memory));
+            return reinterpret_cast<Operation*>(slot->memory.data());
+        }
+        void deallocate(Operation* /*memory*/, std::size_t /*one*/) const noexcept {}
+        bool operator==(const Allocator&) const = default;
+
+        Slot* slot;
+    };
+
+    using allocator_type = Allocator<std::byte>;
+
+    [[nodiscard]] allocator_type get_allocator() const noexcept { return allocator_type{slot}; }
+    /// Asio has left the memory by now. The exchange lets this thread see all that happened before any `interrupt`
+    /// that found the slot taken.
+    void operator()() const noexcept { slot->taken.exchange(false); }
+
+    Slot* slot;
+};
 
 struct EventLoop::Impl {
     explicit Impl(Log its_log) : log{std::move(its_log)} {}
@@ -25,6 +63,7 @@ struct EventLoop::Impl {
     static inline thread_local bool in_completion = false;
 
     Log log;
+    Interruption::Slot interruption;
     asio::io_context context{1};
     std::mutex loop_mutex;
     std::vector<Task> deferred;
@@ -79,9 +118,10 @@ struct EventLoop::Impl {
         }
     }
 
-    void interrupt() {
-        if (!context.stopped()) {
-            asio::post(context, [] {});
+    /// The polling thread itself returns anyway, once its present task ends.
+    void interrupt() noexcept {
+        if (!context.get_executor().running_in_this_thread() && !interruption.taken.exchange(true)) {
+            asio::post(context, Interruption{&interruption});
         }
     }
 

@@ -213,7 +213,7 @@ public:
 
     void start_consuming(Subscription subscription) override {
         TransportAccess::keep_unreadable(transport_);
-        TransportAccess::watch(transport_, std::move(subscription.notify));
+        TransportAccess::watch(transport_, std::move(subscription.notify), subscription.serves_io);
         const std::lock_guard lock{mutex_};
         consuming_ = true;
     }
@@ -232,6 +232,8 @@ public:
         transport_.setup();
         throw Error{"its suspect queue was missing, and has been declared", {.retryable = true}};
     }
+
+    [[nodiscard]] IoWait io_wait() override { return TransportAccess::io_wait(transport_); }
 
     void stop_consuming(const std::stop_token& stop) override {
         {

@@ -82,6 +82,10 @@ public:
     std::optional<Envelope> poll() {
         return while_open([this] { return backend_->poll(); });
     }
+    /// Empty unless the worker's thread is to sleep in the backend. The sleep does not hold up `close`.
+    IoWait io_wait() {
+        return settings_.subscription.serves_io ? while_open([this] { return backend_->io_wait(); }) : IoWait{};
+    }
     bool holds(const Envelope& envelope) {
         return while_open([&] { return backend_->holds(envelope); });
     }

@@ -40,7 +40,7 @@ bool Scheduler::next(std::vector<Job>& call, bool wait) {
         if (!wait && !quiet) {
             return false;
         }
-        events_.wait(seen, worker_.clock.is_real() ? earlier_of(quiet, due) : quiet);
+        sources_.wait(seen, worker_.clock.is_real() ? earlier_of(quiet, due) : quiet);
     }
 }
 

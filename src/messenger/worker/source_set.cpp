@@ -46,6 +46,9 @@ SourceSet::SourceSet(WorkerState& worker, const HandlerTable& handlers, const st
       quarantine_{worker,      sources_, events_,
                   redeliverer, abandon_, [this](MessageSource& source) { return poll(source); }} {
     const std::size_t threads = worker.options.threads;
+    // Such a worker has one source, and never waits for a time.
+    const bool serves_io = threads == 1 && worker.policies.size() == 1 && worker.options.crash_limit == 0 &&
+                           !feed_a_backlog_ && worker.throttles.empty();
     for (std::size_t index = 0; index < worker.policies.size(); ++index) {
         const FailurePolicy& policy = worker.policies[index];
         const QueueLayout& layout = worker.layouts[index];
@@ -65,7 +68,8 @@ SourceSet::SourceSet(WorkerState& worker, const HandlerTable& handlers, const st
         }
         Subscription subscription{.notify = [events] { events->notify_one(); },
                                   .threads = threads,
-                                  .prefetch = feed_a_backlog_ ? prefetch : 0};
+                                  .prefetch = feed_a_backlog_ ? prefetch : 0,
+                                  .serves_io = serves_io};
         if (!worker.catch_all && policy.format->backend_can_read_type()) {
             subscription.types.emplace();
             for (const auto& [type, handler] : handlers.typed()) {
@@ -144,6 +148,14 @@ std::optional<Envelope> SourceSet::poll(MessageSource& source) {
         worker_.bus->log().warn(problem + " for now: " + error.what());
         events_.notify_one(); // the next poll starts the next attempt
         return std::nullopt;
+    }
+}
+
+void SourceSet::wait(std::uint64_t seen, std::optional<Clock::time_point> until) {
+    if (const IoWait io_wait = until || sources_.empty() ? IoWait{} : sources_.front().io_wait()) {
+        io_wait(events_.stop_at_next(seen));
+    } else {
+        events_.wait(seen, until);
     }
 }
 

@@ -28,6 +28,8 @@ public:
     /// end of that.
     bool take(std::vector<Job>& jobs, std::optional<Clock::time_point>& due);
     void done(const Job& job);
+    /// Sleeps as `EventCount::wait` does. The only thread of a worker with one source does that source's I/O meanwhile.
+    void wait(std::uint64_t seen, std::optional<Clock::time_point> until);
     /// Returns a message that no handler has.
     void give_back(const Job& job);
     [[nodiscard]] std::optional<Clock::time_point> quiet_until() const { return quarantine_.quiet_until(); }

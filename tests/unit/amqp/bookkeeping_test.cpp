@@ -2,6 +2,7 @@
 
 #include <consoomer/detail/consume/ack_ledger.hpp>
 #include <consoomer/detail/consume/queue_rotation.hpp>
+#include <consoomer/detail/consume/read_pacer.hpp>
 #include <consoomer/detail/consume/stream_cursor.hpp>
 #include <consoomer/detail/publish/message_ids.hpp>
 #include <consoomer/detail/topology/recent_names.hpp>
@@ -16,6 +17,33 @@ std::vector<Settlement> frames_of(AckLedger& ledger) {
     ledger.take(frames);
     return frames;
 }
+
+/// Reads that follow each other at a fixed gap, from queues that deliver in turn.
+struct PacedReads {
+    /// How many of them were followed by a pause.
+    int pauses(int reads, int messages, int gap_us) {
+        int count = 0;
+        for (int read = 0; read < reads; ++read) {
+            now += std::chrono::microseconds{gap_us};
+            for (int message = 0; message < messages; ++message) {
+                pacer.delivered(delivered++ % busy_queues, prefetch);
+            }
+            pacer.end_read(now);
+            if (const auto ends = pacer.take_pause()) {
+                CHECK(*ends == now + ReadPacer::pause);
+                CHECK_FALSE(pacer.take_pause());
+                ++count;
+            }
+        }
+        return count;
+    }
+
+    std::size_t prefetch = 100;
+    std::size_t busy_queues = 1;
+    std::size_t delivered = 0;
+    ReadPacer pacer{10};
+    Clock::time_point now{std::chrono::hours{1}};
+};
 
 } // namespace
 
@@ -117,4 +145,67 @@ TEST_CASE("message ids are version 4 UUIDs that count") {
     };
     CHECK(text(1) == "01234567-89ab-4def-bfff-00000000ffff");
     CHECK(text(2) == "01234567-89ab-4def-bfff-000000010000");
+}
+
+TEST_CASE_METHOD(PacedReads,
+                 "reading pauses while a broker works off a backlog, and looks now and then if it still does") {
+    CHECK(pauses(4, 4, 100) == 0);
+    CHECK(pauses(28, 4, 100) > 20);
+    CHECK(pauses(2, 4, 100) == 0);
+    CHECK(pauses(30, 4, 100) == 30);
+}
+
+TEST_CASE_METHOD(PacedReads, "one small read ends the pauses") {
+    REQUIRE(pauses(20, 4, 100) > 0);
+    CHECK(pauses(1, 2, 100) == 0);
+    CHECK(pauses(2, 4, 100) == 0);
+}
+
+TEST_CASE_METHOD(PacedReads, "reading never pauses where that would only cost time") {
+    SECTION("single messages, however fast") {
+        CHECK(pauses(1000, 1, 10) == 0);
+    }
+    SECTION("several at a time, but slowly") {
+        CHECK(pauses(1000, 10, 1000) == 0);
+    }
+    SECTION("short bursts") {
+        for (int burst = 0; burst < 100; ++burst) {
+            now += std::chrono::milliseconds{1};
+            CHECK(pauses(4, 4, 10) == 0);
+        }
+    }
+    SECTION("a prefetch that the broker would use up meanwhile") {
+        prefetch = 63;
+        CHECK(pauses(1000, 4, 100) == 0);
+    }
+    SECTION("reads that bring half the prefetch") {
+        CHECK(pauses(1000, 50, 100) == 0);
+    }
+    SECTION("reads that are large already") {
+        prefetch = 1000;
+        CHECK(pauses(1000, 64, 100) == 0);
+    }
+}
+
+TEST_CASE_METHOD(PacedReads, "only the prefetch of the queues that deliver counts towards a pause") {
+    prefetch = 10;
+    CHECK(pauses(100, 4, 100) == 0);
+    busy_queues = 10;
+    CHECK(pauses(100, 4, 100) > 80);
+}
+
+TEST_CASE_METHOD(PacedReads, "pauses are suspended on a system that keeps oversleeping") {
+    const auto oversleep = [this](int times) {
+        for (int i = 0; i < times; ++i) {
+            pacer.woke(now - std::chrono::milliseconds{15}, now);
+        }
+    };
+    oversleep(4);
+    pacer.woke(now, now);
+    oversleep(4);
+    CHECK(pauses(100, 4, 100) > 0);
+    oversleep(1);
+    CHECK(pauses(100, 4, 100) == 0);
+    now += std::chrono::seconds{5};
+    CHECK(pauses(100, 4, 100) > 0);
 }

@@ -32,7 +32,12 @@ struct Subscription {
     /// If not zero, the worker keeps messages waiting, and wants this many unsettled at most, in place of a number that
     /// follows from `threads`. The transport's own setting comes first.
     std::size_t prefetch = 0;
+    /// The worker's only thread waits for this backend alone, and sleeps in its `io_wait` if it has one.
+    bool serves_io = false;
 };
+
+/// Sleeps until the stop.
+using IoWait = std::function<void(const std::stop_token& stop)>;
 
 /// What the bus and the worker need of the AMQP, SQL and in-memory transports alike. Every method is thread-safe, ends
 /// by a deadline, and throws `Error`s that say whether a retry can help.
@@ -77,6 +82,10 @@ public:
     /// failure to reach the server, and goes on trying with backoff. An error that is not retryable ends the worker.
     /// A message that is too large or deep for a handler is handed out as `Delivery::unreadable`.
     virtual std::optional<Envelope> poll() = 0;
+
+    /// A way to sleep that does the backend's I/O meanwhile, which saves a thread switch for each message. It may
+    /// outlive the backend. Empty if the backend has none.
+    [[nodiscard]] virtual IoWait io_wait() { return {}; }
 
     /// Gives back what `poll` has not handed out, and stops notifying. The rest can still be settled.
     virtual void stop_consuming(const std::stop_token& stop) = 0;

@@ -95,6 +95,59 @@ TEST_CASE_METHOD(Queues, "transports on one broker share two connections, and th
     CHECK(wait_until([&] { return peer.message_count(async) == 12 && peer.consumer_count(async) == 0; }));
 }
 
+TEST_CASE_METHOD(Queues, "a worker's only thread, which reads the socket itself, heeds a pause, a cut and a stop") {
+    constexpr int backlog = 1000;
+    Relay relay{shared_broker().port()};
+    Config settings = config({}, relay.port());
+    settings.transports[0].dsn += "&max_unacked_messages=100";
+    Rig rig{settings};
+    rig.bus.setup("async");
+    for (int id = 0; id < backlog; ++id) {
+        publish(async, "Job", id);
+    }
+    std::atomic<int> handled = 0;
+    std::atomic<int> out_of_order = 0;
+    Worker worker{rig.bus, {.transports = {"async"}}};
+    worker.on_any([&](const Context& context) {
+        if (!context.envelope.stamp<ReceivedStamp>()->redelivered) {
+            out_of_order += context.envelope.body() == "[" + std::to_string(handled++) + "]" ? 0 : 1;
+        }
+    });
+    Running running{worker};
+    REQUIRE(wait_until([&] { return handled == backlog; }));
+
+    worker.pause("async");
+    REQUIRE(wait_until([&] { return peer.consumer_count(async) == 0; }));
+    publish(async, "Job", backlog);
+    worker.resume("async");
+    REQUIRE(wait_until([&] { return handled == backlog + 1; }));
+
+    relay.cut();
+    REQUIRE(wait_until([&] { return worker.metrics().transports.at("async").reconnects > 0; }));
+    publish(async, "Job", backlog + 1);
+    CHECK(wait_until([&] { return handled == backlog + 2; }));
+    running.stop();
+    CHECK(out_of_order == 0);
+}
+
+TEST_CASE_METHOD(Queues, "an ack leaves while a worker's only thread is in the next handler") {
+    const Relay relay{shared_broker().port()};
+    Rig rig{config({}, relay.port())};
+    rig.bus.setup("async");
+    Worker worker{rig.bus, {.transports = {"async"}}};
+    worker.on_any([](const Context& context) {
+        if (context.envelope.body() == "[1]") {
+            static_cast<void>(wait_until([&] { return context.stopping.stop_requested(); }));
+        }
+    });
+    Running running{worker};
+    REQUIRE(wait_until([&] { return peer.consumer_count(async) == 1; }));
+    publish(async, "Job", 0);
+    publish(async, "Job", 1);
+    CHECK(wait_until([&] { return relay.count("basic.ack", testing::Direction::to_broker) == 1; }));
+    CHECK(worker.metrics().handled == 1);
+}
+
 TEST_CASE_METHOD(Queues, "a retry reaches only the queue of a fanout that failed, and so does a message sent back") {
     const std::chrono::milliseconds delay = GENERATE(0ms, 50ms);
     const std::string sibling = peer.temporary_name("sibling");

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <future>
+#include <thread>
 
 using namespace consoomer;
 using namespace consoomer::detail;
@@ -164,4 +165,46 @@ TEST_CASE("a completion is called once, when it is due, under no lock") {
         });
         CHECK(calls == expected);
     }
+}
+
+TEST_CASE("only a caller with the turn pauses the loop, which goes on afterwards") {
+    std::atomic<bool> ran{false};
+    EventLoop loop;
+    loop.start();
+    Clock::time_point end;
+    const auto pause = [&] { return loop.pause_until(end = Clock::now() + std::chrono::milliseconds{1}); };
+    REQUIRE(soon(pause));
+    CHECK(Clock::now() >= end);
+    CHECK_FALSE(loop.pause_until(Clock::now()));
+
+    loop.post([&] { ran = true; });
+    CHECK(wait_until([&] { return ran.load(); }));
+
+    loop.reserve_for_io_thread();
+    for (int i = 0; i < 100; ++i) {
+        REQUIRE_FALSE(pause());
+    }
+}
+
+TEST_CASE("no stop of a polling caller is lost among other interruptions") {
+    EventLoop loop;
+    loop.start();
+    std::atomic<bool> done{false};
+    auto noise = std::async(std::launch::async, [&] {
+        while (!done) {
+            loop.interrupt();
+            std::this_thread::yield();
+        }
+    });
+    int stopped_in_time = 0;
+    for (int round = 0; round < 200; ++round) {
+        done = round >= 100;
+        std::stop_source stop;
+        const auto stopper = std::async(std::launch::async, [&stop] { stop.request_stop(); });
+        const Clock::time_point deadline = Clock::now() + patience;
+        Waiter{loop}.wait(deadline, stop.get_token());
+        stopped_in_time += Clock::now() < deadline ? 1 : 0;
+    }
+    noise.get();
+    CHECK(stopped_in_time == 200);
 }

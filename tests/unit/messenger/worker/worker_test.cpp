@@ -1,5 +1,7 @@
 #include "unit/messenger/rig.hpp"
 
+#include "messenger/worker/event_count.hpp"
+
 #include <atomic>
 #include <csignal>
 
@@ -198,4 +200,19 @@ TEST_CASE("a signal requests a stop while the helper lives, and not afterwards")
         CHECK(wait_until([&] { return signals.token().stop_requested(); }));
     }
     CHECK((std::signal(number, earlier) == SIG_IGN));
+}
+
+TEST_CASE("a thread that sleeps elsewhere misses no event") {
+    consoomer::detail::messaging::EventCount events;
+    const std::uint64_t seen = events.count();
+    const std::stop_token first = events.stop_at_next(seen);
+    CHECK_FALSE(first.stop_requested());
+    events.notify_one();
+    CHECK(first.stop_requested());
+    CHECK(events.stop_at_next(seen).stop_requested());
+
+    const std::stop_token later = events.stop_at_next(events.count());
+    CHECK_FALSE(later.stop_requested());
+    events.notify_all();
+    CHECK(later.stop_requested());
 }
