@@ -1,5 +1,7 @@
 # How consoomer's own libraries and programs are built. LINK, PUBLIC and PRIVATE take what consoomer_link() takes.
 
+include(${CMAKE_CURRENT_LIST_DIR}/standard_library.cmake)
+
 # The folder in src/platform, and in others that follow its layout, with this system's sources.
 if(WIN32)
     set(CONSOOMER_PLATFORM windows)
@@ -15,6 +17,9 @@ endif()
 # C++20 and our warnings, which stay private to the target.
 function(consoomer_configure_target target)
     target_compile_features(${target} PUBLIC cxx_std_20)
+    if(CONSOOMER_STANDARD_LIBRARY_FLAGS)
+        target_compile_options(${target} PUBLIC $<$<COMPILE_LANGUAGE:CXX>:${CONSOOMER_STANDARD_LIBRARY_FLAGS}>)
+    endif()
     set_target_properties(${target} PROPERTIES
         CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF COMPILE_WARNING_AS_ERROR ${CONSOOMER_WARNINGS_AS_ERRORS})
     # Most of a file's compile time goes to the headers that its neighbours include too.

@@ -6,9 +6,9 @@
 #include <consoomer/consoomer.hpp>
 
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <iostream>
 #include <mutex>
@@ -20,24 +20,30 @@ namespace {
 class PollLoop {
 public:
     PollLoop() {
-        if (wakeup_ < 0) {
-            throw std::system_error{errno, std::generic_category(), "eventfd"};
+        if (pipe(wakeup_.data()) != 0) {
+            throw std::system_error{errno, std::generic_category(), "pipe"};
         }
     }
     PollLoop(const PollLoop&) = delete;
     PollLoop& operator=(const PollLoop&) = delete;
-    ~PollLoop() { close(wakeup_); }
+    ~PollLoop() {
+        close(wakeup_[0]);
+        close(wakeup_[1]);
+    }
 
     // From any thread.
     void post(std::function<void()> task) {
         const std::lock_guard lock{mutex_};
+        // The pipe holds one byte while there are tasks, so writing never blocks.
+        if (tasks_.empty() && write(wakeup_[1], "!", 1) != 1) {
+            throw std::system_error{errno, std::generic_category(), "write"};
+        }
         tasks_.push_back(std::move(task));
-        eventfd_write(wakeup_, 1);
     }
 
     void run() {
         while (running_) {
-            pollfd watched{wakeup_, POLLIN, 0}; // your own sockets go beside it
+            pollfd watched{wakeup_[0], POLLIN, 0}; // your own sockets go beside it
             if (poll(&watched, 1, -1) > 0) {
                 for (const auto& task : take_tasks()) {
                     task();
@@ -51,12 +57,13 @@ public:
 private:
     std::vector<std::function<void()>> take_tasks() {
         const std::lock_guard lock{mutex_};
-        eventfd_t count = 0;
-        eventfd_read(wakeup_, &count);
+        if (char byte = 0; read(wakeup_[0], &byte, 1) != 1) {
+            throw std::system_error{errno, std::generic_category(), "read"};
+        }
         return std::exchange(tasks_, {});
     }
 
-    int wakeup_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    std::array<int, 2> wakeup_{};
     bool running_ = true;
     std::mutex mutex_;
     std::vector<std::function<void()>> tasks_;

@@ -9,7 +9,7 @@ namespace consoomer::cli {
 namespace {
 
 ExitStatus run(const HelpArguments& arguments, const std::stop_token& stop) {
-    print(arguments.text, stop);
+    print_out(arguments.text, stop);
     return ExitStatus::done;
 }
 

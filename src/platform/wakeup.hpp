@@ -21,7 +21,9 @@ public:
     Cause wait(Clock::time_point deadline, int socket = -1, Until until = Until::readable) const;
 
 private:
-    int descriptor_;
+    int descriptor_ = -1;
+    /// What `signal` writes to, which may be the same.
+    int signal_descriptor_ = -1;
 };
 
 } // namespace consoomer::detail::platform

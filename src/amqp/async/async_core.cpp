@@ -61,7 +61,7 @@ Callback AsyncCore::reporting_refusals(Callback done) {
     return [refusals = refusals_, done = std::move(done)](std::exception_ptr failure) {
         if (!failure) {
             const std::lock_guard lock{refusals->mutex};
-            failure.swap(refusals->first);
+            std::swap(failure, refusals->first);
         }
         done(std::move(failure));
     };

@@ -25,7 +25,7 @@ void AsyncOperation::finish(std::exception_ptr failure) {
         return;
     }
     spent.swap(canceller_);
-    failure_.swap(failure);
+    std::swap(failure_, failure);
     if (!abandoned_) {
         post();
     }

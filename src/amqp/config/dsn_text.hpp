@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/real_number.hpp"
 #include <consoomer/errors.hpp>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <type_traits>
 #include <vector>
 
 // Text handling for DSNs. None of it depends on the locale.
@@ -63,10 +65,14 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
 /// The number, if `text` is one that fits and nothing else.
 template <class Number, class... Base>
 std::optional<Number> to_number(std::string_view text, Base... base) {
-    Number number{};
-    const char* const end = text.data() + text.size();
-    const auto result = std::from_chars(text.data(), end, number, base...); // NOLINT(*-stringview-data-usage)
-    return result.ec == std::errc{} && result.ptr == end ? std::optional{number} : std::nullopt;
+    if constexpr (std::is_floating_point_v<Number>) {
+        return to_real<Number>(text);
+    } else {
+        Number number{};
+        const char* const end = text.data() + text.size();
+        const auto result = std::from_chars(text.data(), end, number, base...); // NOLINT(*-stringview-data-usage)
+        return result.ec == std::errc{} && result.ptr == end ? std::optional{number} : std::nullopt;
+    }
 }
 
 /// `where` names the part for an error. PHP keeps a '%' that starts no escape, so Symfony's dialect does too.

@@ -77,7 +77,7 @@ Counts perform(TransportCore& core, const Declarations& steps, const std::stop_t
     const auto failure = std::make_shared<std::exception_ptr>();
     const auto call =
         std::make_shared<DeclareCall>(core, steps, [failure, wake = ended.completion()](std::exception_ptr outcome) {
-            failure->swap(outcome);
+            std::swap(*failure, outcome);
             wake();
         });
     const Canceller cancel = core.calls().begin(call);

@@ -149,7 +149,7 @@ ExitStatus check_all(const Resolver& resolver, bool as_json, const std::stop_tok
     if (all.empty()) {
         throw UsageError{"the config has no transport"};
     }
-    print(as_json ? to_json(objects, JsonStyle::indented) + '\n' : abilities_as_text(all), stop);
+    print_out(as_json ? to_json(objects, JsonStyle::indented) + '\n' : abilities_as_text(all), stop);
     return std::ranges::any_of(all, &Abilities::misconfigured) ? ExitStatus::usage : ExitStatus::done;
 }
 
@@ -172,7 +172,7 @@ ExitStatus run(const CheckArguments& arguments, const std::stop_token& stop) {
         abilities = abilities_of(resolver, *configured);
         options.set("format", or_null(abilities.format));
     }
-    print(arguments.json ? to_json(options, JsonStyle::indented) + '\n' : as_table(options), stop);
+    print_out(arguments.json ? to_json(options, JsonStyle::indented) + '\n' : as_table(options), stop);
     if (!abilities.why_not_work.empty()) {
         note(fmt::format("{} cannot be worked: {}", target.transport, abilities.why_not_work));
     }

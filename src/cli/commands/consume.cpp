@@ -81,7 +81,7 @@ private:
         // What is read is noted first, since a write that fails halfway leaves the offsets unknown.
         note_read();
         writing_ = true;
-        print(line, stop);
+        print_out(line, stop);
         writing_ = false;
         bytes_written_ += line.size();
         written_.push_back({std::move(received_.front()), bytes_written_});

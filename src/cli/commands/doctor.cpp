@@ -65,7 +65,7 @@ public:
             with_command.set("command", finding.command);
             entry = std::move(with_command);
             if (!json_) { // on one line, so that it can be copied
-                print(fmt::format("{:6}{:12}{}\n", "", "run", escaped(finding.command)), stop_);
+                print_out(fmt::format("{:6}{:12}{}\n", "", "run", escaped(finding.command)), stop_);
             }
         }
     }
@@ -73,7 +73,7 @@ public:
     ExitStatus finish() {
         if (json_) {
             const Table all{{"ok", healthy_}, {"checks", checks_}, {"warnings", warnings_}};
-            print(to_json(all, JsonStyle::indented) + '\n', stop_);
+            print_out(to_json(all, JsonStyle::indented) + '\n', stop_);
         }
         return healthy_ ? ExitStatus::done : ExitStatus::failed;
     }
@@ -82,7 +82,7 @@ private:
     void show(std::string_view status, std::string_view stage, std::string_view text) const {
         if (!json_) {
             const std::size_t width = stdout_width().value_or(std::numeric_limits<std::size_t>::max());
-            print(hanging(fmt::format("{:6}{:12}", status, stage), escaped(text), width - 1), stop_);
+            print_out(hanging(fmt::format("{:6}{:12}", status, stage), escaped(text), width - 1), stop_);
         }
     }
 

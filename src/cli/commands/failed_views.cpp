@@ -33,9 +33,9 @@ public:
     explicit JsonArray(std::stop_token stop) : stop_{std::move(stop)} {}
 
     void add(Table element) {
-        print((std::exchange(empty_, false) ? "[\n" : ",\n") + to_json(std::move(element)), stop_);
+        print_out((std::exchange(empty_, false) ? "[\n" : ",\n") + to_json(std::move(element)), stop_);
     }
-    void end() const { print(empty_ ? "[]\n" : "\n]\n", stop_); }
+    void end() const { print_out(empty_ ? "[]\n" : "\n]\n", stop_); }
 
 private:
     std::stop_token stop_;
@@ -165,7 +165,7 @@ void list_entries(const EntrySource& source, std::optional<std::size_t> total, c
                                                 {"TYPE", Column::Kind::class_name},
                                                 {"ERROR"}},
                                                std::exchange(rows, {}), stdout_width());
-        print(std::exchange(titled, true) ? table.substr(table.find('\n') + 1) : table, stop);
+        print_out(std::exchange(titled, true) ? table.substr(table.find('\n') + 1) : table, stop);
     };
     const auto add = [&](const FailedEntry& row) {
         constexpr std::size_t most_in_memory = 10'000;
@@ -212,12 +212,12 @@ void list_groups(messenger::FailureGroups found, const FailedArguments& argument
             rows.push_back({std::to_string(group.count), std::to_string(group.last_id), or_dash(group.type),
                             brief_error(group.error_class, group.error_message)});
         }
-        print(render_table({{"COUNT", Column::Kind::number},
-                            {"LAST ID", Column::Kind::number},
-                            {"TYPE", Column::Kind::class_name},
-                            {"ERROR"}},
-                           std::move(rows), stdout_width()),
-              stop);
+        print_out(render_table({{"COUNT", Column::Kind::number},
+                                {"LAST ID", Column::Kind::number},
+                                {"TYPE", Column::Kind::class_name},
+                                {"ERROR"}},
+                               std::move(rows), stdout_width()),
+                  stop);
     }
     if (found.ungrouped > 0) {
         note(fmt::format("not shown: {} in further groups", counted(found.ungrouped, "message")));
@@ -237,7 +237,7 @@ void show_entries(const EntrySource& source, bool json, const std::stop_token& s
             }
             array.add(std::move(object));
         } else {
-            print((std::exchange(first, false) ? "" : "\n") + in_full(row), stop);
+            print_out((std::exchange(first, false) ? "" : "\n") + in_full(row), stop);
         }
     };
     source(no_limit, show);

@@ -72,7 +72,7 @@ void set_up_outbox_and_inbox(const SetupArguments& arguments, const std::stop_to
             return;
         }
         for (const std::string& statement : tables.setup_statements()) {
-            print(statement + ";\n", stop);
+            print_out(statement + ";\n", stop);
         }
     };
     if (arguments.outbox) {

@@ -88,11 +88,11 @@ private:
 
     void show(const Envelope& envelope, const ReceivedStamp& received) {
         const std::string& body = envelope.body();
-        print((arguments_->json ? message_to_json(envelope, received)
-               : on_terminal_   ? escaped(body)
-                                : body) +
-                  '\n',
-              stop_);
+        print_out((arguments_->json ? message_to_json(envelope, received)
+                   : on_terminal_   ? escaped(body)
+                                    : body) +
+                      '\n',
+                  stop_);
         ++shown_;
     }
 

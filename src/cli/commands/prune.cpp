@@ -42,7 +42,7 @@ void prune_delays(const Options& options, ManagementApi api, const PruneArgument
     std::size_t unused = 0;
     for (const DelayPruner::Group& group : selection.unused) {
         for (const DelayQueue& queue : group) {
-            print(escaped(queue.name()) + '\n', stop);
+            print_out(escaped(queue.name()) + '\n', stop);
             ++unused;
         }
     }

@@ -345,11 +345,11 @@ void watch(const Survey& survey, const StatsArguments& arguments, const std::sto
         }
         add_rates(readings, earlier);
         if (arguments.json) {
-            print(to_json(as_objects(readings, true, with_api)) + '\n', stop);
+            print_out(to_json(as_objects(readings, true, with_api)) + '\n', stop);
         } else {
-            print(fmt::format("{}{}\n{}\n", is_terminal(platform::standard_output) ? clear_screen : "",
-                              utc_time(std::chrono::system_clock::now()), as_table(readings, true, with_api)),
-                  stop);
+            print_out(fmt::format("{}{}\n{}\n", is_terminal(platform::standard_output) ? clear_screen : "",
+                                  utc_time(std::chrono::system_clock::now()), as_table(readings, true, with_api)),
+                      stop);
         }
         report_errors(readings);
         earlier = std::move(readings);
@@ -395,9 +395,9 @@ ExitStatus run(const StatsArguments& arguments, const std::stop_token& stop) {
     } else {
         const Readings readings = read_all(survey, stop);
         const bool with_api = !survey.managed.empty();
-        print(arguments.json ? to_json(as_objects(readings, false, with_api), JsonStyle::indented) + '\n'
-                             : as_table(readings, false, with_api),
-              stop);
+        print_out(arguments.json ? to_json(as_objects(readings, false, with_api), JsonStyle::indented) + '\n'
+                                 : as_table(readings, false, with_api),
+                  stop);
         complete = report_errors(readings);
     }
     if (targets.misconfigured) {

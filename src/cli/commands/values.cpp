@@ -9,10 +9,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <limits>
-#include <memory>
 #include <optional>
 
 namespace consoomer::cli {
@@ -29,18 +27,16 @@ constexpr std::array units{Unit{"ms", 1},   Unit{"s", 1e3},    Unit{"min", 60e3}
 
 std::optional<double> milliseconds_in(std::string_view text) {
     double total = 0;
-    const char* const end = std::to_address(text.end());
     do {
-        double number = 0;
-        const auto [rest, error] =
-            std::from_chars(std::to_address(text.begin()), end, number, std::chars_format::fixed);
-        text = {rest, end};
+        const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+        const auto number = detail::dsn::to_number<double>(digits);
+        text.remove_prefix(digits.size());
         // NOLINTNEXTLINE(readability-qualified-auto): an array's iterator is no pointer in MSVC
         const auto unit = std::ranges::find_if(units, [text](const Unit& u) { return text.starts_with(u.name); });
-        if (error != std::errc{} || !std::isfinite(number) || number < 0 || unit == units.end()) {
+        if (!number || unit == units.end()) {
             return std::nullopt;
         }
-        total += number * unit->milliseconds;
+        total += *number * unit->milliseconds;
         text.remove_prefix(unit->name.size());
     } while (!text.empty());
     return total;

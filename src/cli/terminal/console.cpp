@@ -23,7 +23,7 @@ void throw_if_stopped(const std::stop_token& stop) {
 
 } // namespace
 
-void print(std::string_view data, const std::stop_token& stop) {
+void print_out(std::string_view data, const std::stop_token& stop) {
     while (!data.empty()) {
         const auto written = platform::write_some_to_stdout(data);
         if (!written) {

@@ -30,8 +30,9 @@ inline std::optional<std::size_t> stdout_width() {
     return platform::terminal_width(platform::standard_output);
 }
 
-/// Writes all of `data` to stdout, unbuffered. Throws `OutputClosed` or `std::system_error`.
-void print(std::string_view data, const std::stop_token& stop);
+/// Writes all of `data` to stdout, unbuffered. Throws `OutputClosed` or `std::system_error`. It is not named
+/// `print`, since C++23 would take `std::print` for a call with these arguments.
+void print_out(std::string_view data, const std::stop_token& stop);
 
 /// One remark on stderr, escaped, and wrapped for a terminal. Thread-safe, and it never throws for the stream.
 void note(std::string_view text);

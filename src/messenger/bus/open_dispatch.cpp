@@ -98,7 +98,7 @@ Canceller OpenDispatch::queue_blocking_send(Backend& backend, Envelope envelope,
 void OpenDispatch::end_part(std::exception_ptr failure) {
     std::unique_lock lock{mutex_};
     if (!failure_) {
-        failure_.swap(failure);
+        std::swap(failure_, failure);
     }
     if (--open_parts_ == 0) {
         lock.unlock();

@@ -12,7 +12,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <cstdint>
 #include <fstream>
 #include <set>
@@ -30,9 +29,8 @@ bool same_key(std::string_view written, std::string_view name) {
 
 template <class Number, class... Base>
 std::optional<Field> whole_of(std::string_view text, Base... base) {
-    Number number{};
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base...);
-    return error == std::errc{} && end == text.data() + text.size() ? std::optional<Field>{number} : std::nullopt;
+    const auto number = dsn::to_number<Number>(text, base...);
+    return number ? std::optional<Field>{*number} : std::nullopt;
 }
 
 /// yaml-cpp leaves typing to the caller, and its own conversions take `on` and `no` for booleans, unlike Symfony.
@@ -278,9 +276,11 @@ bool is_present(const std::filesystem::path& file) {
 std::string read_small_file(const std::filesystem::path& file, std::size_t most_mebibytes) {
     const std::size_t largest = most_mebibytes << 20U;
     std::string text;
+    errno = 0;
     std::ifstream in{file, std::ios::binary};
     for (std::array<char, 4096> part{}; text.size() <= largest && !in.eof();) {
-        if (!in.read(part.data(), part.size()) && !in.eof()) {
+        // libc++ takes a failed read for the end of the file, and only errno tells.
+        if (!in.read(part.data(), part.size()) && (!in.eof() || errno == EISDIR || errno == EIO)) {
             throw InvalidArgument{"cannot read " + printable(platform::to_text(file)) + ": " +
                                   std::generic_category().message(errno)};
         }

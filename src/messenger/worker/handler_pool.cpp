@@ -3,6 +3,7 @@
 #include "deadlines.hpp"
 
 #include "common/thread.hpp"
+#include "platform/large_stack.hpp"
 #include "platform/signal_mask.hpp"
 
 #include <algorithm>
@@ -36,8 +37,10 @@ void HandlerPool::start_one() {
     ++at_work_;
     try {
         member.thread = start_thread("consoomer-work", worker_.bus->log(), [this, &member, adopt_signal_mask] {
-            adopt_signal_mask();
-            work_(member.slot);
+            platform::run_on_large_stack([&] {
+                adopt_signal_mask();
+                work_(member.slot);
+            });
             member.ended = true;
             --at_work_;
             ended_.notify_all();

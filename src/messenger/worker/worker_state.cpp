@@ -69,8 +69,8 @@ FailurePolicy policy_for(TransportRegistry& transports, const std::string& name)
         policy.undecodable_transport = name;
     }
     if (!policy.undecodable_transport.empty()) {
-        const Backend& backend =
-            queue_behind(transports, policy.undecodable_transport, "the failure transport of " + in_quotes(name));
+        const std::string role = "the failure transport of " + in_quotes(name);
+        const Backend& backend = queue_behind(transports, policy.undecodable_transport, role);
         policy.undecodable_queue = backend.queues().front() + std::string{undecodable_suffix};
     }
     for (std::string later = info.failure_transport; !later.empty(); later = transports.find(later).failure_transport) {

@@ -41,6 +41,19 @@ OpenFile open_directory(const std::string& path) {
     return OpenFile{open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
 }
 
+int flush_to_disk(const OpenFile& file) {
+#ifdef F_FULLFSYNC
+    // On macOS, fsync leaves the data in the drive's cache. Network file systems have nothing else.
+    if (fcntl(file.get(), F_FULLFSYNC) == 0) {
+        return 0;
+    }
+    if (errno != ENOTSUP && errno != ENOTTY && errno != EINVAL) {
+        return -1;
+    }
+#endif
+    return fsync(file.get());
+}
+
 /// Calls `transfer(offset, count)` until `size` bytes have moved or none does, and says how many have.
 template <class Transfer>
 std::size_t in_chunks(std::size_t size, const std::stop_token& stop, Transfer transfer) {
@@ -71,13 +84,13 @@ void write_durably(const std::string& directory, const std::string& name, const 
         if (written < bytes.size()) {
             throw std::system_error{std::make_error_code(std::errc::io_error)};
         }
-        or_throw_errno(fsync(file.get()));
+        or_throw_errno(flush_to_disk(file));
         or_throw_errno(renameat(parent.get(), draft.c_str(), parent.get(), name.c_str()));
     } catch (const std::system_error&) {
         unlinkat(parent.get(), draft.c_str(), 0);
         throw;
     }
-    if (fsync(parent.get()) < 0 && errno != EINVAL) { // some network file systems have no such step
+    if (flush_to_disk(parent) < 0 && errno != EINVAL) { // some network file systems have no such step
         or_throw_errno(-1);
     }
 }
@@ -87,7 +100,7 @@ std::optional<std::string> read_regular_file(const std::string& directory, const
     const OpenFile parent = open_directory(directory);
     // Without O_NONBLOCK, opening a pipe would wait for its writer.
     const int descriptor = openat(parent.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (descriptor < 0 && (errno == ENOENT || errno == ELOOP || errno == ENXIO)) {
+    if (descriptor < 0 && (errno == ENOENT || errno == ELOOP || errno == ENXIO || errno == EOPNOTSUPP)) {
         return std::nullopt;
     }
     const OpenFile file{descriptor};

@@ -1,7 +1,6 @@
+#include "platform/wakeup.hpp"
 #include <consoomer/errors.hpp>
 #include <consoomer/stop_on_signal.hpp>
-
-#include <semaphore.h>
 
 #include <array>
 #include <atomic>
@@ -13,12 +12,14 @@ namespace consoomer {
 
 namespace {
 
+using detail::platform::Wakeup;
+
 constexpr std::array stop_signals{SIGTERM, SIGINT};
 
-// A signal handler can reach nothing but globals, and may post a semaphore but not request a stop.
-std::atomic<bool> installed{false};
+// A signal handler can reach nothing but globals, and may write to a descriptor but not request a stop.
+std::atomic<const Wakeup*> installed_wakeup{nullptr};
 std::atomic<bool> signalled{false};
-sem_t signal_semaphore;
+std::atomic<int> running_handlers{0};
 
 void on_signal(int number) {
     const int saved_errno = errno;
@@ -26,31 +27,51 @@ void on_signal(int number) {
         static_cast<void>(std::signal(number, SIG_DFL));
         static_cast<void>(std::raise(number));
     }
-    sem_post(&signal_semaphore);
+    ++running_handlers;
+    if (const Wakeup* const wakeup = installed_wakeup) {
+        wakeup->signal();
+    }
+    --running_handlers;
     errno = saved_errno;
 }
 
 } // namespace
 
 struct StopOnSignal::State {
+    State() {
+        if (const Wakeup* none = nullptr; !installed_wakeup.compare_exchange_strong(none, &wakeup)) {
+            throw InvalidArgument{"there is a StopOnSignal already, and a process can have only one; share its token"};
+        }
+        signalled = false;
+    }
+    State(const State&) = delete;
+    State& operator=(const State&) = delete;
+    ~State() {
+        installed_wakeup = nullptr;
+        while (running_handlers > 0) {
+            std::this_thread::yield();
+        }
+    }
+
+    void await_signal() {
+        // The child of a fork shares the descriptor, so a wakeup alone proves nothing.
+        while (!signalled && !ending) {
+            wakeup.wait(Clock::time_point::max());
+        }
+        if (signalled) {
+            source.request_stop();
+        }
+    }
+
+    Wakeup wakeup;
     std::stop_source source;
+    std::atomic<bool> ending{false};
     std::array<struct sigaction, stop_signals.size()> earlier{};
     std::thread waiter;
 };
 
 StopOnSignal::StopOnSignal() : state_{std::make_unique<State>()} {
-    if (installed.exchange(true)) {
-        throw InvalidArgument{"there is a StopOnSignal already, and a process can have only one; share its token"};
-    }
-    signalled = false;
-    sem_init(&signal_semaphore, 0, 0);
-    state_->waiter = std::thread{[source = state_->source]() mutable {
-        while (sem_wait(&signal_semaphore) != 0 && errno == EINTR) {
-        }
-        if (signalled) {
-            source.request_stop();
-        }
-    }};
+    state_->waiter = std::thread{[state = state_.get()] { state->await_signal(); }};
     struct sigaction action{};
     action.sa_handler = on_signal;
     action.sa_flags = SA_RESTART;
@@ -64,9 +85,9 @@ StopOnSignal::~StopOnSignal() {
     for (std::size_t i = 0; i < stop_signals.size(); ++i) {
         sigaction(stop_signals[i], &state_->earlier[i], nullptr);
     }
-    sem_post(&signal_semaphore);
+    state_->ending = true;
+    state_->wakeup.signal();
     state_->waiter.join();
-    installed = false;
 }
 
 std::stop_token StopOnSignal::token() const noexcept {

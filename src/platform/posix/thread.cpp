@@ -1,12 +1,14 @@
 #include "platform/thread.hpp"
 
+#include "thread_name.hpp"
+
 #include <pthread.h>
 
 #include <csignal>
 
 namespace consoomer::detail::platform {
 
-std::thread spawn_thread([[maybe_unused]] const char* name, std::function<void()> run) {
+std::thread spawn_thread(const char* name, std::function<void()> run) {
     // The new thread inherits the mask, which leaves no moment in which it could take a signal.
     class AllBlocked {
     public:
@@ -20,10 +22,8 @@ std::thread spawn_thread([[maybe_unused]] const char* name, std::function<void()
     private:
         sigset_t previous_{};
     } const blocked;
-    std::thread thread{[=, run = std::move(run)] {
-#ifdef __linux__
-        pthread_setname_np(pthread_self(), name);
-#endif
+    std::thread thread{[name, run = std::move(run)] {
+        name_this_thread(name);
         run();
     }};
 #ifdef __linux__

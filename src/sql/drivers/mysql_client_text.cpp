@@ -24,9 +24,8 @@ std::string with_literals(st_mysql* session, std::string_view sql, const Paramet
         std::size_t end = at + 1;
         std::size_t number = 0;
         if (sql[at] == '$') {
-            const std::string_view rest = sql.substr(end);
-            end += static_cast<std::size_t>(std::from_chars(rest.data(), rest.data() + rest.size(), number).ptr -
-                                            rest.data());
+            const char* const digits = sql.data() + end;
+            end += static_cast<std::size_t>(std::from_chars(digits, sql.data() + sql.size(), number).ptr - digits);
         } else {
             end = std::min(sql.find(sql[at], end), sql.size() - 1) + 1;
         }

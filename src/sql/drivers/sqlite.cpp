@@ -64,6 +64,8 @@ public:
                                   ConnectStage::vhost,
                                   {.retryable = passing}};
         }
+        // Without it, a commit on macOS stays in the drive's cache. It reads nothing, so it cannot be busy.
+        sqlite3_exec(opened, "PRAGMA fullfsync = ON", nullptr, nullptr, nullptr);
         sqlite3_progress_handler(
             opened, 10'000, [](void* self) { return static_cast<Sqlite*>(self)->must_end() ? 1 : 0; }, this);
     }

@@ -1,6 +1,9 @@
 #include "platform/cli/child_process.hpp"
 
 #include "platform/cli/streams.hpp"
+#include "platform/posix/linux_calls.hpp"
+#include "platform/posix/pipe.hpp"
+#include "platform/temporary_file.hpp"
 #include <consoomer/duration.hpp>
 
 #include <fcntl.h>
@@ -8,6 +11,9 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <crt_externs.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -15,6 +21,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <memory>
 #include <sstream>
 #include <system_error>
 #include <utility>
@@ -45,10 +52,23 @@ private:
     int number_;
 };
 
-/// A file in memory instead of a pipe, so that a child which reads little or nothing holds nobody up.
+/// Negative, with `errno` set, on failure.
+int open_unnamed_file() {
+#ifdef CONSOOMER_LINUX_CALLS
+    return ::memfd_create("message", MFD_CLOEXEC);
+#else
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{open_temporary_file(), std::fclose};
+    return file ? ::fcntl(fileno(file.get()), F_DUPFD_CLOEXEC, 0) : -1;
+#endif
+}
+
+/// A file instead of a pipe, so that a child which reads little or nothing holds nobody up.
 Descriptor file_with(std::string_view content) {
-    Descriptor file{::memfd_create("message", MFD_CLOEXEC)};
-    for (std::size_t done = 0; file.get() < 0 || done < content.size();) {
+    Descriptor file{open_unnamed_file()};
+    if (file.get() < 0) {
+        throw_errno("cannot open a temporary file for the command's body");
+    }
+    for (std::size_t done = 0; done < content.size();) {
         const ssize_t written = ::pwrite(file.get(), &content[done], content.size() - done, static_cast<off_t>(done));
         if (written < 0) {
             throw_errno("cannot store the body for the command");
@@ -59,6 +79,9 @@ Descriptor file_with(std::string_view content) {
 }
 
 std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes) {
+#ifdef __APPLE__
+    char** const environ = *_NSGetEnviron();
+#endif
     std::vector<std::string> entries;
     for (char** entry = environ; *entry != nullptr; ++entry) {
         const std::string text{*entry};
@@ -91,7 +114,13 @@ pid_t spawn(const ChildRequest& request, int input, int errors) {
     posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
     // A child that kept our socket would keep our unacked messages from other workers after we die.
+#ifdef __APPLE__
+    constexpr short close_others = POSIX_SPAWN_CLOEXEC_DEFAULT;
+    posix_spawn_file_actions_addinherit_np(&actions, STDOUT_FILENO);
+#else
+    constexpr short close_others = 0;
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+#endif
 
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
@@ -100,7 +129,8 @@ pid_t spawn(const ChildRequest& request, int input, int errors) {
     posix_spawnattr_setsigmask(&attributes, &signals);
     sigaddset(&signals, SIGPIPE);
     posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | close_others);
 
     pid_t child = 0;
     const int error = ::posix_spawn(&child, request.path.c_str(), &actions, &attributes, argv.data(), envp.data());
@@ -188,7 +218,7 @@ bool ChildResult::was_told_to_stop() const {
 
 ChildResult run_child(const ChildRequest& request, const std::stop_token& stop) {
     std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
+    if (!open_pipe(ends, 0)) {
         throw_errno("cannot make a pipe for the command");
     }
     ErrorStream errors{Descriptor{ends[0]}};

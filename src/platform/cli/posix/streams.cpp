@@ -1,8 +1,11 @@
 #include "platform/cli/streams.hpp"
 
+#include "platform/posix/linux_calls.hpp"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/select.h>
 #include <sys/stat.h>
 #include <termios.h>
 #include <unistd.h>
@@ -24,6 +27,36 @@ int events_within(int descriptor, short wanted, std::chrono::milliseconds wait) 
     pollfd request{descriptor, wanted, 0};
     return ::poll(&request, 1, static_cast<int>(wait.count())) > 0 ? request.revents : 0;
 }
+
+bool readable_within(int descriptor, std::chrono::milliseconds wait) {
+#ifndef CONSOOMER_LINUX_CALLS
+    // macOS cannot poll /dev/tty, and select takes only low descriptors.
+    if (descriptor == STDIN_FILENO) {
+        fd_set wanted;
+        FD_ZERO(&wanted);
+        FD_SET(STDIN_FILENO, &wanted);
+        timeval limit{.tv_sec = static_cast<time_t>(wait.count() / 1000),
+                      .tv_usec = static_cast<suseconds_t>(wait.count() % 1000 * 1000)};
+        const int ready = ::select(STDIN_FILENO + 1, &wanted, nullptr, nullptr, &limit);
+        return ready > 0 || (ready < 0 && errno != EINTR);
+    }
+#endif
+    return events_within(descriptor, POLLIN, wait) != 0;
+}
+
+std::size_t bytes_in_stdout_pipe() {
+#ifdef __APPLE__
+    // FIONREAD would count those on their way to us.
+    struct stat pipe{};
+    return ::fstat(STDOUT_FILENO, &pipe) == 0 ? static_cast<std::size_t>(pipe.st_size) : 0;
+#else
+    int bytes = 0;
+    return ::ioctl(STDOUT_FILENO, FIONREAD, &bytes) == 0 ? static_cast<std::size_t>(bytes) : 0;
+#endif
+}
+
+/// What stdout's pipe held when we last looked, and all that we wrote since.
+std::atomic<std::size_t> possibly_unread{0};
 
 bool stdout_is(mode_t type) {
     struct stat file{};
@@ -48,7 +81,11 @@ void prepare_process() {
     }
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
     static_cast<void>(std::signal(SIGCHLD, SIG_DFL)); // our parent may have ignored it
+#ifdef __APPLE__
+    static_cast<void>(std::setlocale(LC_CTYPE, "en_US.UTF-8"));
+#else
     static_cast<void>(std::setlocale(LC_CTYPE, "C.UTF-8"));
+#endif
 }
 
 std::optional<std::size_t> terminal_width(Stream stream) {
@@ -70,7 +107,7 @@ void discard_typed_input() {
 
 std::optional<std::size_t> read_some(int descriptor, std::string& buffer, std::chrono::milliseconds wait,
                                      const char* failure) {
-    if (events_within(descriptor, POLLIN, wait) == 0) {
+    if (!readable_within(descriptor, wait)) {
         return 0;
     }
     std::array<char, 65536> bytes; // NOLINT(cppcoreguidelines-pro-type-member-init)
@@ -88,6 +125,7 @@ std::optional<std::size_t> write_some_to_stdout(std::string_view data) {
     static const bool is_file = stdout_is(S_IFREG);
     const std::string_view chunk = is_file ? data : data.substr(0, PIPE_BUF);
     const ssize_t result = ::write(STDOUT_FILENO, chunk.data(), chunk.size());
+    possibly_unread += result < 0 ? 0 : static_cast<std::size_t>(result);
     return result < 0 && errno == EPIPE ? std::nullopt : std::optional{transferred(result, "cannot write to stdout")};
 }
 
@@ -113,12 +151,23 @@ void write_to_stderr(std::string_view data) {
 
 std::size_t unread_stdout_bytes() {
     static const bool is_pipe = stdout_is(S_IFIFO);
-    int bytes = 0;
-    return is_pipe && ::ioctl(STDOUT_FILENO, FIONREAD, &bytes) == 0 ? static_cast<std::size_t>(bytes) : 0;
+    if (!is_pipe) {
+        return 0;
+    }
+    const std::size_t bytes = bytes_in_stdout_pipe();
+#ifndef CONSOOMER_LINUX_CALLS
+    // macOS empties a pipe whose reader has gone, which must not pass for reading.
+    if (stdout_is_closed()) {
+        return possibly_unread;
+    }
+#endif
+    possibly_unread = bytes;
+    return bytes;
 }
 
 bool stdout_is_closed() {
-    return (events_within(STDOUT_FILENO, 0, {}) & (POLLERR | POLLHUP)) != 0;
+    // With no event asked for, macOS would not report these either.
+    return (events_within(STDOUT_FILENO, POLLOUT, {}) & (POLLERR | POLLHUP)) != 0;
 }
 
 } // namespace consoomer::detail::platform

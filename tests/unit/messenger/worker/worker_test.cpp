@@ -216,3 +216,17 @@ TEST_CASE("a thread that sleeps elsewhere misses no event") {
     events.notify_all();
     CHECK(later.stop_requested());
 }
+
+TEST_CASE("a handler can copy the deepest message, however small the system's threads are") {
+    Rig rig;
+    Worker worker{rig.bus, {.transports = {"async"}}};
+    std::atomic<std::size_t> size = 0;
+    rig.bus.on<Ping>([&](const Ping& ping) {
+        const nlohmann::json nested = nlohmann::json::parse(ping.text);
+        size = nlohmann::json(nested).dump().size();
+    });
+    const std::string deep = std::string(510, '[') + std::string(510, ']');
+    rig.bus.send("async", raw_ping(R"({"id":1,"text":")" + deep + R"(","extra":)" + deep + "}"));
+    const Running running{worker};
+    CHECK(wait_until([&] { return size == deep.size(); }));
+}
