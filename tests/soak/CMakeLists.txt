@@ -2,6 +2,8 @@ foreach(role producer consumer)
     consoomer_add_program(soak_${role} SOURCES ${role}.cpp LINK consoomer::consoomer fmt)
 endforeach()
 consoomer_add_program(soak_async SOURCES async.cpp LINK consoomer::consoomer fmt program-asio)
+consoomer_add_program(soak_outbox SOURCES outbox.cpp LINK consoomer::sql fmt SQLite3)
+consoomer_add_program(soak_worker SOURCES worker.cpp LINK consoomer::messenger fmt)
 
 # The soak itself, on a cluster, is scripts/soak.
 add_test(NAME soak_checker COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_checker.py)

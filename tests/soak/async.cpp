@@ -8,7 +8,6 @@
 #include <asio/io_context.hpp>
 #include <asio/steady_timer.hpp>
 
-#include <cstdlib>
 #include <deque>
 
 namespace {
@@ -28,8 +27,6 @@ struct Client {
 
     /// It sends again by itself. Time lost to a fault is not made up.
     asio::awaitable<void> produce(std::uint64_t number, std::int64_t rate) {
-        using namespace std::chrono_literals;
-        const auto burst = static_cast<std::size_t>(std::max<std::int64_t>(1, rate * soak::tick / 1s));
         std::deque<soak::Message> unsent;
         std::size_t open = 0;
         std::string last_error;
@@ -44,13 +41,12 @@ struct Client {
         };
         co_await transport.async_setup(use_awaitable);
         while (!stop.stop_requested() || open > 0 || !unsent.empty()) {
-            while (!stop.stop_requested() && unsent.size() < burst && open < 2000) {
+            while (!stop.stop_requested() && unsent.size() < soak::burst(rate) && open < 2000) {
                 unsent.push_back(soak::make_message(number++));
             }
             for (; !unsent.empty(); unsent.pop_front(), ++open) {
                 const soak::Message& message = unsent.front();
-                transport.async_send(Envelope{soak::body_of(message.number)}.with(DelayStamp{message.delay}),
-                                     std::bind_front(on_outcome, message));
+                transport.async_send(message.envelope(), std::bind_front(on_outcome, message));
             }
             co_await pause(soak::tick);
         }
@@ -63,8 +59,7 @@ struct Client {
                 transport.ack(envelope);
             }
             co_await pause(handler_time);
-            const std::uint64_t number = std::strtoull(envelope.body().c_str(), nullptr, 10);
-            ledger.record(envelope.body() == soak::body_of(number) ? number : 0);
+            ledger.record(soak::number_of(envelope.body()));
         };
         const std::function<void()> end = [this] { transport.async_stop_consuming(asio::detached); };
         const std::stop_callback at_end_of_input{stop, end};

@@ -5,7 +5,6 @@
 
 #include <consoomer/consoomer.hpp>
 
-#include <cstdlib>
 #include <thread>
 
 namespace {
@@ -24,9 +23,7 @@ struct Consumer {
             transport.ack(envelope);
         }
         std::this_thread::sleep_for(handler_time);
-        const std::uint64_t number = std::strtoull(envelope.body().c_str(), nullptr, 10);
-        // No producer sends number 0, so the checker counts a damaged body as a stranger.
-        ledger.record(envelope.body() == soak::body_of(number) ? number : 0);
+        ledger.record(soak::number_of(envelope.body()));
     }
 
     /// A permanent error ends the program through std::terminate, which prints it.

@@ -25,11 +25,7 @@ from schedule import Fault, Kind
 
 # Short deadlines, so that silences and alarms outlast them.
 CONNECTION = "queue_type=quorum&heartbeat=2&connect_timeout=3&rpc_timeout=10&write_timeout=3"
-# One producer leaves resending to the library, and the other does it itself.
-PRODUCERS = ("confirm_timeout=10&retry=1&retry_count=8&retry_backoff=1&retry_max_delay=1000000", "confirm_timeout=3")
-# The last of each kind runs on AsyncTransport.
-ASYNC_PRODUCER, ASYNC_CONSUMER = "confirm_timeout=3", "max_unacked_messages=100"
-CONSUMERS = ("max_unacked_messages=100", "max_unacked_messages=500&retry=1")
+RESENDING = "confirm_timeout=10&retry=1&retry_count=8&retry_backoff=1&retry_max_delay=1000000"
 NUMBERS_PER_PRODUCER = 10**12
 
 
@@ -49,22 +45,29 @@ class Soak:
         self.deadline = time.monotonic() + settings.time_limit
         ports = cluster.ports if cluster else [settings.port]
 
-        def client(role: str, index: int, options: str, *arguments: str, on_asio: bool = False) -> Client:
+        def client(name: str, program: str, options: str, *arguments: str | Path) -> Client:
             dsn_tail = f"{self.queue}?queue={self.queue}&{CONNECTION}&{options}"
-            program, rest = ("soak_async", (role, *arguments)) if on_asio else (f"soak_{role}", arguments)
-            return Client(f"{role}-{index}", folder, settings.programs / program, ports, dsn_tail, *rest)
+            return Client(name, folder, settings.programs / f"soak_{program}", ports, dsn_tail, *map(str, arguments))
 
-        rate = str(settings.rate // (len(PRODUCERS) + 1))
-        handling = (str(settings.handler_ms), "ack-first" if settings.ack_first else "ack-last")
+        def share(index: int) -> tuple[str, str]:
+            """A producer's first number and its rate."""
+            return str(index * NUMBERS_PER_PRODUCER), str(settings.rate // 4)
+
+        # The first leaves resending to the library, and the others send again by themselves.
         self.producers = [
-            client("producer", index, options, str(index * NUMBERS_PER_PRODUCER), rate)
-            for index, options in enumerate(PRODUCERS, 1)
+            client("producer-retry", "producer", RESENDING, *share(1)),
+            client("producer-plain", "producer", "confirm_timeout=3", *share(2)),
+            client("producer-async", "async", "confirm_timeout=3", "producer", *share(3)),
+            client("producer-outbox", "outbox", "confirm_timeout=3", *share(4), (folder / "outbox.db").resolve()),
         ]
-        self.consumers = [client("consumer", index, options, *handling) for index, options in enumerate(CONSUMERS, 1)]
-        last = len(PRODUCERS) + 1
-        first_number = str(last * NUMBERS_PER_PRODUCER)
-        self.producers += [client("producer", last, ASYNC_PRODUCER, first_number, rate, on_asio=True)]
-        self.consumers += [client("consumer", len(CONSUMERS) + 1, ASYNC_CONSUMER, *handling, on_asio=True)]
+        handler_ms, order = str(settings.handler_ms), "ack-first" if settings.ack_first else "ack-last"
+        self.consumers = [
+            client("consumer-plain", "consumer", "max_unacked_messages=100", handler_ms, order),
+            client("consumer-retry", "consumer", "max_unacked_messages=500&retry=1", handler_ms, order),
+            client("consumer-async", "async", "max_unacked_messages=100", "consumer", handler_ms, order),
+            client("consumer-worker", "worker", "max_unacked_messages=100&confirm_timeout=3", handler_ms,
+                   folder / "retries.ledger"),
+        ]
         self.clients = self.producers + self.consumers
 
     def run(self, faults: list[Fault]) -> None:
@@ -151,12 +154,12 @@ class Soak:
 
     def drain(self) -> None:
         """Waits for the confirmed messages. Those that do not come are left for the checker to call lost."""
-        confirmed = checker.numbers(self.folder, "producer")
+        audit = checker.Audit(self.folder)
         handled, last_news = -1, time.monotonic()
         while time.monotonic() - last_news < self.settings.patience:
-            if (latest := sum(consumer.recorded() for consumer in self.consumers)) != handled:
+            if (latest := audit.read_consumers()) != handled:
                 handled, last_news = latest, time.monotonic()
-                if handled >= len(confirmed) and confirmed <= checker.numbers(self.folder, "consumer"):
+                if audit.count(checker.CONFIRMED) == 0:
                     return
             self.pause(0.5)
 

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <chrono>
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -23,6 +24,12 @@ inline std::int64_t now() {
 /// 256 bytes that all depend on the number, so that a consumer can tell a damaged or spliced body.
 inline std::string body_of(std::uint64_t number) {
     return fmt::format("{0:031} {0:031} {0:031} {0:031} {0:031} {0:031} {0:031} {0:031} ", number);
+}
+
+/// Zero for a damaged body. No producer sends that number, so the checker reports it.
+inline std::uint64_t number_of(const std::string& body) {
+    const std::uint64_t number = std::strtoull(body.c_str(), nullptr, 10);
+    return body == body_of(number) ? number : 0;
 }
 
 /// An append-only file in the format of checker.py. Each line is one write(), so it survives a SIGKILL that follows

@@ -6,7 +6,6 @@
 
 #include <consoomer/consoomer.hpp>
 
-#include <algorithm>
 #include <deque>
 #include <thread>
 #include <utility>
@@ -14,7 +13,6 @@
 namespace {
 
 using namespace consoomer;
-using namespace std::chrono_literals;
 using soak::make_message;
 using soak::Message;
 using soak::tick;
@@ -26,10 +24,9 @@ public:
     /// Time lost to a fault is not made up, so `rate` also bounds the backlog that consumers meet.
     void run(std::uint64_t number, std::int64_t rate, const std::stop_token& stop) {
         transport_.setup();
-        const std::int64_t burst = std::max<std::int64_t>(1, rate * tick / 1s);
         while (!stop.stop_requested() || !in_flight_.empty() || !unsent_.empty()) {
             const auto next_tick = Clock::now() + tick;
-            while (!stop.stop_requested() && std::cmp_less(unsent_.size(), burst)) {
+            while (!stop.stop_requested() && unsent_.size() < soak::burst(rate)) {
                 unsent_.push_back(make_message(number++));
             }
             send_unsent();
@@ -44,8 +41,7 @@ private:
         try {
             for (; !unsent_.empty(); unsent_.pop_front()) {
                 const Message& message = unsent_.front();
-                const Envelope envelope = Envelope{soak::body_of(message.number)}.with(DelayStamp{message.delay});
-                in_flight_.emplace_back(message, transport_.send_async(envelope));
+                in_flight_.emplace_back(message, transport_.send_async(message.envelope()));
             }
         } catch (const Error& error) {
             soak::tolerate(error, last_error_);

@@ -4,6 +4,7 @@
 
 #include <consoomer/consoomer.hpp>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -20,7 +21,17 @@ struct Message {
     std::chrono::milliseconds delay{0};
     /// Counted from before the first attempt, since any attempt may be the one that arrives.
     std::int64_t due = 0;
+
+    /// A worker takes only messages that have a type.
+    [[nodiscard]] consoomer::Envelope envelope() const {
+        return consoomer::Envelope{body_of(number), {{"type", "soak"}}}.with(consoomer::DelayStamp{delay});
+    }
 };
+
+/// The messages of one tick.
+inline std::size_t burst(std::int64_t rate) {
+    return static_cast<std::size_t>(std::max<std::int64_t>(1, rate * tick / 1s));
+}
 
 inline Message make_message(std::uint64_t number) {
     if (number % delay_every != 0) {

@@ -48,6 +48,16 @@ class Checker(unittest.TestCase):
         busy = [(number, number, 0) for number in range(1, 100)]
         self.assertEqual(judge(busy, busy, [(1, 1, 0)], end=100).failures(), ["consumer-2 hung for 99.0 s"])
 
+    def test_a_growing_ledger_is_read_once_and_only_in_whole_lines(self) -> None:
+        with tempfile.TemporaryDirectory() as name:
+            (Path(name) / "producer-1.ledger").write_text("1 1 0\n2000000000000 1 0\n")
+            growing = Path(name) / "consumer-1.ledger"
+            growing.write_text("1 2 0\n20000")
+            audit = checker.Audit(Path(name))
+            self.assertEqual((audit.read_consumers(), audit.numbers(checker.CONFIRMED)), (1, [2 * 10**12]))
+            growing.write_text("1 2 0\n2000000000000 3 0\n")
+            self.assertEqual((audit.read_consumers(), audit.numbers(checker.CONFIRMED)), (2, []))
+
     def test_an_empty_run_and_the_drivers_trouble_fail(self) -> None:
         self.assertEqual(judge([], [], trouble=["crash"]).failures(), ["crash", "no message was confirmed"])
 
