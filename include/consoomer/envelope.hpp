@@ -8,6 +8,7 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,23 +19,23 @@ namespace consoomer {
 
 enum class DeliveryMode : std::uint8_t { transient = 1, persistent = 2 };
 
-/// AMQP's message properties. Each text holds at most 255 bytes.
+/// The properties that AMQP defines for every message. Each text can hold at most 255 bytes.
 struct Properties {
     std::optional<std::string> content_type{};
     std::optional<std::string> content_encoding{};
-    /// If not given, the transport's `delivery_mode`.
+    /// Whether the broker writes the message to disk. The default is the transport's option `delivery_mode`.
     std::optional<DeliveryMode> delivery_mode{};
-    /// A `PriorityStamp` overrides it.
+    /// If the envelope has a `PriorityStamp`, that is used instead.
     std::optional<std::uint8_t> priority{};
     std::optional<std::string> correlation_id{};
     std::optional<std::string> reply_to{};
     /// How long the message may wait in a queue. It cannot be combined with a delay.
     std::optional<std::chrono::milliseconds> expiration{};
-    /// If not given, the transport makes a UUID, which duplicates of the message share.
+    /// If you give none, the transport makes a UUID. Duplicates of the message have the same one.
     std::optional<std::string> message_id{};
     std::optional<Timestamp> timestamp{};
     std::optional<std::string> type{};
-    /// The broker checks it against the login.
+    /// The broker refuses the message if this is not the name of the user that sends it.
     std::optional<std::string> user_id{};
     std::optional<std::string> app_id{};
 
@@ -75,26 +76,39 @@ struct CONSOOMER_API Delivery {
     std::shared_ptr<const BodyOrigin> body_origin{};
 };
 
+/// A `TableEntry` that can be moved out of an initializer list, whose elements are const.
+struct MovableEntry {
+    mutable std::string name{};
+    mutable Field value{};
+};
+
 struct EnvelopeAccess;
 
 } // namespace detail
 
-/// A message, as an immutable value. Copies are cheap, share their content, and may be used on different threads.
+/// A message: its body, headers and properties, and the stamps that say how to send it or where it came from.
 ///
-/// When the last copy of an unsettled delivery goes, the message is requeued after a pause, with a warning. What the
-/// `with` functions return counts as a copy, so it can be settled in the original's place.
+/// An envelope never changes. Copies are cheap because they share their content, and may be used on different threads.
+///
+/// If you destroy the last copy of a received envelope without acking, rejecting or requeuing it, the transport logs a
+/// warning and requeues the message after a pause. What the `with` functions return counts as a copy, so you can ack
+/// it in place of the original.
 class Envelope {
 public:
     Envelope() = default;
     explicit Envelope(std::string body, Headers headers = {}, Properties properties = {})
         : content_{make_content(std::move(body), std::move(headers), std::move(properties))} {}
+    /// The same for headers that are written in braces, as in `Envelope{body, {{"type", "Ping"}}}`. These save a copy.
+    CONSOOMER_API explicit Envelope(std::string body, std::initializer_list<detail::MovableEntry> headers);
+    CONSOOMER_API explicit Envelope(std::string body, std::initializer_list<detail::MovableEntry> headers,
+                                    Properties properties);
 
-    /// These references live as long as the envelope or a copy of it.
+    /// These references stay valid as long as the envelope or a copy of it exists.
     [[nodiscard]] const std::string& body() const noexcept { return content().body; }
     [[nodiscard]] const Headers& headers() const noexcept { return content().headers; }
     [[nodiscard]] const Properties& properties() const noexcept { return content().properties; }
 
-    /// The stamp of that type, or null. The pointer lives as long as this envelope.
+    /// Returns the stamp of that type, or null if there is none. The pointer is valid as long as this envelope exists.
     template <class Stamp>
     [[nodiscard]] const Stamp* stamp() const noexcept {
         if constexpr (std::same_as<Stamp, ReceivedStamp>) {
@@ -109,19 +123,21 @@ public:
         }
     }
 
-    /// A copy with this stamp in place of any earlier one of its type.
+    /// Returns a copy that has this stamp, in place of any earlier one of the same type.
     [[nodiscard]] Envelope with(AmqpStamp stamp) const {
         return changed(&Envelope::amqp_, std::make_shared<const AmqpStamp>(std::move(stamp)));
     }
     [[nodiscard]] Envelope with(DelayStamp stamp) const { return changed(&Envelope::delay_, stamp); }
     [[nodiscard]] Envelope with(PriorityStamp stamp) const { return changed(&Envelope::priority_, stamp); }
 
-    /// A copy with one part replaced. These copy the other parts, the body too.
+    /// These return a copy with one part replaced. They copy the other parts, including the body.
     [[nodiscard]] Envelope with_body(std::string body) const {
-        return changed(&Envelope::content_, make_content(std::move(body), headers(), properties()));
+        return changed(&Envelope::content_,
+                       make_content(std::move(body), Headers(headers()), Properties(properties())));
     }
     [[nodiscard]] Envelope with_headers(Headers headers) const {
-        return changed(&Envelope::content_, make_content(body(), std::move(headers), properties()));
+        return changed(&Envelope::content_,
+                       make_content(std::string(body()), std::move(headers), Properties(properties())));
     }
     [[nodiscard]] Envelope with_header(std::string name, Field value) const {
         Headers all = headers();
@@ -129,7 +145,8 @@ public:
         return with_headers(std::move(all));
     }
     [[nodiscard]] Envelope with_properties(Properties properties) const {
-        Envelope copy = changed(&Envelope::content_, make_content(body(), headers(), std::move(properties)));
+        Envelope copy =
+            changed(&Envelope::content_, make_content(std::string(body()), Headers(headers()), std::move(properties)));
         copy.properties_as_received_ = false;
         return copy;
     }
@@ -137,14 +154,9 @@ public:
 private:
     friend struct detail::EnvelopeAccess;
 
-    static std::shared_ptr<const detail::Content> make_content(std::string body, Headers headers,
-                                                               Properties properties) {
-        auto content = std::make_shared<detail::Content>();
-        content->body = std::move(body);
-        content->headers = std::move(headers);
-        content->properties = std::move(properties);
-        return content;
-    }
+    CONSOOMER_API static std::shared_ptr<const detail::Content> make_content(std::string&& body, Headers&& headers,
+                                                                             Properties&& properties);
+    CONSOOMER_API static const detail::Content& no_content() noexcept;
 
     template <class Member, class Value>
     [[nodiscard]] Envelope changed(Member Envelope::* member, Value value) const {
@@ -153,10 +165,7 @@ private:
         return copy;
     }
 
-    [[nodiscard]] const detail::Content& content() const noexcept {
-        static const detail::Content empty{};
-        return content_ ? *content_ : empty;
-    }
+    [[nodiscard]] const detail::Content& content() const noexcept { return content_ ? *content_ : no_content(); }
 
     std::shared_ptr<const detail::Content> content_;
     std::shared_ptr<detail::Delivery> delivery_;

@@ -17,10 +17,11 @@
 
 namespace consoomer {
 
-/// AMQP's decimal: `signed_value()` divided by ten to the power of `scale`. `Decimal::of(-15, 1)` is -1.5.
+/// AMQP's decimal number. Its value is `signed_value()` divided by ten to the power of `scale`.
+/// For example, `Decimal::of(-15, 1)` is -1.5.
 struct Decimal {
     std::uint8_t scale = 0;
-    /// The 32 bits as they travel, in two's complement.
+    /// The digits as the 32 bits that are sent, in two's complement.
     std::uint32_t value = 0;
 
     [[nodiscard]] static constexpr Decimal of(std::int32_t digits, std::uint8_t places) noexcept {
@@ -36,7 +37,7 @@ struct Bytes {
     bool operator==(const Bytes&) const = default;
 };
 
-/// AMQP's timestamp: whole seconds since the Unix epoch.
+/// AMQP's timestamp, which counts whole seconds since the Unix epoch.
 struct Timestamp {
     std::uint64_t seconds = 0;
     bool operator==(const Timestamp&) const = default;
@@ -56,7 +57,8 @@ concept TextLike = std::convertible_to<T, std::string_view> && !std::is_null_poi
 
 using Array = std::vector<Field>;
 
-/// Named fields in the order they were given: headers and arguments. Lookups are linear.
+/// A list of named fields, such as a message's headers or a queue's arguments. It keeps the order in which they were
+/// given, and a lookup goes through them one by one.
 class CONSOOMER_API Table {
 public:
     using const_iterator = std::vector<TableEntry>::const_iterator;
@@ -70,19 +72,19 @@ public:
     Table& operator=(Table&& other) noexcept;
     ~Table();
 
-    /// The field of that name, or null. The pointer lives until the table changes.
+    /// Returns the field of that name, or null if there is none. The pointer is valid until the table changes.
     [[nodiscard]] const Field* find(std::string_view name) const noexcept;
-    /// The field of that name. Throws `InvalidArgument` if there is none.
+    /// Returns the field of that name, and throws `InvalidArgument` if there is none.
     [[nodiscard]] const Field& at(std::string_view name) const;
     [[nodiscard]] bool contains(std::string_view name) const noexcept { return find(name) != nullptr; }
-    /// The text of a string or byte array field; nothing if it is absent or of another type.
+    /// Returns the text of a string or byte array field, or nothing if the field is absent or has another type.
     [[nodiscard]] std::optional<std::string_view> text(std::string_view name) const noexcept;
-    /// The value of an integer field of any width; nothing if it is absent or of another type.
+    /// Returns the value of an integer field of any width, or nothing if the field is absent or has another type.
     [[nodiscard]] std::optional<std::int64_t> integer(std::string_view name) const noexcept;
 
-    /// Replaces the field of that name, or appends it.
+    /// Replaces the field of that name, or adds it at the end if there is none.
     void set(std::string name, Field value);
-    /// Whether there was such a field.
+    /// Removes the field of that name, and returns whether there was one.
     bool erase(std::string_view name);
 
     [[nodiscard]] std::size_t size() const noexcept;
@@ -90,7 +92,7 @@ public:
     [[nodiscard]] const_iterator begin() const noexcept;
     [[nodiscard]] const_iterator end() const noexcept;
 
-    /// Order counts, and so do the types of the fields.
+    /// Two tables are equal if they have the same fields, with the same types and in the same order.
     bool operator==(const Table& other) const;
 
 private:
@@ -122,16 +124,16 @@ public:
     Field(std::string_view text);
     Field(const char* text);
 
-    /// The value if it has exactly that type, or null.
+    /// Returns the value if it has exactly that type, and null otherwise.
     template <class T>
     [[nodiscard]] const T* get_if() const noexcept {
         return std::get_if<T>(&value_);
     }
 
-    /// For `std::visit`.
+    /// Returns the value as a variant, which you can pass to `std::visit`.
     [[nodiscard]] const Value& value() const noexcept { return value_; }
 
-    /// The text of a string or byte array. The view lives as long as the field.
+    /// Returns the text of a string or byte array, and nothing for other types. The view points into the field.
     [[nodiscard]] std::optional<std::string_view> text() const noexcept {
         if (const auto* string = get_if<std::string>()) {
             return *string;
@@ -142,13 +144,14 @@ public:
         return std::nullopt;
     }
 
-    /// The value of an integer of any width, if it fits. Clients differ in the widths that they choose.
+    /// Returns the value of an integer of any width, or nothing if it has another type or does not fit. Prefer this to
+    /// `get_if`, because clients differ in the widths that they send.
     [[nodiscard]] std::optional<std::int64_t> integer() const noexcept {
         return first_integer<std::int64_t, std::int32_t, std::int16_t, std::int8_t, std::uint64_t, std::uint32_t,
                              std::uint16_t, std::uint8_t>();
     }
 
-    /// Types count: compare `integer()` to ignore an integer's width.
+    /// Fields of different types are never equal. To ignore the width of integers, compare their `integer()`.
     bool operator==(const Field& other) const;
 
 private:

@@ -89,7 +89,8 @@ public:
     /// Sends a message. If the DSN sets `confirm_timeout` or `publisher_confirms`, it returns once the broker has
     /// confirmed that it has the message. Otherwise it returns as soon as the message is queued in this process, and
     /// the message is safe only after `flush_all()`. While `max_unconfirmed` sends are open, it waits up to
-    /// `write_timeout` for one of them to end.
+    /// `write_timeout` for one of them to end. A message of 128 KiB or more may also wait up to 20 ms while earlier
+    /// ones are still being written, so that they do not pile up in memory.
     ///
     /// It throws `InvalidArgument` for a message that cannot be sent, before anything is written. A failed send throws
     /// `Unroutable`, `Nacked`, `BrokerError`, `ConnectionError` or `Timeout`. With the option `retry` it can also throw

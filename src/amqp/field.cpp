@@ -11,7 +11,7 @@ Field::~Field() = default;
 
 Field::Field(std::string text) noexcept : value_{std::move(text)} {}
 Field::Field(std::string_view text) : value_{std::in_place_type<std::string>, text} {}
-Field::Field(const char* text) : Field{text != nullptr ? Field{std::string_view{text}} : Field{}} {}
+Field::Field(const char* text) : value_(text != nullptr ? Value{std::in_place_type<std::string>, text} : Value{}) {}
 
 bool Field::operator==(const Field& other) const {
     return value_ == other.value_;

@@ -80,7 +80,7 @@ detail::TransportState& Transport::state() const {
 }
 
 void Transport::send(Envelope envelope, const std::stop_token& stop) {
-    traced(options(), std::move(envelope), [&](Envelope ready) { state_->sender->send(std::move(ready), stop); });
+    traced(options(), std::move(envelope), [&](Envelope&& ready) { state_->sender->send(std::move(ready), stop); });
 }
 
 Confirmation Transport::send_async(Envelope envelope, const std::stop_token& stop) {

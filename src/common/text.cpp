@@ -26,6 +26,9 @@ std::size_t utf8_length(std::string_view text) {
 }
 
 bool is_utf8(std::string_view text) {
+    while (!text.empty() && static_cast<unsigned char>(text.front()) < 0x80) { // the common case, without a call
+        text.remove_prefix(1);
+    }
     while (const std::size_t length = utf8_length(text)) {
         text.remove_prefix(length);
     }

@@ -39,9 +39,8 @@ void Channel::call(amqp_method_number_t id, void* fields, Reply reply) {
     watch_oldest_call();
 }
 
-bool Channel::publish(const amqp_basic_publish_t& fields, amqp_basic_properties_t& properties,
-                      const std::shared_ptr<const Content>& content) {
-    return connection_->output().message(number_, fields, properties, content);
+bool Channel::publish(const MessageHead& head, const std::shared_ptr<const Content>& content) {
+    return connection_->output().message(number_, head, content);
 }
 
 bool Channel::congested() {

@@ -3,6 +3,7 @@
 #include "amqp/protocol/error_value.hpp"
 #include "amqp/protocol/frame_reader.hpp"
 #include "amqp/protocol/frame_writer.hpp"
+#include "amqp/protocol/message_head.hpp"
 #include "event_loop.hpp"
 
 #include <cstdint>
@@ -54,8 +55,7 @@ public:
     /// Sends a method. Either `reply` gets its answer or the channel is lost.
     void call(amqp_method_number_t id, void* fields, Reply reply);
     /// False, with nothing sent, if the properties do not fit a frame.
-    bool publish(const amqp_basic_publish_t& fields, amqp_basic_properties_t& properties,
-                 const std::shared_ptr<const Content>& content);
+    bool publish(const MessageHead& head, const std::shared_ptr<const Content>& content);
     /// Whether enough waits for the socket already. If so, `on_drained` follows.
     [[nodiscard]] bool congested();
     /// For an open channel.

@@ -229,40 +229,6 @@ amqp_table_t to_amqp(const Table& table, Pool& pool) {
     return {count, entries};
 }
 
-amqp_basic_properties_t to_amqp(const Headers& headers, const Properties& properties, Pool& pool) {
-    amqp_basic_properties_t wire{};
-    for (const TextProperty& text : text_properties) {
-        if (const auto& value = properties.*text.ours) {
-            wire._flags |= text.flag;
-            wire.*text.theirs = as_bytes(*value);
-        }
-    }
-    if (!headers.empty()) {
-        wire._flags |= AMQP_BASIC_HEADERS_FLAG;
-        wire.headers = to_amqp(headers, pool);
-    }
-    if (properties.delivery_mode) {
-        wire._flags |= AMQP_BASIC_DELIVERY_MODE_FLAG;
-        wire.delivery_mode = static_cast<std::uint8_t>(*properties.delivery_mode);
-    }
-    if (properties.priority) {
-        wire._flags |= AMQP_BASIC_PRIORITY_FLAG;
-        wire.priority = *properties.priority;
-    }
-    if (properties.timestamp) {
-        wire._flags |= AMQP_BASIC_TIMESTAMP_FLAG;
-        wire.timestamp = properties.timestamp->seconds;
-    }
-    if (properties.expiration) {
-        constexpr std::size_t digits = 20;
-        char* text = allocate<char>(pool, digits);
-        const char* end = std::to_chars(text, text + digits, properties.expiration->count()).ptr;
-        wire._flags |= AMQP_BASIC_EXPIRATION_FLAG;
-        wire.expiration = {static_cast<std::size_t>(end - text), text};
-    }
-    return wire;
-}
-
 Table from_amqp(const amqp_table_t& table) {
     Table result;
     overwrite(result, table);

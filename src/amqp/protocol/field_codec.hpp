@@ -12,7 +12,6 @@ namespace consoomer::detail {
 
 /// The result points into `table` and `pool`.
 amqp_table_t to_amqp(const Table& table, Pool& pool);
-amqp_basic_properties_t to_amqp(const Headers& headers, const Properties& properties, Pool& pool);
 
 Table from_amqp(const amqp_table_t& table);
 /// Replaces the headers and all properties of `content`.

@@ -19,28 +19,6 @@ void put_frame_header(char* frame, char type, std::uint16_t channel, std::size_t
     write_big_endian(frame + 3, static_cast<std::uint32_t>(payload_size));
 }
 
-/// Puts a frame at `offset` whose payload is `prefix` bytes, left to the caller, and what `encode` writes.
-/// The scratch space grows only for the rare frame that needs it.
-template <class Encode>
-std::size_t encode_frame(std::vector<char>& scratch, std::size_t offset, std::size_t frame_max, char type,
-                         std::uint16_t channel, std::size_t prefix, Encode encode) {
-    for (;;) {
-        char* frame = scratch.data() + offset;
-        const std::size_t room = std::min(frame_max, scratch.size() - offset);
-        const int size = encode(amqp_bytes_t{room - frame_overhead - prefix, frame + frame_header_size + prefix});
-        if (size >= 0) {
-            const std::size_t payload_size = prefix + static_cast<std::size_t>(size);
-            put_frame_header(frame, type, channel, payload_size);
-            frame[frame_header_size + payload_size] = frame_end;
-            return payload_size + frame_overhead;
-        }
-        if (room == frame_max) {
-            return 0;
-        }
-        scratch.resize(offset + frame_max);
-    }
-}
-
 } // namespace
 
 void FrameWriter::protocol_header() {
@@ -52,12 +30,24 @@ void FrameWriter::heartbeat() {
     append({frame.data(), frame.size()});
 }
 
+/// The scratch space grows only for the rare method that needs it.
 bool FrameWriter::method(std::uint16_t channel, amqp_method_number_t id, void* fields) {
-    const std::size_t size = encode_method(channel, id, fields);
-    if (size > 0) {
-        append({scratch_.data(), size});
+    for (;; scratch_.resize(frame_max_)) {
+        char* payload = scratch_.data() + frame_header_size;
+        const std::size_t room = std::min(frame_max_, scratch_.size());
+        if (const int size = amqp_encode_method(id, fields, {room - frame_overhead - sizeof id, payload + sizeof id});
+            size >= 0) {
+            const std::size_t payload_size = sizeof id + static_cast<std::size_t>(size);
+            put_frame_header(scratch_.data(), AMQP_FRAME_METHOD, channel, payload_size);
+            write_big_endian(payload, id);
+            payload[payload_size] = frame_end;
+            append({scratch_.data(), payload_size + frame_overhead});
+            return true;
+        }
+        if (room == frame_max_) {
+            return false;
+        }
     }
-    return size > 0;
 }
 
 bool FrameWriter::update_secret(std::string_view secret) {
@@ -74,37 +64,31 @@ bool FrameWriter::update_secret(std::string_view secret) {
     return true;
 }
 
-bool FrameWriter::message(std::uint16_t channel, amqp_basic_publish_t publish, amqp_basic_properties_t& properties,
+bool FrameWriter::message(std::uint16_t channel, const MessageHead& head,
                           const std::shared_ptr<const Content>& content) {
-    const std::size_t method_size = encode_method(channel, AMQP_BASIC_PUBLISH_METHOD, &publish);
-    const std::size_t header_size = encode_header(method_size, channel, properties, content ? content->body.size() : 0);
-    if (method_size == 0 || header_size == 0) {
+    const MessageHead::Sizes sizes = head.encoded_sizes();
+    const std::size_t header_size = content_prefix_size + sizes.properties;
+    if (std::max(sizes.method, header_size) + frame_overhead > frame_max_) {
         return false;
     }
-    append({scratch_.data(), method_size + header_size});
+    const std::size_t size = sizes.method + header_size + (2 * frame_overhead);
+    std::string& bytes = last_piece();
+    bytes.append(size, frame_end); // all but the two end markers are overwritten
+    size_ += size;
+
+    char* frame = bytes.data() + bytes.size() - size;
+    put_frame_header(frame, AMQP_FRAME_METHOD, channel, sizes.method);
+    frame = head.encode_method(frame + frame_header_size) + 1;
+    put_frame_header(frame, AMQP_FRAME_HEADER, channel, header_size);
+    char* prefix = frame + frame_header_size;
+    write_big_endian(prefix, std::uint16_t{AMQP_BASIC_CLASS});
+    write_big_endian(prefix + 2, std::uint16_t{0});
+    write_big_endian(prefix + 4, std::uint64_t{content ? content->body.size() : 0});
+    head.encode_properties(prefix + content_prefix_size);
     if (content) {
         append_body(channel, content);
     }
     return true;
-}
-
-std::size_t FrameWriter::encode_method(std::uint16_t channel, amqp_method_number_t id, void* fields) {
-    const std::size_t size = encode_frame(scratch_, 0, frame_max_, AMQP_FRAME_METHOD, channel, sizeof id,
-                                          [&](amqp_bytes_t room) { return amqp_encode_method(id, fields, room); });
-    write_big_endian(scratch_.data() + frame_header_size, id);
-    return size;
-}
-
-std::size_t FrameWriter::encode_header(std::size_t offset, std::uint16_t channel, amqp_basic_properties_t& properties,
-                                       std::size_t body_size) {
-    const std::size_t size =
-        encode_frame(scratch_, offset, frame_max_, AMQP_FRAME_HEADER, channel, content_prefix_size,
-                     [&](amqp_bytes_t room) { return amqp_encode_properties(AMQP_BASIC_CLASS, &properties, room); });
-    char* prefix = scratch_.data() + offset + frame_header_size;
-    write_big_endian(prefix, std::uint16_t{AMQP_BASIC_CLASS});
-    write_big_endian(prefix + 2, std::uint16_t{0});
-    write_big_endian(prefix + 4, std::uint64_t{body_size});
-    return size;
 }
 
 void FrameWriter::append_body(std::uint16_t channel, const std::shared_ptr<const Content>& content) {
@@ -113,23 +97,30 @@ void FrameWriter::append_body(std::uint16_t channel, const std::shared_ptr<const
         rest.remove_prefix(part.size());
         std::array<char, frame_header_size> header{};
         put_frame_header(header.data(), AMQP_FRAME_BODY, channel, part.size());
-        append({header.data(), header.size()});
+        std::string& bytes = last_piece().append(header.data(), header.size());
         if (part.size() > largest_copied_body) {
             pieces_.push_back({.borrowed = part, .owner = content});
-            size_ += part.size();
+            last_piece() += frame_end;
         } else {
-            append(part);
+            bytes.append(part) += frame_end;
         }
-        append({&frame_end, 1});
+        size_ += part.size() + frame_overhead;
     }
 }
 
-void FrameWriter::append(std::string_view bytes) {
-    if (pieces_.empty() || pieces_.back().owner || pieces_.back().bytes.size() >= full_piece) {
-        pieces_.push_back({.bytes = std::move(spare_)});
-        pieces_.back().bytes.clear();
+std::string& FrameWriter::last_piece() {
+    if (!pieces_.empty()) {
+        if (Piece& last = pieces_.back(); !last.owner && last.bytes.size() < full_piece) {
+            return last.bytes;
+        }
     }
-    pieces_.back().bytes += bytes;
+    spare_.clear();
+    pieces_.push_back({.bytes = std::move(spare_)});
+    return pieces_.back().bytes;
+}
+
+void FrameWriter::append(std::string_view bytes) {
+    last_piece() += bytes;
     size_ += bytes.size();
 }
 

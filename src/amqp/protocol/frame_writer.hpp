@@ -1,5 +1,6 @@
 #pragma once
 
+#include "message_head.hpp"
 #include "rabbitmq.hpp"
 
 #include <consoomer/envelope.hpp>
@@ -29,8 +30,7 @@ public:
     bool method(std::uint16_t channel, amqp_method_number_t id, void* fields);
     bool update_secret(std::string_view secret);
     /// A large body is not copied: `content` is held until it is written.
-    bool message(std::uint16_t channel, amqp_basic_publish_t publish, amqp_basic_properties_t& properties,
-                 const std::shared_ptr<const Content>& content);
+    bool message(std::uint16_t channel, const MessageHead& head, const std::shared_ptr<const Content>& content);
 
     [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
@@ -48,10 +48,8 @@ private:
         [[nodiscard]] std::string_view view() const noexcept { return owner ? borrowed : bytes; }
     };
 
-    /// These encode into `scratch_` at `offset`, and return the frame's size or 0.
-    std::size_t encode_method(std::uint16_t channel, amqp_method_number_t id, void* fields);
-    std::size_t encode_header(std::size_t offset, std::uint16_t channel, amqp_basic_properties_t& properties,
-                              std::size_t body_size);
+    /// The piece of our own to add to.
+    std::string& last_piece();
     void append(std::string_view bytes);
     void append_body(std::uint16_t channel, const std::shared_ptr<const Content>& content);
 

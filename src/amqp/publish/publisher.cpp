@@ -1,7 +1,5 @@
 #include "publisher.hpp"
 
-#include "amqp/protocol/field_codec.hpp"
-
 #include <algorithm>
 #include <functional>
 
@@ -83,10 +81,15 @@ void Publisher::on_channel_open() {
 }
 
 void Publisher::write_queued(Clock::time_point now) {
+    bool awaited = false;
     while (!queued_.empty() && may_write(*queued_.front(), now)) {
         std::shared_ptr<Publish> publish = std::move(queued_.front());
         queued_.pop_front();
+        awaited = awaited || publish->paced;
         write(std::move(publish), now);
+    }
+    if (awaited) {
+        sends_->complete_due();
     }
 }
 
@@ -135,7 +138,7 @@ void Publisher::write(std::shared_ptr<Publish> publish, Clock::time_point now) {
         last_progress_ = publish->alone ? last_progress_ : now;
         alone_in_flight_ = publish->alone;
         if (!needs_content_again(*publish)) { // freeing it costs least while it is in the cache
-            publish->message.drop_content();
+            publish->drop_content();
         }
         window_.push(std::move(publish));
     }
@@ -151,21 +154,17 @@ bool Publisher::needs_content_again(const Publish& publish) const {
 bool Publisher::encode(const Publish& publish) {
     const Outgoing& message = publish.message;
     const Properties& given = message.properties();
-    pool_.recycle();
-    amqp_basic_properties_t properties = to_amqp(message.headers(), given, pool_);
-    properties._flags |= AMQP_BASIC_DELIVERY_MODE_FLAG | AMQP_BASIC_MESSAGE_ID_FLAG;
-    properties.delivery_mode =
-        static_cast<std::uint8_t>(given.delivery_mode.value_or(core_->options().publish.delivery_mode));
+    const auto* stamp = message.envelope.stamp<PriorityStamp>();
     const MessageIds::Text id = sends_->message_ids().of(publish.id);
-    if (!given.message_id) {
-        properties.message_id = as_bytes({id.data(), id.size()});
-    }
-    if (const auto* stamp = message.envelope.stamp<PriorityStamp>()) {
-        properties._flags |= AMQP_BASIC_PRIORITY_FLAG;
-        properties.priority = static_cast<std::uint8_t>(stamp->priority);
-    }
     return channel_->publish(
-        {0, as_bytes(message.exchange), as_bytes(message.routing_key), message.mandatory ? 1 : 0, 0}, properties,
+        {.exchange = message.exchange,
+         .routing_key = message.routing_key,
+         .mandatory = message.mandatory,
+         .headers = &message.headers(),
+         .properties = &given,
+         .delivery_mode = given.delivery_mode.value_or(core_->options().publish.delivery_mode),
+         .priority = stamp != nullptr ? std::optional{static_cast<std::uint8_t>(stamp->priority)} : given.priority,
+         .message_id = given.message_id ? *given.message_id : std::string_view{id.data(), id.size()}},
         message.written_content());
 }
 

@@ -114,7 +114,6 @@ private:
     /// Whose outcome the send queue has yet to get.
     Publishes finished_;
     Publishes scratch_;
-    Pool pool_;
     Timer backoff_;
     Timer deadline_;
 };

@@ -15,6 +15,8 @@ constexpr std::size_t frame_bytes = 128;
 /// The bound of the sends that wait for room. Each counts its size, and about what it takes to keep track of it.
 constexpr std::size_t most_line_bytes = std::size_t{256} << 20U;
 constexpr std::size_t line_entry_bytes = 1024;
+/// A default window's worth, about 300 KiB.
+constexpr std::size_t most_spares = 1024;
 
 MessageIds random_message_ids() {
     std::random_device entropy;
@@ -54,37 +56,66 @@ void SendQueue::require_open() const {
 }
 
 /// Numbers it, and adds it to the open sends and to `list`.
-void SendQueue::enlist(const std::shared_ptr<Publish>& publish, auto& list) {
-    publish->id = next_id();
+void SendQueue::enlist(std::shared_ptr<Publish>&& publish, auto& list) {
+    const std::uint64_t id = publish->id = next_id();
     open_.push_back(publish);
     try {
-        list.push_back(publish);
+        list.push_back(std::move(publish));
     } catch (...) {
         open_.pop_back();
         throw;
     }
-    next_id_.store(publish->id + 1, std::memory_order_relaxed);
+    next_id_.store(id + 1, std::memory_order_relaxed);
 }
 
-SendQueue::Added SendQueue::add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline,
-                                const std::stop_token& stop) {
-    const std::size_t size = publish->message.size;
-    publish->thread = this_thread_number();
-    std::unique_lock lock{mutex_};
+bool SendQueue::await_room(std::unique_lock<std::mutex>& lock, std::size_t size, Clock::time_point deadline,
+                           const std::stop_token& stop) {
     const auto may_go_on = [&] { return closed_ || takes(size); };
-    if (!may_go_on()) {
+    const bool waits = !may_go_on();
+    if (waits) {
         deadline = std::min(deadline, deadline_or_never(core_->options().connection.write_timeout));
         if (!completions_.wait(lock, deadline, stop, may_go_on)) {
             (stop.stop_requested() ? ErrorValue::cancelled() : no_room()).raise();
         }
     }
     require_open();
-    return enter_window(publish);
+    return waits;
 }
 
-SendQueue::Added SendQueue::enter_window(const std::shared_ptr<Publish>& publish) {
+SendQueue::Added SendQueue::add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline,
+                                const std::stop_token& stop) {
+    publish->thread = this_thread_number();
+    std::unique_lock lock{mutex_};
+    const bool waited = await_room(lock, publish->message.size, deadline, stop);
+    return enter_window(publish, waited);
+}
+
+SendQueue::Added SendQueue::add_new(Outgoing&& message, CircuitBreaker::Ticket ticket,
+                                    std::shared_ptr<Publish>& watched, const std::stop_token& stop) {
+    std::unique_lock lock{mutex_};
+    const bool waited = await_room(lock, message.size, never, stop);
+    std::shared_ptr<Publish> publish;
+    if (spares_.empty()) {
+        publish = std::make_shared<Publish>(std::move(message));
+    } else {
+        publish = std::move(spares_.back());
+        spares_.pop_back();
+        std::destroy_at(publish.get());
+        std::construct_at(publish.get(), std::move(message));
+    }
+    publish->thread = this_thread_number();
+    publish->ticket = ticket;
+    publish->watched = !ready_ || publish->paced;
+    publish->reusable = !publish->watched;
+    if (publish->watched) {
+        watched = publish;
+    }
+    return enter_window(std::move(publish), waited);
+}
+
+SendQueue::Added SendQueue::enter_window(std::shared_ptr<Publish> publish, bool waited) {
     const std::size_t size = publish->message.size;
-    enlist(publish, fresh_);
+    enlist(std::move(publish), fresh_);
     ++open_count_;
     open_bytes_ += size;
     batched_bytes_ += size + frame_bytes;
@@ -94,7 +125,17 @@ SendQueue::Added SendQueue::enter_window(const std::shared_ptr<Publish>& publish
             .ready = ready_,
             .openings = openings_,
             .fills_batch = fills_batch,
-            .unconfirmed = open_count_};
+            .unconfirmed = open_count_,
+            .waited = waited,
+            .others_due = count_returning_caller()};
+}
+
+std::optional<Clock::time_point> SendQueue::count_returning_caller() {
+    if (woken_ == 0 || --woken_ == 0 || Clock::now() >= woken_due_) {
+        woken_ = 0;
+        return std::nullopt;
+    }
+    return woken_due_;
 }
 
 std::optional<SendQueue::Added> SendQueue::add_now(const std::shared_ptr<Publish>& publish, IfFull if_full) {
@@ -103,7 +144,7 @@ std::optional<SendQueue::Added> SendQueue::add_now(const std::shared_ptr<Publish
     const std::lock_guard lock{mutex_};
     require_open();
     if (takes(size)) {
-        return enter_window(publish);
+        return enter_window(publish, false);
     }
     if (if_full == IfFull::refuse) {
         refused_size_ = size;
@@ -117,7 +158,7 @@ std::optional<SendQueue::Added> SendQueue::add_now(const std::shared_ptr<Publish
             .raise();
     }
     publish->since = Clock::now();
-    enlist(publish, line_);
+    enlist(std::shared_ptr{publish}, line_);
     line_bytes_ += size + line_entry_bytes;
     return Added{.place_in_line = line_.size()};
 }
@@ -169,6 +210,11 @@ bool SendQueue::await_channel(Publish& publish, const Added& added, bool& failed
         unreported_.remove_watched(publish);
     }
     return ended;
+}
+
+void SendQueue::await_written(const Publish& publish, Clock::time_point deadline, const std::stop_token& stop) {
+    std::unique_lock lock{mutex_};
+    completions_.wait(lock, deadline, stop, [&] { return publish.done || publish.stage != Publish::Stage::unwritten; });
 }
 
 bool SendQueue::is_done(const Publish& publish) const {
@@ -267,6 +313,9 @@ void SendQueue::finish(Publishes& finished) {
     const Clock::time_point now = Clock::now();
     {
         const std::lock_guard lock{mutex_};
+        static const Duration return_time{knob("WG")};
+        woken_ = now < woken_due_ ? woken_ : 0;
+        woken_due_ = now + return_time;
         for (const auto& publish : finished) {
             if (!publish->failure) {
                 ++confirmed_;
@@ -279,7 +328,8 @@ void SendQueue::finish(Publishes& finished) {
                 // Under the lock, so that a flush that throws for it finds its log line and its event queued.
                 report(*publish);
             }
-            if (publish->on_done) {
+            woken_ += publish->seen && !publish->on_done ? 1U : 0U;
+            if (!publish->reusable && publish->on_done) {
                 core_->loop().complete([publish] {
                     std::exchange(publish->on_done, {})(publish->failure ? publish->failure->exception() : nullptr);
                 });
@@ -301,10 +351,21 @@ void SendQueue::finish(Publishes& finished) {
     }
     for (const auto& publish : finished) {
         if (!publish->failure) { // a confirmation that is kept need not keep the message
-            publish->message.drop_content();
+            publish->drop_content();
         }
     }
+    keep_for_reuse(finished);
     finished.clear();
+}
+
+void SendQueue::keep_for_reuse(Publishes& finished) {
+    const std::lock_guard lock{mutex_};
+    for (auto& publish : finished) {
+        // One that was confirmed out of order is still in `open_`.
+        if (publish->reusable && !publish->failure && publish.use_count() == 1 && spares_.size() < most_spares) {
+            spares_.push_back(std::move(publish));
+        }
+    }
 }
 
 /// It counts against the window from now on.

@@ -16,6 +16,10 @@
 
 namespace consoomer::detail {
 
+inline int knob(const char* n) {
+    auto v = getenv(n);
+    return v ? atoi(v) : 0;
+}
 /// Where sending threads meet the loop: the sends that are open, and the room for more. Thread-safe.
 class SendQueue {
 public:
@@ -32,6 +36,10 @@ public:
         std::size_t unconfirmed = 0;
         /// If it waits for room, its place in the line, from 1.
         std::size_t place_in_line = 0;
+        /// Its caller has had to wait for room.
+        bool waited = false;
+        /// Other callers have just been woken by their confirms, and are likely to send again by this time.
+        std::optional<Clock::time_point> others_due{};
     };
 
     /// What a send does that finds no room, if its caller cannot wait.
@@ -42,6 +50,11 @@ public:
 
     /// Waits for room, until `write_timeout` or `deadline`. Throws `Timeout`, `Cancelled` or `Closed`.
     Added add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline, const std::stop_token& stop);
+
+    /// The same for a caller that will not ask for the outcome. It reuses the memory of a confirmed send. The caller
+    /// gets the send as `watched` only if it has more to wait for: because it is paced, or no channel is open.
+    Added add_new(Outgoing&& message, CircuitBreaker::Ticket ticket, std::shared_ptr<Publish>& watched,
+                  const std::stop_token& stop);
 
     /// Never waits. Nothing if it is refused. Throws `Closed`, or `Timeout` if the line is full too.
     std::optional<Added> add_now(const std::shared_ptr<Publish>& publish, IfFull if_full);
@@ -61,6 +74,9 @@ public:
     bool await_outcome(Publish& publish, const std::stop_token& stop);
     /// Until a channel opens after it was `added`, or it has `failed` without one.
     bool await_channel(Publish& publish, const Added& added, bool& failed, const std::stop_token& stop);
+
+    /// Until a paced send is no longer unwritten, the deadline or `stop`.
+    void await_written(const Publish& publish, Clock::time_point deadline, const std::stop_token& stop);
 
     [[nodiscard]] bool is_done(const Publish& publish) const;
     /// Nobody will ask for its outcome any more. A failure, now or later, is reported unless it was `seen`.
@@ -104,8 +120,13 @@ private:
     [[nodiscard]] bool takes(std::size_t size) const { return line_.empty() && has_room(size); }
     [[nodiscard]] ErrorValue no_room() const;
     void require_open() const;
-    Added enter_window(const std::shared_ptr<Publish>& publish);
-    void enlist(const std::shared_ptr<Publish>& publish, auto& list);
+    /// Whether it had to wait.
+    bool await_room(std::unique_lock<std::mutex>& lock, std::size_t size, Clock::time_point deadline,
+                    const std::stop_token& stop);
+    Added enter_window(std::shared_ptr<Publish> publish, bool waited);
+    void enlist(std::shared_ptr<Publish>&& publish, auto& list);
+    [[nodiscard]] std::optional<Clock::time_point> count_returning_caller();
+    void keep_for_reuse(Publishes& finished);
     void leave_line(const Publish& publish) noexcept;
     void admit_from_line();
     void report(const Publish& publish) const;
@@ -122,11 +143,16 @@ private:
     std::size_t line_bytes_ = 0;
     std::size_t refused_size_ = 0;
     Publishes fresh_;
+    /// Confirmed and empty, for `add_new`.
+    Publishes spares_;
     /// In order of id; those that are done leave lazily.
     std::deque<std::shared_ptr<Publish>> open_;
     std::size_t open_count_ = 0;
     std::size_t open_bytes_ = 0;
     std::size_t batched_bytes_ = 0;
+    /// The waiting callers that confirms have woken and that have not sent again, and until when they may be expected.
+    std::size_t woken_ = 0;
+    Clock::time_point woken_due_;
     std::atomic<std::uint64_t> next_id_{1};
     bool ready_ = false;
     std::uint64_t openings_ = 0;

@@ -13,12 +13,17 @@ constexpr Duration burst_gap = std::chrono::microseconds{30};
 constexpr std::size_t burst_unconfirmed = 4;
 /// A burst is encoded this many at a time. Their memory then comes back from the allocator's fastest cache.
 constexpr std::size_t handful = 6;
+/// Large messages that pile up before the socket each take fresh memory, whose page faults cost more than sending them.
+/// So their caller waits for the socket, but no longer than a link of 1 Gbit/s would make it.
+constexpr std::size_t paced_bytes_per_microsecond = 125;
+constexpr Duration longest_pause = std::chrono::milliseconds{20};
 
 } // namespace
 
 Sender::Sender(std::shared_ptr<TransportCore> core)
     : core_{std::move(core)}, plan_{core_->options()}, sends_{*core_, [this] { publisher_.pump(); }},
-      publisher_{*core_, sends_, requests_, plan_.delays()}, line_timer_{core_->loop()}, sweep_timer_{core_->loop()} {
+      publisher_{*core_, sends_, requests_, plan_.delays()}, line_timer_{core_->loop()}, sweep_timer_{core_->loop()},
+      gather_timer_{core_->loop()} {
     const std::vector<QueueOptions> queues = queues_of(core_->options().topology);
     for (const QueueOptions& queue : queues) {
         if (is_stream(queue)) {
@@ -44,8 +49,27 @@ void Sender::refuse_decimal_for_stream(const Outgoing& message) const {
 SendQueue::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool caller_waits,
                                 const std::stop_token& stop) {
     EventLoop::require_right_to_wait();
-    const SendQueue::Added added =
-        *admitted(*publish, [&] { return sends_.add(publish, publish->reply_deadline.value_or(never), stop); });
+    const SendQueue::Added added = *admitted(publish->message, [&](CircuitBreaker::Ticket ticket) {
+        publish->ticket = ticket;
+        return sends_.add(publish, publish->reply_deadline.value_or(never), stop);
+    });
+    have_written(added, caller_waits);
+    return added;
+}
+
+void Sender::have_written(const SendQueue::Added& added, bool caller_waits) {
+    static const int wait_gather = knob("WG"), after_room = knob("AR");
+    if (added.waited && after_room) { // a full window has just shown that this is a burst
+        last_own_write_.store(Clock::now(), std::memory_order_relaxed);
+    }
+    if (caller_waits && wait_gather) {
+        if (!added.others_due) {
+            wake_publisher(true);
+        } else if (added.untaken == 1) {
+            pump_by(*added.others_due);
+        }
+        return;
+    }
     if (added.untaken == 1) {
         wake_publisher(caller_waits || (added.unconfirmed < burst_unconfirmed &&
                                         Clock::now() > last_own_write_.load(std::memory_order_relaxed) + burst_gap));
@@ -55,7 +79,10 @@ SendQueue::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool ca
     if (added.fills_batch && !caller_waits) {
         core_->loop().poll_ready();
     }
-    return added;
+}
+
+void Sender::pump_by(Clock::time_point due) {
+    post([due](Sender& self) { self.gather_timer_.set_by(due, [&self] { self.publisher_.pump(); }); });
 }
 
 void Sender::wake_publisher(bool at_once) {
@@ -79,17 +106,20 @@ bool Sender::withdraw(Publish& publish) {
     return written;
 }
 
-void Sender::start(const std::shared_ptr<Publish>& publish, const std::stop_token& stop) {
-    const SendQueue::Added added = submit(publish, false, stop);
+void Sender::await_start(Publish& publish, const SendQueue::Added& added, const std::stop_token& stop) {
     if (added.ready) {
+        if (publish.paced) {
+            const Duration pause{static_cast<Duration::rep>(publish.message.size / paced_bytes_per_microsecond)};
+            sends_.await_written(publish, deadline_after(std::min(pause, longest_pause)), stop);
+        }
         return;
     }
     bool failed = false;
-    if (!sends_.await_channel(*publish, added, failed, stop)) {
-        ErrorValue::cancelled().for_send(withdraw(*publish)).raise();
+    if (!sends_.await_channel(publish, added, failed, stop)) {
+        ErrorValue::cancelled().for_send(withdraw(publish)).raise();
     }
     if (failed) {
-        publish->failure->raise();
+        publish.failure->raise();
     }
 }
 
@@ -108,16 +138,28 @@ void Sender::store_body(Outgoing& message, const std::stop_token& stop) {
     }
 }
 
-void Sender::send_planned(Outgoing message, const std::stop_token& stop) {
+void Sender::send_unawaited(Outgoing&& message, const std::stop_token& stop) {
+    EventLoop::require_right_to_wait();
+    std::shared_ptr<Publish> watched;
+    const SendQueue::Added added = *admitted(message, [&](CircuitBreaker::Ticket ticket) {
+        return sends_.add_new(std::move(message), ticket, watched, stop);
+    });
+    have_written(added, false);
+    if (watched) {
+        await_start(*watched, added, stop);
+        sends_.unwatch(*watched, false);
+    }
+}
+
+void Sender::send_planned(Outgoing&& message, const std::stop_token& stop) {
     if (message.body == Outgoing::Body::to_store) {
         store_body(message, stop);
     }
-    const auto publish = std::make_shared<Publish>(std::move(message));
     if (!send_waits_for_confirm(core_->options().publish)) {
-        start(publish, stop);
-        sends_.unwatch(*publish, false);
+        send_unawaited(std::move(message), stop);
         return;
     }
+    const auto publish = std::make_shared<Publish>(std::move(message));
     publish->seen = true;
     submit(publish, true, stop);
     if (!sends_.await_outcome(*publish, stop)) {
@@ -128,7 +170,7 @@ void Sender::send_planned(Outgoing message, const std::stop_token& stop) {
     }
 }
 
-void Sender::send(Envelope envelope, const std::stop_token& stop) {
+void Sender::send(Envelope&& envelope, const std::stop_token& stop) {
     send_planned(plan_.message(std::move(envelope)), stop);
 }
 
@@ -138,7 +180,7 @@ void Sender::reply(const Envelope& request, Envelope response, const std::stop_t
 
 Confirmation Sender::send_async(Envelope envelope, const std::stop_token& stop) {
     auto publish = std::make_shared<Publish>(plan_.message(std::move(envelope)));
-    start(publish, stop);
+    await_start(*publish, submit(publish, false, stop), stop);
     return {shared_from_this(), std::move(publish)};
 }
 
@@ -211,6 +253,7 @@ std::optional<ErrorValue> Sender::close(Clock::time_point deadline, const std::s
         shut_down_ = true;
         line_timer_.cancel();
         sweep_timer_.cancel();
+        gather_timer_.cancel();
         fail_in_line(never, true);
     });
     core_->loop().run([this] { publisher_.shut_down(); });

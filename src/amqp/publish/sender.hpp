@@ -21,7 +21,7 @@ class Sender : public std::enable_shared_from_this<Sender> {
 public:
     explicit Sender(std::shared_ptr<TransportCore> core);
 
-    void send(Envelope envelope, const std::stop_token& stop);
+    void send(Envelope&& envelope, const std::stop_token& stop);
     Confirmation send_async(Envelope envelope, const std::stop_token& stop);
     void flush(bool for_all_threads, const std::stop_token& stop);
     PendingReply request(Envelope envelope, Duration timeout, const std::stop_token& stop);
@@ -52,7 +52,7 @@ private:
     template <class Action>
     void post(Action action);
     template <class Add>
-    auto admitted(Publish& publish, const Add& add);
+    auto admitted(const Outgoing& message, const Add& add);
     bool submit_now(const std::shared_ptr<Publish>& publish, SendQueue::IfFull if_full);
     [[nodiscard]] std::shared_ptr<PendingRequest> new_request(Envelope envelope, Duration timeout);
     [[nodiscard]] ErrorValue unanswered(const PendingRequest& call, bool written) const;
@@ -65,11 +65,14 @@ private:
     /// A caller that will wait anyway may as well do the writing itself.
     SendQueue::Added submit(const std::shared_ptr<Publish>& publish, bool caller_waits, const std::stop_token& stop);
     void refuse_decimal_for_stream(const Outgoing& message) const;
+    void have_written(const SendQueue::Added& added, bool caller_waits);
+    void pump_by(Clock::time_point due);
     void wake_publisher(bool at_once);
     void store_body(Outgoing& message, const std::stop_token& stop);
-    void send_planned(Outgoing message, const std::stop_token& stop);
-    /// Returns once it is queued on an open channel.
-    void start(const std::shared_ptr<Publish>& publish, const std::stop_token& stop);
+    void send_unawaited(Outgoing&& message, const std::stop_token& stop);
+    void send_planned(Outgoing&& message, const std::stop_token& stop);
+    /// Returns once it is queued on an open channel, and is not far ahead of the socket.
+    void await_start(Publish& publish, const SendQueue::Added& added, const std::stop_token& stop);
     /// Its caller gives up on it. Whether it had been written.
     bool withdraw(Publish& publish);
     Envelope await_reply(PendingRequest& call, const std::stop_token& stop);
@@ -86,6 +89,7 @@ private:
     Timer line_timer_;
     /// Lets one sweep serve many cancellations.
     Timer sweep_timer_;
+    Timer gather_timer_;
     /// On the loop.
     bool shut_down_ = false;
     std::atomic<std::uint64_t> request_count_{0};
@@ -103,23 +107,22 @@ void Sender::post(Action action) {
     });
 }
 
-/// Has `add` put a send into the queue, if the circuit breaker allows.
+/// Has `add` put a send into the queue, if the circuit breaker allows. It gets the ticket.
 template <class Add>
-auto Sender::admitted(Publish& publish, const Add& add) {
-    refuse_decimal_for_stream(publish.message);
+auto Sender::admitted(const Outgoing& message, const Add& add) {
+    refuse_decimal_for_stream(message);
     core_->loop().start();
     const auto ticket = core_->retries().admit();
     if (!ticket) {
         ErrorValue::circuit_open().raise();
     }
-    publish.ticket = *ticket;
     std::optional<SendQueue::Added> added;
     const ScopeExit return_ticket{[&] {
         if (!added) {
             core_->retries().record(*ticket, CircuitBreaker::Outcome::ignored);
         }
     }};
-    added = add();
+    added = add(*ticket);
     return std::optional{added};
 }
 

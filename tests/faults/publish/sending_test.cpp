@@ -71,6 +71,53 @@ TEST_CASE("in a pipeline of 1000, a full queue and a missing binding fail the ri
     CHECK_NOTHROW(transport.flush());
 }
 
+TEST_CASE("a send keeps nothing of the confirmed send whose memory it reuses") {
+    Scene scene;
+    Transport transport = connected_sender(scene, "max_unconfirmed=8");
+    Bodies routable;
+    Bodies unroutable;
+    for (const std::string& body : numbered(200)) {
+        const bool lost = body.back() == '7';
+        (lost ? unroutable : routable).push_back(body);
+        transport.send(lost ? Envelope{body}.with(AmqpStamp{.routing_key = "nowhere"}) : Envelope{body});
+    }
+
+    CHECK_THAT(thrown_by<Unroutable>([&] { transport.flush(); }).what(), ContainsSubstring("20 sends"));
+    REQUIRE(scene.failed_bodies.reaches(unroutable.size()));
+    CHECK(missing(unroutable, scene.failed_bodies.all()).empty());
+    CHECK(scene.peer.drain_bodies(scene.name) == routable);
+    CHECK(transport.metrics().confirmed == routable.size() + 1);
+}
+
+TEST_CASE("large sends pause for a socket that takes nothing, but are still accepted and arrive in order") {
+    Scene scene;
+    Transport transport = connected_sender(scene, "delivery_mode=1");
+    const Bodies numbers = numbered(40);
+    const auto large = [](std::string body) {
+        body.resize(std::size_t{1} << 20U, ' ');
+        return Envelope{std::move(body)};
+    };
+    scene.relay.stall(Direction::to_broker);
+    for (const std::string& number : numbers) {
+        transport.send(large(number));
+    }
+    std::stop_source stop;
+    stop.request_stop(); // it ends the pause, and leaves the send alone
+    const Confirmation last = transport.send_async(large("last"), stop.get_token());
+    CHECK(transport.metrics().unconfirmed == numbers.size() + 1);
+
+    scene.relay.resume();
+    last.wait();
+    transport.flush();
+    Bodies arrived;
+    for (const std::string& body : scene.peer.drain_bodies(scene.name)) {
+        arrived.push_back(body.substr(0, body.find(' ')));
+    }
+    REQUIRE(arrived.size() == numbers.size() + 1);
+    arrived.pop_back();
+    CHECK(arrived == numbers);
+}
+
 TEST_CASE("a send to a deleted exchange gives a 404, and works once the exchange is back") {
     Scene scene;
     Transport transport = connected_sender(scene, GENERATE("confirm_timeout=20", "confirm_timeout=20&retry=1"));

@@ -22,18 +22,18 @@ struct Outgoing {
     /// Where its body travels.
     enum class Body : std::uint8_t { in_message, to_store, stored };
 
+    /// What it counts against the publish window.
+    std::size_t size = 0;
     /// As the program gave it, less its delivery.
     Envelope envelope{};
     /// These view the plan's text, or this message's own.
     std::string_view exchange{};
     std::string_view routing_key{};
     std::unique_ptr<const std::string> own_key{};
-    bool mandatory = true;
     /// Headers and properties in place of the envelope's, if they differ. It has no body.
     std::unique_ptr<Content> rewritten{};
     std::unique_ptr<DelayRoute> delay{};
-    /// What it counts against the publish window.
-    std::size_t size = 0;
+    bool mandatory = true;
     Body body = Body::in_message;
     /// For a body to store: where that of a received envelope came from.
     std::shared_ptr<const BodyOrigin> body_origin{};
@@ -79,7 +79,7 @@ struct Outgoing {
 /// Decides where messages go and what they carry. Immutable.
 class SendPlan {
 public:
-    /// `options` must outlive it, and it the messages that it plans.
+    /// `options` must be valid and outlive it, and it the messages that it plans.
     explicit SendPlan(const Options& options)
         : options_{&options}, delays_{options},
           exchange_{uses_default_exchange(options.topology) ? "" : options.topology.exchange} {}
@@ -94,9 +94,9 @@ public:
         out.exchange = exchange_;
         out.routing_key = options_->publish.default_publish_routing_key;
         if (const std::string* key = own_key_of(out.envelope)) {
+            check_name("the routing key", *key);
             out.set_routing_key(*key);
         }
-        check_name("the routing key", out.routing_key);
         out.mandatory =
             amqp != nullptr ? amqp->mandatory.value_or(options_->publish.mandatory) : options_->publish.mandatory;
 
@@ -139,7 +139,7 @@ public:
     }
 
 private:
-    [[nodiscard]] Outgoing checked(Envelope envelope) const {
+    [[nodiscard]] Outgoing checked(Envelope&& envelope) const {
         Outgoing out{.envelope = std::move(envelope)};
         if (out.envelope.stamp<ReceivedStamp>() != nullptr && !PassedOn::marks_verbatim(out.envelope)) {
             strip_received(out);

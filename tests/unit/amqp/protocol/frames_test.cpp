@@ -82,6 +82,15 @@ std::string drained(FrameWriter& writer, std::size_t step) {
     return bytes;
 }
 
+MessageHead head_of(const Content& content) {
+    const Properties& properties = content.properties;
+    return {.headers = &content.headers,
+            .properties = &properties,
+            .delivery_mode = properties.delivery_mode,
+            .priority = properties.priority,
+            .message_id = properties.message_id};
+}
+
 /// What a broker would send to deliver `content`.
 std::string delivery_of(Content content, std::size_t frame_max = largest_frame) {
     FrameWriter writer;
@@ -89,10 +98,8 @@ std::string delivery_of(Content content, std::size_t frame_max = largest_frame) 
     amqp_basic_deliver_t deliver{as_bytes("tag"), 7, 1, as_bytes("exchange"), as_bytes("key")};
     REQUIRE(writer.method(1, AMQP_BASIC_DELIVER_METHOD, &deliver));
     const std::string method = drained(writer, 5);
-    Pool pool;
     const auto shared = std::make_shared<const Content>(std::move(content));
-    amqp_basic_properties_t properties = to_amqp(shared->headers, shared->properties, pool);
-    REQUIRE(writer.message(1, {0, as_bytes(""), as_bytes(""), 0, 0}, properties, shared));
+    REQUIRE(writer.message(1, head_of(*shared), shared));
     const std::string publish = drained(writer, 7000);
     return method + publish.substr(frame_overhead + read_big_endian<std::uint32_t>(publish.data() + 3));
 }
@@ -187,11 +194,77 @@ TEST_CASE("a body above the limit is skipped, not kept") {
 TEST_CASE("properties that do not fit a frame leave nothing behind to be written") {
     FrameWriter writer;
     writer.limit_frames(4096);
-    Pool pool;
-    const Headers headers{{"large", std::string(4096, 'x')}};
-    amqp_basic_properties_t properties = to_amqp(headers, {}, pool);
-    CHECK_FALSE(writer.message(1, {0, as_bytes(""), as_bytes(""), 0, 0}, properties, nullptr));
+    const auto with_header_of = [&writer](std::size_t size) {
+        return writer.message(1, head_of({"", {{"large", std::string(size, 'x')}}, {}}), nullptr);
+    };
+    // The flags, the table's length, the name, and the value's type and length.
+    constexpr std::size_t most = 4096 - frame_overhead - content_prefix_size - 2 - 4 - 6 - 5;
+    CHECK_FALSE(with_header_of(most + 1));
     CHECK(writer.size() == 0);
+    CHECK(with_header_of(most));
+}
+
+TEST_CASE("a name that AMQP cannot carry is never written") {
+    const std::string name(256, 'x');
+    FrameWriter writer;
+    CHECK_FALSE(writer.message(1, head_of({"", {{name, 1}}, {}}), nullptr));
+    CHECK_FALSE(writer.message(1, head_of({"", {}, {.type = name}}), nullptr));
+    const Content empty;
+    MessageHead head = head_of(empty);
+    head.routing_key = name;
+    CHECK_FALSE(writer.message(1, head, nullptr));
+    CHECK(writer.size() == 0);
+}
+
+TEST_CASE("a publish and its headers are encoded byte for byte as rabbitmq-c encodes them") {
+    Random random;
+    std::string theirs(largest_frame, '\0');
+    const amqp_bytes_t room{theirs.size(), theirs.data()};
+    for (int round = 0; round < 300; ++round) {
+        const Content content{"", any_table(random, 3), {.message_id = random.text(random.below(256))}};
+        const std::string exchange = random.text(random.below(256));
+        const std::string key = random.text(random.below(256));
+        MessageHead head = head_of(content);
+        head.exchange = exchange;
+        head.routing_key = key;
+        head.mandatory = random.chance(0.5);
+        const MessageHead::Sizes sizes = head.encoded_sizes();
+
+        std::string ours(sizes.method, '\0');
+        REQUIRE((head.encode_method(ours.data()) == ours.data() + ours.size()));
+        amqp_basic_publish_t publish{0, as_bytes(exchange), as_bytes(key), head.mandatory ? 1 : 0, 0};
+        int size = amqp_encode_method(AMQP_BASIC_PUBLISH_METHOD, &publish, room);
+        REQUIRE(read_big_endian<std::uint32_t>(ours.data()) == AMQP_BASIC_PUBLISH_METHOD);
+        REQUIRE((ours.substr(4) == theirs.substr(0, static_cast<std::size_t>(size))));
+
+        ours.assign(sizes.properties, '\0');
+        REQUIRE((head.encode_properties(ours.data()) == ours.data() + ours.size()));
+        Pool pool;
+        amqp_basic_properties_t properties{};
+        properties._flags = AMQP_BASIC_MESSAGE_ID_FLAG;
+        properties.message_id = as_bytes(*content.properties.message_id);
+        if (!content.headers.empty()) {
+            properties._flags |= AMQP_BASIC_HEADERS_FLAG;
+            properties.headers = to_amqp(content.headers, pool);
+        }
+        size = amqp_encode_properties(AMQP_BASIC_CLASS, &properties, room);
+        REQUIRE((ours == theirs.substr(0, static_cast<std::size_t>(size))));
+    }
+}
+
+TEST_CASE("a method may fill a frame, and no more") {
+    FrameWriter writer;
+    writer.limit_frames(20'000);
+    const auto with_argument_of = [&writer](std::size_t size) {
+        Pool pool;
+        const Table arguments{{"large", std::string(size, 'x')}};
+        amqp_queue_declare_t declare{0, as_bytes("queue"), 0, 0, 0, 0, 0, to_amqp(arguments, pool)};
+        return writer.method(1, AMQP_QUEUE_DECLARE_METHOD, &declare);
+    };
+    CHECK_FALSE(with_argument_of(20'000));
+    CHECK(writer.size() == 0);
+    CHECK(with_argument_of(19'900));
+    CHECK(writer.size() > 19'900);
 }
 
 TEST_CASE("what is not AMQP is refused with a hint") {
