@@ -3,7 +3,7 @@
 #include <consoomer/sql/connection_ref.hpp>
 #include <consoomer/sql/options.hpp>
 
-#ifdef CONSOOMER_WITH_POSTGRESQL
+#ifndef CONSOOMER_TEST_WITHOUT_POSTGRESQL
 #include <libpq-fe.h>
 #endif
 #include <sqlite3.h>
@@ -29,7 +29,7 @@ public:
             sqlite_.reset(opened);
             sqlite3_busy_timeout(opened, 30'000);
         } else if (database.driver == sql::Driver::postgresql) {
-#ifdef CONSOOMER_WITH_POSTGRESQL
+#ifndef CONSOOMER_TEST_WITHOUT_POSTGRESQL
             postgres_.reset(PQconnectdb((dsn.substr(0, dsn.find('?')) + "?client_encoding=LATIN1").c_str()), PQfinish);
 #endif
         } else {
@@ -59,7 +59,7 @@ public:
         if (sqlite_) {
             done = sqlite3_exec(sqlite_.get(), statement.c_str(), nullptr, nullptr, nullptr) == SQLITE_OK;
         } else if (postgres_) {
-#ifdef CONSOOMER_WITH_POSTGRESQL
+#ifndef CONSOOMER_TEST_WITHOUT_POSTGRESQL
             const std::unique_ptr<PGresult, void (*)(PGresult*)> reply{PQexec(postgres_.get(), statement.c_str()),
                                                                        PQclear};
             done = PQresultStatus(reply.get()) == PGRES_COMMAND_OK;

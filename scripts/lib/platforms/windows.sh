@@ -26,7 +26,7 @@ windows_configure() {
 }
 
 windows_build() {
-    cmake --build build/mingw --parallel "${jobs:?}" --target "$@" >&2
+    ninja -C build/mingw -j "${jobs:?}" -k 0 "$@" >&2
 }
 
 # Makes a Wine prefix and starts a broker. However the step ends, both are stopped and deleted.

@@ -31,7 +31,7 @@ TEST_CASE("setup and stats go on past a transport that they cannot use") {
 
     const ProcessResult unset = cli({"setup", "-c", config}, options);
     CHECK(unset.status == 2);
-    CHECK_THAT(unset.err, ContainsSubstring("OTHER_DSN") && ContainsSubstring("passing over 'cache'"));
+    CHECK_THAT(unset.err, ContainsSubstring("OTHER_DSN") && ContainsSubstring("skipping 'cache'"));
     CHECK(peer.queue_exists(name));
 
     options.env["OTHER_DSN"] = "in-memory://";
