@@ -32,10 +32,10 @@ public:
     }
 
     void end_read(Clock::time_point now) {
-        const auto count = static_cast<Duration::rep>(std::min(count_, large_read));
-        fast_until_ = std::min(std::max(fast_until_, now) + (count * slowest_gap), now + longest_lead);
+        const auto count = static_cast<Duration::rep>((std::min)(count_, large_read));
+        fast_until_ = (std::min)((std::max)(fast_until_, now) + (count * slowest_gap), now + longest_lead);
         const bool pauses = ++reads_ >= unpaused_reads && count_ >= least_read && fast_until_ > now + least_lead &&
-                            window_ >= least_window && count_ < std::min(window_ / 2, large_read);
+                            window_ >= least_window && count_ < (std::min)(window_ / 2, large_read);
         pause_ends_ = pauses && now >= suspended_until_ ? std::optional{now + pause} : std::nullopt;
         // Pauses make reads large by themselves, so a run of them has to end before the signs can be trusted again.
         if (count_ < least_read || reads_ == longest_run) {
