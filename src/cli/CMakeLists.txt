@@ -11,6 +11,9 @@ consoomer_add_program(consoomer_cli
     INSTALL)
 set_source_files_properties(commands/command_line.cpp PROPERTIES
     COMPILE_DEFINITIONS CONSOOMER_VERSION="${CONSOOMER_VERSION}")
+if(MSVC) # the main thread reads deeply nested messages too, and would have only 1 MiB
+    target_link_options(consoomer_cli PRIVATE LINKER:/STACK:8388608)
+endif()
 add_subdirectory(completion)
 
 # An installed prometheus-cpp needs libcurl too, but a fetched one does not, and the program must build there as well.

@@ -10,10 +10,6 @@
 namespace consoomer::detail::platform {
 
 void run_on_large_stack(const std::function<void()>& run) {
-    // Unoptimised, JSON of the greatest depth takes more than the 512 KiB of macOS. `std::thread` cannot ask for more.
-    constexpr std::size_t enough = std::size_t{2} << 20U;
-    constexpr std::size_t as_on_linux = std::size_t{8} << 20U;
-
     std::array<char, 64> name{};
     pthread_getname_np(pthread_self(), name.data(), name.size());
     using Task = std::packaged_task<void()>;
@@ -31,7 +27,7 @@ void run_on_large_stack(const std::function<void()>& run) {
     std::size_t usual = 0;
     pthread_attr_getstacksize(&attributes, &usual);
     pthread_t thread{};
-    const bool started = usual < enough && pthread_attr_setstacksize(&attributes, as_on_linux) == 0 &&
+    const bool started = usual < enough_stack && pthread_attr_setstacksize(&attributes, large_stack) == 0 &&
                          pthread_create(&thread, &attributes, perform, &task) == 0;
     pthread_attr_destroy(&attributes);
     if (started) {
