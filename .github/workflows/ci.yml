@@ -46,7 +46,9 @@ jobs:
           cmake --preset homebrew -G Ninja -DCONSOOMER_BUILD_TESTS=ON
           cmake --build --preset homebrew --target consoomer_cli tests_labelled_unit
       - name: Run the unit tests
-        run: ctest --test-dir build/homebrew --label-regex '^unit$' --output-on-failure --no-tests=error
+        run: |
+          brew install prometheus # for promtool, which tests the alert rules
+          ctest --test-dir build/homebrew --label-regex '^unit$' --output-on-failure --no-tests=error
       - name: Package the command
         run: cpack --config build/homebrew/CPackConfig.cmake -B build/packages
 

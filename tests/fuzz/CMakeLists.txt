@@ -42,10 +42,12 @@ if(CONSOOMER_WITH_MESSENGER)
         set(yaml_links consoomer_messenger_internals)
         set(stamps_links consoomer_messenger_internals)
     endif()
-    consoomer_add_fuzz_target(yaml
-        SOURCES src/messenger/config/config_yaml.cpp src/messenger/config/placeholders.cpp src/messenger/config/yaml_tree.cpp
-                src/amqp/field.cpp
-        LINK ${yaml_links})
+    if(CMAKE_SYSTEM_NAME STREQUAL "Linux") # it keeps its input in a memfd
+        consoomer_add_fuzz_target(yaml
+            SOURCES src/messenger/config/config_yaml.cpp src/messenger/config/placeholders.cpp
+                    src/messenger/config/yaml_tree.cpp src/amqp/field.cpp
+            LINK ${yaml_links})
+    endif()
     file(GLOB formats CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src/messenger/formats/*.cpp)
     consoomer_add_fuzz_target(stamps SOURCES ${formats} src/amqp/field.cpp LINK ${stamps_links})
     consoomer_add_fuzz_target(php SOURCES ${formats} src/amqp/field.cpp LINK ${stamps_links})
