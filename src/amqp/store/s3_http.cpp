@@ -74,6 +74,8 @@ public:
         set(CURLOPT_WRITEDATA, this);
         if (!settings.ca_bundle.empty()) {
             set(CURLOPT_CAINFO, settings.ca_bundle.c_str());
+        } else {
+            set(CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_NATIVE_CA}); // on Windows, OpenSSL has no CAs of its own
         }
         add_header("x-amz-content-sha256: " + sha256_of(request.body));
         if (!settings.session_token.empty()) {

@@ -46,6 +46,11 @@ void set_tls(CURL* curl, const TlsOptions& tls) {
             curl_easy_setopt(curl, option, value->c_str());
         }
     }
+#ifdef CURLSSLOPT_NATIVE_CA
+    if (tls.cacert.empty()) { // on Windows, OpenSSL has no CAs of its own
+        curl_easy_setopt(curl, CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_NATIVE_CA});
+    }
+#endif
 }
 
 } // namespace
