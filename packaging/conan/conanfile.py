@@ -117,6 +117,8 @@ class Consoomer(ConanFile):
         dependencies = CMakeDeps(self)
         dependencies.set_property("mariadb-connector-c", "cmake_file_name", "libmariadb")
         dependencies.set_property("mariadb-connector-c", "cmake_target_name", "libmariadb::libmariadb")
+        # Conan would otherwise refuse libcurl 8 where we ask for 7.62 or later.
+        dependencies.set_property("libcurl", "cmake_config_version_compat", "AnyNewerVersion")
         dependencies.generate()
 
     def build(self) -> None:
