@@ -61,7 +61,7 @@ struct StopOnSignal::State {
 
 StopOnSignal::StopOnSignal() : state_{std::make_unique<State>()} {
     if (const std::lock_guard lock{installed_mutex}; installed_source) {
-        throw InvalidArgument{"there is a StopOnSignal already; share its token"};
+        throw InvalidArgument{"there is a StopOnSignal already, and a process can have only one; share its token"};
     } else {
         installed_source = state_->source;
     }

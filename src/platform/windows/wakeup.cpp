@@ -53,7 +53,8 @@ Wakeup::Cause Wakeup::wait(Clock::time_point deadline, int socket, Until until) 
         timeval timeout{static_cast<long>(left.count() / 1000), static_cast<long>(left.count() % 1000 * 1000)};
         const int ready = select(0, &readable, &writable, &failed, &timeout);
         // After an error, the socket's owner learns of it by using the socket.
-        if (ready<0 ? others > 0 : ready>(FD_ISSET(signals, &readable) ? 1 : 0)) {
+        const bool socket_failed = ready == SOCKET_ERROR && others > 0;
+        if (socket_failed || ready > (FD_ISSET(signals, &readable) ? 1 : 0)) {
             return Cause::socket;
         }
         if (ready > 0) {
