@@ -61,8 +61,6 @@ jobs:
     env:
       VCPKG_DEFAULT_BINARY_CACHE: ${{ github.workspace }}\build\vcpkg-cache
     steps:
-      - name: Keep line ends as they are
-        run: git config --global core.autocrlf false
       - uses: actions/checkout@v5
       - uses: actions/cache@v4
         with:
