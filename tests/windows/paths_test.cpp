@@ -77,7 +77,7 @@ TEST_CASE("a project in a folder of any name has its imports, its files and its 
               "framework: {messenger: {transports: {t: "
               "'doctrine://default?queue_name=%first%-%second%-%env(file:FILE)%'}}}\n");
 
-    const messenger::Bus bus{messenger::Config::from_project(to_path(folder.file(foreign))), sql::transports()};
+    messenger::Bus bus{messenger::Config::from_project(to_path(folder.file(foreign))), sql::transports()};
     bus.setup_all();
 
     CHECK(sql::parse_dsn(bus.describe("t").sql_dsn).queue_name == "one-two-three");
