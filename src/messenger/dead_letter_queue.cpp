@@ -299,7 +299,9 @@ FailureGroups DeadLetterQueue::group(const DeadLetterSelection& selection, const
 }
 
 DeadLetterResult DeadLetterQueue::retry(const DeadLetterSelection& selection, const std::stop_token& stop) {
-    const auto send = [&](const DeadLetter& letter) { return send_back(letter, letter.history.original_queue, stop); };
+    const auto send = [&](const DeadLetter& letter) {
+        return send_back_to(letter, letter.history.original_queue, stop);
+    };
     return transfer(selection, send, stop);
 }
 
@@ -321,8 +323,8 @@ DeadLetterResult DeadLetterQueue::transfer(const DeadLetterSelection& selection,
     return scan(transport_, options_, selection, plan, act, stop);
 }
 
-DeadLetterQueue::AwaitSend DeadLetterQueue::send_back(const DeadLetter& letter, const std::string& queue,
-                                                      const std::stop_token& stop) {
+DeadLetterQueue::AwaitSend DeadLetterQueue::send_back_to(const DeadLetter& letter, const std::string& queue,
+                                                         const std::stop_token& stop) {
     if (queue.empty()) {
         throw InvalidArgument{"it does not say which queue it came from"};
     }

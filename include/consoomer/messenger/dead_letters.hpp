@@ -127,8 +127,8 @@ public:
     /// Like `retry`, but your own function sends the messages.
     DeadLetterResult transfer(const DeadLetterSelection& selection, const Send& send, const std::stop_token& stop = {});
     /// Sends one message as `retry` does, but to any queue of the same broker. Use it in the function for `transfer`.
-    [[nodiscard]] AwaitSend send_back(const DeadLetter& letter, const std::string& queue,
-                                      const std::stop_token& stop = {});
+    [[nodiscard]] AwaitSend send_back_to(const DeadLetter& letter, const std::string& queue,
+                                         const std::stop_token& stop = {});
 
     /// Deletes the selected messages for good.
     DeadLetterResult remove(const DeadLetterSelection& selection, const std::stop_token& stop = {});

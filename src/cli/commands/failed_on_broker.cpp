@@ -179,7 +179,7 @@ private:
         messenger::Bus* bus = resolver_->bus();
         const std::string& transport = letter.history.original_transport;
         if (bus == nullptr || !is_among(transport, bus->transport_names())) {
-            return queue_.send_back(letter, queue, stop_);
+            return queue_.send_back_to(letter, queue, stop_);
         }
         const std::optional<Options> origin = bus->describe(transport).amqp;
         const bool is_its_queue = origin && is_among(queue, queue_names(*origin));
