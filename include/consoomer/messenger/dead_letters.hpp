@@ -57,7 +57,8 @@ struct DeadLetter {
 
 /// Selects the messages that meet every condition that is set. If none is set, it selects all.
 struct DeadLetterSelection {
-    /// Selects one message for each id. An empty list selects nothing.
+    /// Selects one message for each id, as in `.ids = {{17, 18}}`. An empty vector selects nothing. But `.ids = {}`
+    /// leaves this condition unset, so by itself it selects all.
     std::optional<std::vector<std::int64_t>> ids{};
     /// The full name of the message's type.
     std::optional<std::string> type{};
@@ -130,7 +131,7 @@ public:
     [[nodiscard]] AwaitSend send_back_to(const DeadLetter& letter, const std::string& queue,
                                          const std::stop_token& stop = {});
 
-    /// Deletes the selected messages for good.
+    /// Deletes the selected messages for good. A selection with no condition deletes all of them.
     DeadLetterResult remove(const DeadLetterSelection& selection, const std::stop_token& stop = {});
 
 private:

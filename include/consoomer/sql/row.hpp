@@ -37,7 +37,7 @@ struct Row {
 
 /// Selects the queue's rows that meet every condition that is set. If none is set, it selects all.
 struct Selection {
-    /// An empty list selects nothing.
+    /// An empty vector selects nothing. But `.ids = {}` leaves this condition unset, so by itself it selects all.
     std::optional<std::vector<RowId>> ids{};
     /// The full name of the message's type, as `messenger::history_of` finds it.
     std::optional<std::string> type{};
