@@ -107,6 +107,7 @@ struct TransportConfig {
     std::string failure_transport{};
     /// For the library's own use. Do not change it.
     detail::messaging::TransportSource source = detail::messaging::TransportSource();
+    /// Set this to `Format::plain` unless you share the transport with Symfony. `Config::from_dsn` does that for you.
     Format format = Format::symfony_json;
     /// Finds a message's type if its producer puts that somewhere else, such as in Spring's `__TypeId__` header.
     TypeFrom type_from{};
@@ -157,10 +158,10 @@ struct CONSOOMER_API Config {
     std::vector<std::string> warnings{};
 
     /// Makes a config from one DSN. It has two transports in the plain format. `default` is the DSN's, and every type
-    /// is routed to it. `failed` is its failure transport, the queue `<first queue>.failed` on the same server. If the
-    /// DSN names no queue, as a producer's may not, there is only `default`.
+    /// is routed to it. `failed` is its failure transport, the queue `<first queue>.failed` on the same server. A
+    /// program that only sends may leave the queue out, and then there is only `default`.
     ///
-    /// It takes `amqp-consoomer://`, `amqps-consoomer://`, `in-memory://` and the SQL schemes. For those last, the bus
+    /// It takes `amqp-consoomer://`, `amqps-consoomer://`, `in-memory://` and the SQL schemes. For SQL, the bus
     /// needs `sql::transports()`. It does no I/O. It throws `InvalidArgument` for a wrong AMQP DSN; other DSNs are
     /// checked when they are first used.
     [[nodiscard]] static Config from_dsn(std::string_view dsn);

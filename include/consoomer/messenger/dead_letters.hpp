@@ -87,6 +87,7 @@ struct DeadLetterOptions {
 /// What one call of a `DeadLetterQueue` did.
 struct DeadLetterResult {
     std::size_t selected = 0;
+    /// The messages that left the queue, because they were sent elsewhere or deleted.
     std::size_t removed = 0;
     /// The messages that stayed because they could not be sent.
     std::size_t declined = 0;
@@ -107,8 +108,9 @@ public:
     /// Starts sending a message somewhere else. It returns an empty function if the send is already confirmed.
     using Send = std::function<AwaitSend(const DeadLetter&)>;
 
-    /// Does not connect yet, and never creates anything at the broker. Throws `InvalidArgument` if the DSN is wrong or
-    /// names no queue.
+    /// The DSN must name the queue that holds the failed messages, such as `billing.failed`, and not the worker's own.
+    /// It does not connect yet, and never creates anything at the broker: if the queue is missing, the calls below
+    /// throw `BrokerError` with the code 404. Throws `InvalidArgument` if the DSN is wrong or names no queue.
     explicit DeadLetterQueue(std::string_view dsn, DeadLetterOptions options = {});
     explicit DeadLetterQueue(Options broker, DeadLetterOptions options = {});
 

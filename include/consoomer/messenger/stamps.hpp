@@ -38,7 +38,8 @@ struct History {
     /// It is empty if the message names no type. A type that comes from the routing key or from `type_from` may appear
     /// only after the message has been moved to a failure transport.
     std::string type{};
-    /// How often the message has been retried on the transport that it is on now.
+    /// How often the message has been retried on the transport that it is on now. It starts again at 0 when the message
+    /// is moved to a failure transport.
     std::size_t retry_count = 0;
     /// When it was last retried or moved to a failure transport, in RFC 3339. It is empty if that never happened.
     std::string failed_at{};

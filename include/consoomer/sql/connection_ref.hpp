@@ -52,7 +52,7 @@ private:
     friend class detail::CallersConnection;
 
     std::function<std::int64_t(const std::string&, const std::vector<std::string>&)> run_;
-    /// A callable tells neither.
+    /// These two are empty for a `StatementRunner`, whose database and transaction cannot be seen.
     std::optional<Driver> driver_;
     std::function<bool()> commits_each_statement_;
 };

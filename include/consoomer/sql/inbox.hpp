@@ -28,7 +28,7 @@ public:
     Inbox(std::string_view dsn, std::string_view consumer);
     Inbox(Options options, std::string_view consumer);
 
-    /// Creates the table if it is missing. Any number of processes may do so at once.
+    /// Creates the table if it is missing, which `first_time` never does. Any number of processes may do so at once.
     void setup(const std::stop_token& stop = {}) const;
     /// The statements that `setup()` runs, for your own migrations. It does no I/O.
     [[nodiscard]] std::vector<std::string> setup_statements() const;

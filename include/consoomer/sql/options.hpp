@@ -39,7 +39,8 @@ struct Database {
 /// The settings of an SQL transport, an outbox or an inbox. A DSN can hold all of them but the logger.
 struct Options {
     Database database{};
-    /// On PostgreSQL it may be `schema.table`, and on MySQL `database.table`.
+    /// On PostgreSQL it may be `schema.table`, and on MySQL `database.table`. If you leave the default, an outbox uses
+    /// `consoomer_outbox` and an inbox `consoomer_inbox`.
     std::string table_name = "messenger_messages";
     std::string queue_name = "default";
     /// A consumer claims a row by marking it as its own. If the claim is not renewed for this long, another consumer

@@ -46,7 +46,7 @@ public:
     Outbox& operator=(const Outbox&) = default;
     ~Outbox() = default;
 
-    /// Creates the tables that are missing. Any number of processes may do so at once.
+    /// Creates the tables that are missing, which `add` never does. Any number of processes may do so at once.
     void setup(const std::stop_token& stop = {}) const;
     /// The statements that `setup()` runs, for your own migrations. It does no I/O.
     [[nodiscard]] std::vector<std::string> setup_statements() const;
@@ -68,9 +68,9 @@ public:
     /// The options of the queue that holds the rows that were set aside. Use `sql::Transport{outbox.failed_options()}`
     /// to list and remove them.
     [[nodiscard]] const Options& failed_options() const noexcept;
-    /// Adds the envelope of a row that was set aside to the outbox again, with its `message_id` and its route, and
-    /// commits. You must remove that row yourself, for example by calling this from `Transport::send_back`. Throws
-    /// `InvalidArgument` as `add` does.
+    /// Gives a row that was set aside another try: adds its envelope to the outbox, with the same `message_id` and
+    /// route, and commits. It does not delete the old row. To do both, call it from the function that you pass to
+    /// `sql::Transport::send_back`. Throws `InvalidArgument` as `add` does.
     void put_back(const Envelope& set_aside, const std::stop_token& stop = {}) const;
 
     [[nodiscard]] const Options& options() const noexcept;
