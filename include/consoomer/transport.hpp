@@ -102,7 +102,8 @@ public:
     void send(Envelope envelope, const std::stop_token& stop = {});
 
     /// Sends like `send()`, but returns a `Confirmation` instead of waiting for the broker's confirm. It still blocks
-    /// while it connects or while too many sends are open, and throws if that wait fails.
+    /// while it connects or while too many sends are open, and throws if that wait fails. A large message may wait for
+    /// earlier ones, as in `send()`.
     [[nodiscard]] Confirmation send_async(Envelope envelope, const std::stop_token& stop = {});
 
     /// Waits until the earlier sends of all threads are confirmed or have failed. If any failed, it throws the first

@@ -38,9 +38,13 @@ void DeliveryBuffer::pause_reading(std::unique_lock<std::mutex>& lock, Clock::ti
     }
     lock.unlock();
     const bool paused = loop_->pause_until(*ends);
+    const Clock::time_point now = Clock::now();
+    if (paused && now >= deadline) { // the wait that follows would not read, and a backlog would look empty
+        loop_->poll_ready();
+    }
     lock.lock();
     if (paused) {
-        pacer_.woke(*ends, Clock::now());
+        pacer_.woke(*ends, now);
     }
 }
 

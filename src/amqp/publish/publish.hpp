@@ -19,7 +19,7 @@ namespace consoomer::detail {
 struct Publish {
     enum class Stage : std::uint8_t { unwritten, written, withdrawn };
 
-    /// From this size on, a caller that is ahead of the socket waits a little for it.
+    /// From this size on, a blocking caller that is ahead of the socket waits a little for it.
     static constexpr std::size_t least_paced_size = std::size_t{128} << 10U;
 
     explicit Publish(Outgoing&& outgoing) noexcept

@@ -68,32 +68,30 @@ void SendQueue::enlist(std::shared_ptr<Publish>&& publish, auto& list) {
     next_id_.store(id + 1, std::memory_order_relaxed);
 }
 
-bool SendQueue::await_room(std::unique_lock<std::mutex>& lock, std::size_t size, Clock::time_point deadline,
+void SendQueue::await_room(std::unique_lock<std::mutex>& lock, std::size_t size, Clock::time_point deadline,
                            const std::stop_token& stop) {
     const auto may_go_on = [&] { return closed_ || takes(size); };
-    const bool waits = !may_go_on();
-    if (waits) {
+    if (!may_go_on()) {
         deadline = std::min(deadline, deadline_or_never(core_->options().connection.write_timeout));
         if (!completions_.wait(lock, deadline, stop, may_go_on)) {
             (stop.stop_requested() ? ErrorValue::cancelled() : no_room()).raise();
         }
     }
     require_open();
-    return waits;
 }
 
 SendQueue::Added SendQueue::add(const std::shared_ptr<Publish>& publish, Clock::time_point deadline,
                                 const std::stop_token& stop) {
     publish->thread = this_thread_number();
     std::unique_lock lock{mutex_};
-    const bool waited = await_room(lock, publish->message.size, deadline, stop);
-    return enter_window(publish, waited);
+    await_room(lock, publish->message.size, deadline, stop);
+    return enter_window(publish);
 }
 
 SendQueue::Added SendQueue::add_new(Outgoing&& message, CircuitBreaker::Ticket ticket,
                                     std::shared_ptr<Publish>& watched, const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
-    const bool waited = await_room(lock, message.size, never, stop);
+    await_room(lock, message.size, never, stop);
     std::shared_ptr<Publish> publish;
     if (spares_.empty()) {
         publish = std::make_shared<Publish>(std::move(message));
@@ -110,10 +108,10 @@ SendQueue::Added SendQueue::add_new(Outgoing&& message, CircuitBreaker::Ticket t
     if (publish->watched) {
         watched = publish;
     }
-    return enter_window(std::move(publish), waited);
+    return enter_window(std::move(publish));
 }
 
-SendQueue::Added SendQueue::enter_window(std::shared_ptr<Publish> publish, bool waited) {
+SendQueue::Added SendQueue::enter_window(std::shared_ptr<Publish> publish) {
     const std::size_t size = publish->message.size;
     enlist(std::move(publish), fresh_);
     ++open_count_;
@@ -125,17 +123,7 @@ SendQueue::Added SendQueue::enter_window(std::shared_ptr<Publish> publish, bool 
             .ready = ready_,
             .openings = openings_,
             .fills_batch = fills_batch,
-            .unconfirmed = open_count_,
-            .waited = waited,
-            .others_due = count_returning_caller()};
-}
-
-std::optional<Clock::time_point> SendQueue::count_returning_caller() {
-    if (woken_ == 0 || --woken_ == 0 || Clock::now() >= woken_due_) {
-        woken_ = 0;
-        return std::nullopt;
-    }
-    return woken_due_;
+            .unconfirmed = open_count_};
 }
 
 std::optional<SendQueue::Added> SendQueue::add_now(const std::shared_ptr<Publish>& publish, IfFull if_full) {
@@ -144,7 +132,7 @@ std::optional<SendQueue::Added> SendQueue::add_now(const std::shared_ptr<Publish
     const std::lock_guard lock{mutex_};
     require_open();
     if (takes(size)) {
-        return enter_window(publish, false);
+        return enter_window(publish);
     }
     if (if_full == IfFull::refuse) {
         refused_size_ = size;
@@ -280,6 +268,7 @@ std::optional<ErrorValue> SendQueue::take_all_failures() {
 void SendQueue::close() {
     const std::lock_guard lock{mutex_};
     closed_ = true;
+    spares_ = {};
     completions_.complete_due();
 }
 
@@ -313,9 +302,6 @@ void SendQueue::finish(Publishes& finished) {
     const Clock::time_point now = Clock::now();
     {
         const std::lock_guard lock{mutex_};
-        static const Duration return_time{knob("WG")};
-        woken_ = now < woken_due_ ? woken_ : 0;
-        woken_due_ = now + return_time;
         for (const auto& publish : finished) {
             if (!publish->failure) {
                 ++confirmed_;
@@ -328,7 +314,6 @@ void SendQueue::finish(Publishes& finished) {
                 // Under the lock, so that a flush that throws for it finds its log line and its event queued.
                 report(*publish);
             }
-            woken_ += publish->seen && !publish->on_done ? 1U : 0U;
             if (!publish->reusable && publish->on_done) {
                 core_->loop().complete([publish] {
                     std::exchange(publish->on_done, {})(publish->failure ? publish->failure->exception() : nullptr);
@@ -360,6 +345,9 @@ void SendQueue::finish(Publishes& finished) {
 
 void SendQueue::keep_for_reuse(Publishes& finished) {
     const std::lock_guard lock{mutex_};
+    if (closed_) {
+        return;
+    }
     for (auto& publish : finished) {
         // One that was confirmed out of order is still in `open_`.
         if (publish->reusable && !publish->failure && publish.use_count() == 1 && spares_.size() < most_spares) {

@@ -16,10 +16,6 @@
 
 namespace consoomer::detail {
 
-inline int knob(const char* n) {
-    auto v = getenv(n);
-    return v ? atoi(v) : 0;
-}
 /// Where sending threads meet the loop: the sends that are open, and the room for more. Thread-safe.
 class SendQueue {
 public:
@@ -36,10 +32,6 @@ public:
         std::size_t unconfirmed = 0;
         /// If it waits for room, its place in the line, from 1.
         std::size_t place_in_line = 0;
-        /// Its caller has had to wait for room.
-        bool waited = false;
-        /// Other callers have just been woken by their confirms, and are likely to send again by this time.
-        std::optional<Clock::time_point> others_due{};
     };
 
     /// What a send does that finds no room, if its caller cannot wait.
@@ -120,12 +112,10 @@ private:
     [[nodiscard]] bool takes(std::size_t size) const { return line_.empty() && has_room(size); }
     [[nodiscard]] ErrorValue no_room() const;
     void require_open() const;
-    /// Whether it had to wait.
-    bool await_room(std::unique_lock<std::mutex>& lock, std::size_t size, Clock::time_point deadline,
+    void await_room(std::unique_lock<std::mutex>& lock, std::size_t size, Clock::time_point deadline,
                     const std::stop_token& stop);
-    Added enter_window(std::shared_ptr<Publish> publish, bool waited);
+    Added enter_window(std::shared_ptr<Publish> publish);
     void enlist(std::shared_ptr<Publish>&& publish, auto& list);
-    [[nodiscard]] std::optional<Clock::time_point> count_returning_caller();
     void keep_for_reuse(Publishes& finished);
     void leave_line(const Publish& publish) noexcept;
     void admit_from_line();
@@ -150,9 +140,6 @@ private:
     std::size_t open_count_ = 0;
     std::size_t open_bytes_ = 0;
     std::size_t batched_bytes_ = 0;
-    /// The waiting callers that confirms have woken and that have not sent again, and until when they may be expected.
-    std::size_t woken_ = 0;
-    Clock::time_point woken_due_;
     std::atomic<std::uint64_t> next_id_{1};
     bool ready_ = false;
     std::uint64_t openings_ = 0;

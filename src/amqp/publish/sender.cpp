@@ -22,8 +22,7 @@ constexpr Duration longest_pause = std::chrono::milliseconds{20};
 
 Sender::Sender(std::shared_ptr<TransportCore> core)
     : core_{std::move(core)}, plan_{core_->options()}, sends_{*core_, [this] { publisher_.pump(); }},
-      publisher_{*core_, sends_, requests_, plan_.delays()}, line_timer_{core_->loop()}, sweep_timer_{core_->loop()},
-      gather_timer_{core_->loop()} {
+      publisher_{*core_, sends_, requests_, plan_.delays()}, line_timer_{core_->loop()}, sweep_timer_{core_->loop()} {
     const std::vector<QueueOptions> queues = queues_of(core_->options().topology);
     for (const QueueOptions& queue : queues) {
         if (is_stream(queue)) {
@@ -58,18 +57,6 @@ SendQueue::Added Sender::submit(const std::shared_ptr<Publish>& publish, bool ca
 }
 
 void Sender::have_written(const SendQueue::Added& added, bool caller_waits) {
-    static const int wait_gather = knob("WG"), after_room = knob("AR");
-    if (added.waited && after_room) { // a full window has just shown that this is a burst
-        last_own_write_.store(Clock::now(), std::memory_order_relaxed);
-    }
-    if (caller_waits && wait_gather) {
-        if (!added.others_due) {
-            wake_publisher(true);
-        } else if (added.untaken == 1) {
-            pump_by(*added.others_due);
-        }
-        return;
-    }
     if (added.untaken == 1) {
         wake_publisher(caller_waits || (added.unconfirmed < burst_unconfirmed &&
                                         Clock::now() > last_own_write_.load(std::memory_order_relaxed) + burst_gap));
@@ -79,10 +66,6 @@ void Sender::have_written(const SendQueue::Added& added, bool caller_waits) {
     if (added.fills_batch && !caller_waits) {
         core_->loop().poll_ready();
     }
-}
-
-void Sender::pump_by(Clock::time_point due) {
-    post([due](Sender& self) { self.gather_timer_.set_by(due, [&self] { self.publisher_.pump(); }); });
 }
 
 void Sender::wake_publisher(bool at_once) {
@@ -253,7 +236,6 @@ std::optional<ErrorValue> Sender::close(Clock::time_point deadline, const std::s
         shut_down_ = true;
         line_timer_.cancel();
         sweep_timer_.cancel();
-        gather_timer_.cancel();
         fail_in_line(never, true);
     });
     core_->loop().run([this] { publisher_.shut_down(); });

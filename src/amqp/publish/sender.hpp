@@ -66,7 +66,6 @@ private:
     SendQueue::Added submit(const std::shared_ptr<Publish>& publish, bool caller_waits, const std::stop_token& stop);
     void refuse_decimal_for_stream(const Outgoing& message) const;
     void have_written(const SendQueue::Added& added, bool caller_waits);
-    void pump_by(Clock::time_point due);
     void wake_publisher(bool at_once);
     void store_body(Outgoing& message, const std::stop_token& stop);
     void send_unawaited(Outgoing&& message, const std::stop_token& stop);
@@ -89,7 +88,6 @@ private:
     Timer line_timer_;
     /// Lets one sweep serve many cancellations.
     Timer sweep_timer_;
-    Timer gather_timer_;
     /// On the loop.
     bool shut_down_ = false;
     std::atomic<std::uint64_t> request_count_{0};

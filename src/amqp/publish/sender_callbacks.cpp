@@ -8,10 +8,7 @@ bool Sender::submit_now(const std::shared_ptr<Publish>& publish, SendQueue::IfFu
         publish->ticket = ticket;
         return sends_.add_now(publish, if_full);
     });
-    static const int gather = knob("AG");
-    if (added && added->untaken == 1 && gather && added->unconfirmed > 64) {
-        pump_by(deadline_after(Duration{gather}));
-    } else if (added && added->untaken == 1) {
+    if (added && added->untaken == 1) {
         wake_publisher(false);
     } else if (added && added->place_in_line == 1) {
         post([](Sender& self) { self.watch_line(); });

@@ -66,6 +66,7 @@ struct Outgoing {
     void drop_content() noexcept {
         envelope = {};
         rewritten.reset();
+        body_origin.reset();
     }
 
     Content& rewrite() {
