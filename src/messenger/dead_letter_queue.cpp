@@ -343,6 +343,9 @@ DeadLetterQueue::AwaitSend DeadLetterQueue::send_back_to(const DeadLetter& lette
 }
 
 DeadLetterResult DeadLetterQueue::remove(const DeadLetterSelection& selection, const std::stop_token& stop) {
+    if (Selector{selection}.takes_all() && !selection.limit && !selection.all) {
+        throw InvalidArgument{"the selection has no condition; to delete every message, pass {.all = true}"};
+    }
     const auto act = [](const std::vector<DeadLetter>& letters, QueueBrowser& browser, DeadLetterResult& result) {
         for (const DeadLetter& letter : letters) {
             browser.remove(letter.envelope);

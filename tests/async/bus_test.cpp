@@ -20,7 +20,16 @@ struct NoteCodec {
     [[nodiscard]] std::string content_type() const { return "text/plain"; }
 };
 
+template <class Function>
+constexpr bool on_any_takes = requires(messenger::Worker& worker, Function function) { worker.on_any(function); };
+
 } // namespace
+
+TEST_CASE("a worker takes no coroutine, whose body it would never run") {
+    STATIC_REQUIRE(on_any_takes<void (*)(const messenger::Context&)>);
+    STATIC_REQUIRE(on_any_takes<int (*)(const messenger::Context&)>);
+    STATIC_REQUIRE_FALSE(on_any_takes<asio::awaitable<void> (*)(const messenger::Context&)>);
+}
 
 TEST_CASE("async_dispatch completes once a broker, a database and memory have the message") {
     Scene scene;

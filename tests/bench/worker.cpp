@@ -28,8 +28,17 @@ constexpr std::size_t json_overhead = body_start.size() + body_end.size();
 struct Ping {
     std::uint64_t id = 0;
     std::string text{};
+    /// Of the body, if `text` is left empty.
+    std::size_t size = 0;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ping, id, text)
+
+/// Reads only the id, as the transport's own handler does, so that the worker's cost shows without that of JSON.
+struct IdCodec {
+    static std::string encode(const Ping& ping) { return make_body(ping.size, ping.id - first_id); }
+    static Ping decode(std::string_view body) { return {.id = read_id(body), .size = body.size()}; }
+    static std::string_view content_type() { return "application/json"; }
+};
 
 /// An AMQP transport for each queue, and then `failed` and `dead` if the job has a database.
 messenger::Bus make_bus(const Job& job) {
@@ -51,7 +60,7 @@ messenger::Bus make_bus(const Job& job) {
         }
     }
     messenger::Bus bus{std::move(config), consoomer::sql::transports()};
-    bus.declare<Ping>(message_type);
+    job.bare ? bus.declare<Ping>(message_type, IdCodec{}) : bus.declare<Ping>(message_type);
     return bus;
 }
 
@@ -71,7 +80,7 @@ Figures work(const Job& job) {
         std::this_thread::sleep_for(std::chrono::milliseconds(job.pause_ms));
         const std::lock_guard lock{mutex};
         for (const Ping& ping : pings) {
-            tally.add(ping.id, ping.text.size() + json_overhead);
+            tally.add(ping.id, job.bare ? ping.size : ping.text.size() + json_overhead);
         }
     };
     if (job.batch > 1) {

@@ -57,8 +57,8 @@ struct DeadLetter {
 
 /// Selects the messages that meet every condition that is set. If none is set, it selects all.
 struct DeadLetterSelection {
-    /// Selects one message for each id, as in `.ids = {{17, 18}}`. An empty vector selects nothing. But `.ids = {}`
-    /// leaves this condition unset, so by itself it selects all.
+    /// Selects one message for each id, as in `.ids = {{17, 18}}`. An empty vector selects nothing, but `.ids = {}`
+    /// leaves this condition unset.
     std::optional<std::vector<std::int64_t>> ids{};
     /// The full name of the message's type.
     std::optional<std::string> type{};
@@ -70,6 +70,8 @@ struct DeadLetterSelection {
     std::optional<std::chrono::sys_seconds> since{};
     /// Stops after this many messages.
     std::optional<std::size_t> limit{};
+    /// Says that you mean all messages if nothing above is set. Only `DeadLetterQueue::remove` asks for it.
+    bool all = false;
 };
 
 /// How a `DeadLetterQueue` reads and sends.
@@ -133,7 +135,8 @@ public:
     [[nodiscard]] AwaitSend send_back_to(const DeadLetter& letter, const std::string& queue,
                                          const std::stop_token& stop = {});
 
-    /// Deletes the selected messages for good. A selection with no condition deletes all of them.
+    /// Deletes the selected messages for good. To delete all of them, pass `{.all = true}`. An empty selection
+    /// throws `InvalidArgument`, so that a condition that was left unset by mistake deletes nothing.
     DeadLetterResult remove(const DeadLetterSelection& selection, const std::stop_token& stop = {});
 
 private:

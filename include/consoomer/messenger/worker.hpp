@@ -144,6 +144,9 @@ public:
     /// gets a message that the transport's format cannot read. The limits in `options` apply to all those types
     /// together.
     Worker& on_any(std::function<void(const Context&)> handler, const HandlerOptions& options = {});
+    /// A worker cannot run an Asio coroutine, and would ack the message unhandled. Use `AsyncTransport` for those.
+    template <detail::messaging::AsioCoroutineOf<Context> Function>
+    Worker& on_any(Function handler, const HandlerOptions& options = {}) = delete;
 
     /// Adds middleware, which runs around each handler. The first one added is the outermost.
     Worker& use(Middleware middleware);

@@ -82,6 +82,9 @@ inline void read_setting(const Setting& setting, Options& options) {
     if (setting.name == "prefetch" || setting.name == "prefetch_count") {
         refuse(setting.label + " is unknown; did you mean 'max_unacked_messages'?");
     }
+    if (setting.name == "queue_name") { // as an SQL transport calls it
+        refuse(setting.label + " is unknown; did you mean 'queue'?");
+    }
     if (setting.name == passphrase_option) {
         if (!setting.is_null()) {
             read(setting, options.tls.key_passphrase);

@@ -17,7 +17,8 @@ std::string_view advice_for(const ErrorValue& refusal, std::string_view text) {
         return "; the broker lacks a plugin: run rabbitmq-plugins enable rabbitmq_consistent_hash_exchange";
     }
     if (refusal.reply_code == 404) {
-        return "; create it with setup() or auto_setup, or set redeclare_on_reconnect if it can be deleted meanwhile";
+        return "; if the name is right, create it with setup() or auto_setup, or set redeclare_on_reconnect if it can "
+               "be deleted meanwhile";
     }
     if (refusal.reply_code == 406 && text.find("inequivalent arg") != std::string_view::npos) {
         return "; change the options to match it, or set auto_setup=0 to use it as it is, or delete it at the broker";

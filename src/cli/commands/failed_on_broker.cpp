@@ -28,6 +28,7 @@ public:
         if (!arguments.ids.empty()) {
             selection_.ids = arguments.ids;
         }
+        selection_.all = takes_all();
     }
 
     ExitStatus run() {

@@ -36,7 +36,8 @@ std::string why_unsupported(const TransportConfig& transport) {
     const std::string scheme = scheme_of(transport.dsn);
     const bool symfony = is_symfonys(transport.format);
     if (scheme.empty()) {
-        return std::string{"the DSN must start with a scheme, such as "} + (symfony ? "amqp" : "amqp-consoomer") +
+        return std::string{transport.dsn.empty() ? "the DSN is empty. It" : "the DSN"} +
+               " must start with a scheme, such as " + (symfony ? "amqp" : "amqp-consoomer") +
                "://, with no quotes around it";
     }
     if (scheme == "doctrine" || scheme == "sqlite" || scheme == "pgsql" || scheme.starts_with("postgres") ||

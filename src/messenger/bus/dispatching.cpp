@@ -47,6 +47,8 @@ struct Destination {
     std::shared_ptr<const Handler> handler{};
     /// The routing key, if that is the message's type.
     std::string_view type_as_key{};
+    /// Neither the dispatch nor the format chose a routing key.
+    bool has_default_key = false;
 };
 
 /// An empty `transport` stands for a message with no route.
@@ -79,6 +81,10 @@ messenger::EncodedMessage::Copy unsent_copy(BusState& bus, const Destination& to
 
 /// What to do about an `Unroutable`.
 std::string advice_for(const Destination& to) {
+    if (to.has_default_key) {
+        return ". Its routing key is the DSN's default_publish_routing_key, since Symfony's formats do not route by "
+               "type; set that, or give the transport the format 'plain'";
+    }
     return to.type_as_key.empty() || to.backend == nullptr
                ? ""
                : ". Its routing key is its type, so add binding_keys[]=" + printable(to.type_as_key) +
@@ -145,6 +151,7 @@ void dispatch_message(BusState& bus, const DeclaredType& declared, const ErasedM
         }
         destinations.push_back(destination_for(bus, transport, declared.name, std::move(envelope)));
         destinations.back().type_as_key = address.routing_key == declared.name ? std::string_view{declared.name} : "";
+        destinations.back().has_default_key = !addressed && !address.routing_key;
     };
     for (const std::string& name : stamps.transports ? stamps.transports->names : declared.transports) {
         if (std::ranges::find(destinations, name, &Destination::transport) == destinations.end()) {

@@ -64,7 +64,10 @@ void MessageProcessor::decode(const Job& job, Decoded& decoded) const {
     // What cannot be decoded is parked, whether or not there is a handler.
     decoded.message = handler != nullptr ? format.decode(envelope, *handler) : format.decode(envelope, {});
     if (handler == nullptr) {
-        throw messenger::NoHandler{"this worker has no handler for " + in_quotes(decoded.info.type)};
+        throw messenger::NoHandler{
+            std::string_view{decoded.info.type}.empty()
+                ? "the message names no type; have its sender set the property 'type', or handle it with on_any"
+                : "this worker has no handler for " + in_quotes(decoded.info.type)};
     }
     if (is_rejected_redelivery(job)) {
         throw std::runtime_error{"the message was redelivered, and reject_redelivered_messages is on"};

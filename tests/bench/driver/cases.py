@@ -58,6 +58,8 @@ def consuming() -> list[Case]:
             Client("symfony", "Symfony", "symfony", "consume", slow),
             replace(batching_consumer(job), against="bare"),
             Client("worker", "consoomer worker, prefetch 100", "worker", "consume", job),
+            Client("worker-bare", "consoomer worker, no JSON", "worker", "consume",
+                   replace(job, bare=True, plain_format=True)),
             Client("async", "consoomer, async_consume", "async", "consume", job),
             *ten_queues(job),
         ), open_to_peers=True),

@@ -29,7 +29,8 @@ class Job:
     order_keys: int = 0  # the keys of order_by; zero leaves a worker unordered
     backlog: int = 0  # further rows in an outbox
     rate: int = 0  # sends a second when latency is measured; zero is as many as possible
-    bare: bool = False  # rabbitmq-c publishes with no message_id and not as mandatory, and consumes without acks
+    # rabbitmq-c publishes with no message_id and not as mandatory, and consumes without acks. A worker parses no JSON.
+    bare: bool = False
     plain_format: bool = False  # a worker reads the plain format, and not Symfony's
     quorum: bool = False
     shared: bool = False  # the `persistent` option

@@ -31,6 +31,7 @@ ROWS = (
     Row("Publish 1 MiB to a quorum queue", "publish-1mib-quorum"),
     Row("Batches at prefetch 1000, against no acks", "consume", client="ours-batch"),
     Row("Worker, against `consume()`", "consume", ("rate", "cpu_us", "allocations"), "worker"),
+    Row("Worker without JSON, against `consume()`", "consume", ("rate", "cpu_us", "allocations"), "worker-bare"),
     Row("Ten transports, against one on the same ten queues", "consume", client="transports"),
     Row("`async_send()`, against `send()`", "publish", client="async"),
     Row("`async_consume()`, against `consume()`", "consume", client="async"),

@@ -62,6 +62,8 @@ TARGETS = [
     Target("Send and wait, 16 threads: the same", "send-and-wait-16", "ours", "rate", "≥", 1.5, "plain"),
     Target("Worker: CPU against the transport", "consume", "worker", "cpu_us", "≤", 1.2, "ours"),
     Target("Worker: allocations", "consume", "worker", "allocations", "≤", 8, unit="a message"),
+    Target("Worker without JSON: CPU against the transport", "consume", "worker-bare", "cpu_us", "≤", 1.2, "ours"),
+    Target("Worker without JSON: allocations", "consume", "worker-bare", "allocations", "≤", 8, unit="a message"),
     Target("10 transports: CPU against one on 10 queues", "consume", "transports", "cpu_us", "≤", TIE, "queues"),
     Target("10 transports: CPU against one on 1 queue", "consume", "transports", "cpu_us", "≤", TIE, "ours"),
     Target("1 MiB publish: CPU against rabbitmq-c", "publish-1mib-classic", "ours", "cpu_us", "≤", 1, "plain"),

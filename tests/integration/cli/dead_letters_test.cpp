@@ -414,6 +414,16 @@ TEST_CASE("a retry that is repeated does not use up a delivery limit", "[dead]")
     CHECK(queue.comes_to(0));
 }
 
+TEST_CASE("remove deletes every message only if it is told so", "[dead]") {
+    ForeignQueue queue;
+    queue.fill(3);
+    messenger::DeadLetterQueue letters{queue.dsn};
+
+    CHECK_THROWS_WITH(letters.remove({.ids = {}}), ContainsSubstring("{.all = true}"));
+    CHECK(letters.remove({.limit = 1}).removed == 1);
+    CHECK(letters.remove({.all = true}).removed == 2);
+}
+
 TEST_CASE("peek reads a stream, and a queue with many arguments", "[dead]") {
     const bool stream = GENERATE(true, false);
     ForeignQueue queue{stream ? Table{{"x-queue-type", "stream"}}

@@ -171,6 +171,13 @@ TEST_CASE("a dispatch finds its queue, or says what to bind") {
         CHECK_THAT(error_of<Unroutable>([&] { dispatch_through(producer); }),
                    ContainsSubstring("binding_keys[]=order.created"));
     }
+    SECTION("a transport that was left in Symfony's format") {
+        Config config = quick_config(shop.dsn("binding_keys[]=order.created"), shop.log);
+        config.transports.front().format = Format::symfony_json;
+        Bus bus{config};
+        bus.declare<Order>("Order");
+        CHECK_THAT(error_of<Unroutable>([&] { bus.dispatch(Order{1}); }), ContainsSubstring("the format 'plain'"));
+    }
     SECTION("a producer with no queue, and keys that are given") {
         Bus{quick_config(shop.dsn("binding_keys[]=order.created&binding_keys[]=eu"), shop.log)}.setup("default");
         dispatch_through(producer);

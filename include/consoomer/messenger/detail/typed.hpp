@@ -71,6 +71,13 @@ template <class Function, class Message>
 concept BatchHandlerOf = std::invocable<Function&, std::span<const Message>> ||
                          std::invocable<Function&, std::span<const Message>, std::span<const messenger::Context>>;
 
+/// Calling it returns an `awaitable`, and runs none of its body.
+template <class Function, class Argument>
+concept AsioCoroutineOf = requires(std::invoke_result_t<Function&, const Argument&> result) {
+    typename decltype(result)::executor_type;
+    result.await_ready();
+};
+
 /// Passes the context too, if the function takes it.
 template <class Function, class Message, class Context>
 void call_handler(Function& function, const Message& message, const Context& context) {

@@ -178,6 +178,7 @@ TEST_CASE("a malformed or unknown key is refused", "[dsn]") {
                                  {"Queue=q", "did you mean 'queue'"},
                                  {"cacert=f", "did you mean 'ssl_cacert'"},
                                  {"prefetch_count=5", "did you mean 'max_unacked_messages'"},
+                                 {"queue_name=a", "did you mean 'queue'"},
                                  {"delay[stratgy]=ladder", "did you mean 'delay.strategy'"},
                                  {"queues[a][binding_key][]=k", "did you mean 'binding_keys'"},
                                  {"exchange_bindings[0][targt]=x", "did you mean 'target'"},

@@ -197,6 +197,18 @@ TEST_CASE("an undecodable message on the last failure transport stays in its sid
     CHECK(rig.waiting("dead", ".undecodable").size() == 1);
 }
 
+TEST_CASE("an empty DSN, and a message that names no type, are called so") {
+    CHECK_THROWS_WITH(messenger::Bus{messenger::Config::from_dsn("")}, ContainsSubstring("the DSN is empty"));
+
+    messenger::Config config = messenger::Config::from_dsn("in-memory://");
+    config.transports.front().retry_strategy.max_retries = 0;
+    const messenger::Bus bus{config};
+    Worker worker{bus, {.transports = {"default"}}};
+    bus.in_memory("default").inject(Envelope{"{}"});
+    worker.drain();
+    CHECK_THAT(history_of(bus.in_memory("failed").waiting().at(0)).error->message, ContainsSubstring("names no type"));
+}
+
 TEST_CASE("a type with no handler uses up retries, or is forwarded for free") {
     Rig rig;
     rig.bus.dispatch(Ping{});
