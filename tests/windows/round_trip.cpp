@@ -28,7 +28,8 @@ int main(int count, char** words) try {
     const auto file = std::filesystem::temp_directory_path() / (std::to_string(std::random_device{}()) + ".db");
     const std::string table = "sqlite:///" + file.string();
     {
-        messenger::Bus bus{{.transports = {{.name = "work", .dsn = words[1]}, {.name = "failed", .dsn = table}},
+        messenger::Bus bus{{.transports = {{.name = "work", .dsn = words[1], .format = messenger::Format::plain},
+                                           {.name = "failed", .dsn = table}},
                             .failure_transport = "failed"},
                            sql::transports()};
         bus.setup_all();
