@@ -1,5 +1,5 @@
 # Checks that the standard library has what we use. CONSOOMER_STANDARD_LIBRARY_FLAGS is then what every file that
-# includes our headers must be compiled with, which is nothing except on libc++ 18 and 19.
+# includes our headers must be compiled with, which is nothing except on libc++ 18 and 19 and on an old MinGW.
 
 include(CheckCXXSourceCompiles)
 
@@ -31,4 +31,9 @@ if(NOT CONSOOMER_STANDARD_LIBRARY_WORKS)
             "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} lacks one of them with these flags. Use libstdc++ 12, "
             "libc++ 18, Xcode 16 or later ones. On macOS, CMAKE_OSX_DEPLOYMENT_TARGET must be 13.3 or later.")
     endif()
+endif()
+
+# On Windows, the libstdc++ of GCC 12 can lose a semaphore's wake-up, and ~stop_callback then hangs.
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    set(CONSOOMER_STANDARD_LIBRARY_FLAGS -D_GLIBCXX_USE_POSIX_SEMAPHORE)
 endif()

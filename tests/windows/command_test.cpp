@@ -4,13 +4,15 @@
 #include "support/peer.hpp"
 #include "support/process.hpp"
 
+#include <consoomer/transport.hpp>
+
 namespace consoomer::testing {
 namespace {
 
 using namespace detail::platform;
 
 struct CommandFixture {
-    CommandFixture() { peer.declare_queue(queue); }
+    CommandFixture() { Transport{dsn}.setup(); }
 
     [[nodiscard]] std::vector<std::string> command(const std::string& verb, std::vector<std::string> rest = {}) const {
         rest.insert(rest.begin(), {program("consoomer"), verb, dsn});

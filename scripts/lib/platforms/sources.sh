@@ -63,7 +63,8 @@ cross_libraries() {
     for package in "${@:3}"; do
         [[ ! -e $prefix/.has-$package ]] || continue
         case $package in
-        librabbitmq) options=(-D{ENABLE_SSL_SUPPORT,BUILD_{API_DOCS,EXAMPLES,TESTS,TOOLS}}=OFF) ;;
+        librabbitmq) options=(-D{ENABLE_SSL_SUPPORT,BUILD_{API_DOCS,EXAMPLES,TESTS,TOOLS}}=OFF
+            -D{CLOCK_GETTIME,POSIX_SPAWNP}_NEEDS_LIBRT=OFF) ;; # a toolchain that does not link finds any library
         fmtlib) options=(-DFMT_{DOC,TEST}=OFF -DCMAKE_UNITY_BUILD=ON) ;;
         spdlog) options=(-DSPDLOG_BUILD_EXAMPLE=OFF -D{SPDLOG_FMT_EXTERNAL,CMAKE_UNITY_BUILD}=ON) ;;
         yaml-cpp) options=(-DYAML_CPP_BUILD_{CONTRIB,TESTS,TOOLS}=OFF -DCMAKE_UNITY_BUILD=ON) ;;

@@ -281,8 +281,11 @@ std::string read_small_file(const std::filesystem::path& file, std::size_t most_
     for (std::array<char, 4096> part{}; text.size() <= largest && !in.eof();) {
         // libc++ takes a failed read for the end of the file, and only errno tells.
         if (!in.read(part.data(), part.size()) && (!in.eof() || errno == EISDIR || errno == EIO)) {
-            throw InvalidArgument{"cannot read " + printable(platform::to_text(file)) + ": " +
-                                  std::generic_category().message(errno)};
+            const int cause = errno;
+            std::error_code ignored; // Windows says of a folder that permission is denied
+            throw InvalidArgument{
+                "cannot read " + printable(platform::to_text(file)) + ": " +
+                std::generic_category().message(std::filesystem::is_directory(file, ignored) ? EISDIR : cause)};
         }
         text.append(part.data(), static_cast<std::size_t>(in.gcount()));
     }

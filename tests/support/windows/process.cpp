@@ -2,6 +2,7 @@
 
 #include "platform/path.hpp"
 #include "platform/windows/win32.hpp"
+#include "support/environment.hpp"
 
 #include <tlhelp32.h>
 
@@ -199,6 +200,12 @@ void Process::write(std::string_view input) {
 
 void Process::close_input() {
     input_.reset();
+}
+
+void set_variable_for_dlls(const char* name, const std::string& value) {
+    if (auto* const put = system_function<int CDECL(const char*, const char*)>(L"ucrtbase.dll", "_putenv_s")) {
+        put(name, value.c_str());
+    }
 }
 
 std::ptrdiff_t thread_count() {

@@ -16,6 +16,16 @@ std::string symfony_dsn(const std::string& exchange, std::uint16_t port = shared
     return "amqp://guest:guest@127.0.0.1:" + std::to_string(port) + "/%2f/" + exchange + "?delay[queue_type]=classic";
 }
 
+/// For a worker that will be killed. Wine can keep a dead process's sockets open, and only a missing heartbeat then
+/// tells the broker.
+std::string dsn_of_killed_worker(const std::string& exchange) {
+#ifdef _WIN32
+    return symfony_dsn(exchange) + "&heartbeat=2";
+#else
+    return symfony_dsn(exchange);
+#endif
+}
+
 /// The transports "async" and "failed", each with one queue.
 struct Queues {
     [[nodiscard]] Config config(const RetryStrategy& strategy, std::uint16_t port = shared_broker().port()) const {
@@ -285,7 +295,8 @@ TEST_CASE_METHOD(Queues, "a worker outlives an outage, and ends on a permanent e
 
 TEST_CASE_METHOD(Queues, "the prefetched messages of a killed worker are all handled", "[crash]") {
     const std::string crash_limit = GENERATE("0", "1");
-    const std::vector command{program("crashing_worker"), crash_limit, symfony_dsn(failed), symfony_dsn(async)};
+    const std::vector command{program("crashing_worker"), crash_limit, dsn_of_killed_worker(failed),
+                              dsn_of_killed_worker(async)};
     peer.declare_queue(async);
     for (int number = 0; number < 10; ++number) {
         publish(async, "Block", number);
@@ -317,8 +328,8 @@ TEST_CASE_METHOD(Queues, "a message that keeps crashing the process is parked, a
     }
     // Alone in a queue of lower priority, it is fetched ahead of every crash.
     publish(other, "Block", 8);
-    const std::vector<std::string> command{program("crashing_worker"), "3", symfony_dsn(failed), symfony_dsn(async),
-                                           symfony_dsn(other)};
+    const std::vector<std::string> command{program("crashing_worker"), "3", dsn_of_killed_worker(failed),
+                                           dsn_of_killed_worker(async), dsn_of_killed_worker(other)};
     { // The death that makes them all suspects. None is handled yet, so none can come twice for want of its ack.
         Process first{command, {.env = {{"BLOCK", "1"}}}};
         REQUIRE(wait_until([&] { return peer.message_count(async) + peer.message_count(other) == 0; }));

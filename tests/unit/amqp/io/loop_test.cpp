@@ -172,9 +172,9 @@ TEST_CASE("only a caller with the turn pauses the loop, which goes on afterwards
     EventLoop loop;
     loop.start();
     Clock::time_point end;
-    const auto pause = [&] { return loop.pause_until(end = Clock::now() + std::chrono::milliseconds{1}); };
+    const auto pause = [&] { return loop.pause_until(end = Clock::now() + std::chrono::milliseconds{20}); };
     REQUIRE(soon(pause));
-    CHECK(Clock::now() >= end);
+    CHECK(Clock::now() + std::chrono::milliseconds{5} >= end); // a sleep on Windows can end a little early
     CHECK_FALSE(loop.pause_until(Clock::now()));
 
     loop.post([&] { ran = true; });

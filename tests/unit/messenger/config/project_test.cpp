@@ -93,7 +93,7 @@ TEST_CASE("doctrine:// means the connection that doctrine.yaml describes") {
     CHECK(with_dbal("{driver: pdo_pgsql, host: '::1', port: 6, user: u, password: 'a@b', dbname: d, sslmode: require}")
               .database_url == "pgsql://u:a%40b@[::1]:6/d?sslmode=require");
     CHECK_THAT(with_dbal("{url: 'sqlite:///var/a.db'}").database_url.value_or(""),
-               ContainsSubstring("sqlite:////") && ContainsSubstring("/var/a.db"));
+               Catch::Matchers::Matches("sqlite:///(/|[A-Z]%3A/).+/var/a.db")); // absolute, here or on Windows
     const std::string two = "{connections: {default: {url: '%env(UNSET)%'}, jobs: {url: 'pgsql://db/jobs?x=1'}}}";
     CHECK(with_dbal(two, "doctrine://jobs?queue_name=q").transports.at(0).dsn == "pgsql://db/jobs?x=1&queue_name=q");
     CHECK_THAT(with_dbal(two).transports.at(0).source.unusable, ContainsSubstring("'UNSET' is not set"));
