@@ -18,6 +18,9 @@ public:
         : worker_{worker}, handlers_{handlers}, scheduler_{scheduler}, redeliverer_{redeliverer},
           stopping_{std::move(stopping)}, abandoned_{std::move(abandoned)} {}
 
+    /// The token given to `run`, before any message is processed. A handler can see its stop before `stopping` follows.
+    void set_run_token(std::stop_token stop) noexcept { run_token_ = std::move(stop); }
+
     /// Makes the call whose messages are in the slot. Says how many have had their attempt, as those of a failed batch
     /// have not.
     std::size_t process(HandlerSlot& slot);
@@ -68,6 +71,7 @@ private:
     Redeliverer& redeliverer_;
     std::stop_token stopping_;
     std::stop_token abandoned_;
+    std::stop_token run_token_;
 };
 
 } // namespace consoomer::detail::messaging

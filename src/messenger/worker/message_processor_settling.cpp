@@ -68,7 +68,8 @@ void MessageProcessor::settle_failed(const Job& job, const MessageInfo& info, Ha
     }
     PendingRedelivery pending{&source, source.failed_message(job.envelope, info.retry_count + job.retries),
                               std::move(failure)};
-    const bool cancelled = pending.failure.kind == HandlerFailure::Kind::cancelled && stopping_.stop_requested();
+    const bool cancelled = pending.failure.kind == HandlerFailure::Kind::cancelled &&
+                           (stopping_.stop_requested() || run_token_.stop_requested());
     const bool too_late = abandoned_.stop_requested() || settler == Settler::stop;
     if (cancelled && source.has_suspects() && !too_late) { // a requeue would look like a death
         pending.step = to_suspect_queue(policy, pending.message, crashes_of(job.envelope));

@@ -60,6 +60,7 @@ void WorkerRun::follow_test_clock() {
 }
 
 messenger::RunResult WorkerRun::run(const std::stop_token& stop) {
+    processor_.set_run_token(stop);
     const std::stop_callback on_stop{stop, [this] { begin_to_stop(StopReason::requested); }};
     const Log& log = worker_.bus->log();
     {

@@ -3,6 +3,7 @@
 
 #include <consoomer/detail/text.hpp>
 
+#include <future>
 #include <map>
 #include <set>
 
@@ -198,7 +199,8 @@ TEST_CASE("an undecodable message on the last failure transport stays in its sid
 }
 
 TEST_CASE("an empty DSN, and a message that names no type, are called so") {
-    CHECK_THROWS_WITH(messenger::Bus{messenger::Config::from_dsn("")}, ContainsSubstring("the DSN is empty"));
+    CHECK_THROWS_WITH(messenger::Bus{messenger::Config::from_dsn("")}.setup_all(),
+                      ContainsSubstring("the DSN is empty"));
 
     messenger::Config config = messenger::Config::from_dsn("in-memory://");
     config.transports.front().retry_strategy.max_retries = 0;
@@ -207,6 +209,27 @@ TEST_CASE("an empty DSN, and a message that names no type, are called so") {
     bus.in_memory("default").inject(Envelope{"{}"});
     worker.drain();
     CHECK_THAT(history_of(bus.in_memory("failed").waiting().at(0)).error->message, ContainsSubstring("names no type"));
+}
+
+TEST_CASE("a handler that sees the run's stop before the worker does loses no retry") {
+    Rig rig;
+    rig.bus.dispatch(Ping{});
+    std::stop_source stop;
+    Worker worker{rig.bus, {.transports = {"async"}}};
+    worker.on<Ping>([&](const Ping&) {
+        static_cast<void>(wait_until([&] { return stop.stop_requested(); }));
+        throw Cancelled{"stopped"};
+    });
+    auto running = std::async(std::launch::async, [&] { return worker.run(stop.get_token()); });
+    CHECK(wait_until([&] { return worker.metrics().in_flight == 1; }));
+    // The latest callback runs first, and so holds the worker's own back.
+    const auto is_settled = [&] { return worker.metrics().given_back + worker.metrics().retried > 0; };
+    const std::stop_callback slow{stop.get_token(), [&] { CHECK(wait_until(is_settled)); }};
+
+    stop.request_stop();
+    running.get();
+    CHECK(worker.metrics().retried == 0);
+    CHECK(rig.waiting("async").size() == 1);
 }
 
 TEST_CASE("a type with no handler uses up retries, or is forwarded for free") {
