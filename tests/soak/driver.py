@@ -223,11 +223,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--handler-ms", type=at_least(0), default=0, help="how long a handler takes (default: %(default)s)")
     add("--port", type=at_least(1), help="use the running broker on this loopback port, and hit only the clients")
     add("--patience", type=at_least(1), default=60, help="seconds until a message counts as lost (default: 60)")
-    add("--time-limit", type=at_least(1), default=1800, help="seconds until the run fails (default: %(default)s)")
+    add("--time-limit", type=at_least(1), help="seconds until the run fails (default: grows with --messages)")
     add("--keep", action="store_true", help="keep the ledgers and logs of a run that passes too")
     if parser.parse_args().quick:
         parser.set_defaults(messages=30_000, faults=len(Kind), rate=1000, time_limit=480)
     settings = parser.parse_args()
+    settings.time_limit = settings.time_limit or max(1800, 3 * settings.messages // settings.rate)
     if settings.port and settings.only and Kind(settings.only) not in schedule.CLIENT_FAULTS:
         parser.error(f"--only {settings.only} needs the soak's own cluster: leave out --port")
     return settings
