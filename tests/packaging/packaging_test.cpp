@@ -147,7 +147,8 @@ TEST_CASE("a project finds the installed library") {
     const auto ask_for = [&](const std::string& version) {
         return configure(folder.file("asker"), folder.file("asker/build"), {prefix, "-DWANTED=" + version}).status;
     };
-    for (const char* version : {"0.1", "0.1.0", "0.2", "0.1...<1", CONSOOMER_VERSION ";EXACT"}) {
+    const char* const exactly_this = CONSOOMER_VERSION ";EXACT";
+    for (const char* version : {"0.1", "0.1.0", "0.2", "0.1...<1", exactly_this}) {
         CAPTURE(version);
         CHECK(ask_for(version) == 0);
     }

@@ -204,6 +204,7 @@ TEST_CASE("no stop of a polling caller is lost among other interruptions") {
         const Clock::time_point deadline = Clock::now() + patience;
         Waiter{loop}.wait(deadline, stop.get_token());
         stopped_in_time += Clock::now() < deadline ? 1 : 0;
+        stopper.wait();
     }
     noise.get();
     CHECK(stopped_in_time == 200);
