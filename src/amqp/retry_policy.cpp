@@ -7,9 +7,10 @@
 namespace consoomer::detail {
 
 double random_fraction() {
-    // Not from a seeded generator: forked workers would share its state and retry in step.
-    std::random_device entropy;
-    return static_cast<double>(entropy()) / (static_cast<double>(std::random_device::max()) + 1);
+    // Forked workers would share a lasting generator's state, and retry in step. And std::random_device can need a file
+    // descriptor, whose lack may be the very failure that we pause after.
+    std::mt19937_64 scrambled_time{static_cast<std::uint64_t>(Clock::now().time_since_epoch().count())};
+    return static_cast<double>(scrambled_time() >> 11U) * 0x1p-53;
 }
 
 bool sleep_unless_stopped(Duration pause, const std::stop_token& stop) {

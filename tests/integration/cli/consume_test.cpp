@@ -1,4 +1,5 @@
 #include "fixtures.hpp"
+#include "platform/posix/linux_calls.hpp"
 #include "support/relay.hpp"
 
 #include <csignal>
@@ -6,6 +7,25 @@
 using namespace consoomer;
 using namespace consoomer::testing;
 using namespace std::string_literals;
+
+namespace {
+
+/// macOS empties a pipe that its reader closes, so the last line that was read may be given back too.
+#ifdef CONSOOMER_LINUX_CALLS
+constexpr std::size_t most_repeated = 0;
+#else
+constexpr std::size_t most_repeated = 1;
+#endif
+
+bool gets_back(BoundQueue& queue, std::size_t unread) {
+    return wait_until([&] {
+        const bool ended = queue.peer.consumer_count(queue.name) == 0;
+        const std::size_t count = queue.peer.message_count(queue.name);
+        return ended && count >= unread && count <= unread + most_repeated;
+    });
+}
+
+} // namespace
 
 TEST_CASE("consume --count takes that many and does not touch the rest", "[consume]") {
     BoundQueue queue;
@@ -81,7 +101,7 @@ TEST_CASE("consume gives back what a closed pipe did not read", "[consume]") {
     CHECK(result.status == 0);
     CHECK(result.err.empty());
     CHECK(lines_of(result.out) == numbered(3));
-    CHECK(queue.comes_to(497));
+    CHECK(gets_back(queue, 497));
 }
 
 TEST_CASE("consume writes one line at a time, so that head loses none", "[consume]") {
@@ -89,7 +109,7 @@ TEST_CASE("consume writes one line at a time, so that head loses none", "[consum
     queue.peer.publish_numbered(queue.name, "", 500);
 
     CHECK(lines_of(run_checked(in_shell(R"("$@" | head -n 5)", {"consume", queue.dsn()}))) == numbered(5));
-    CHECK(queue.comes_to(495));
+    CHECK(gets_back(queue, 495));
 }
 
 TEST_CASE("consume takes nothing when its output fails", "[consume]") {
@@ -143,7 +163,9 @@ TEST_CASE("consume takes rows from an SQL queue and releases the rest", "[consum
 
     CHECK(cli_ok({"consume", dsn, "--count", "2"}) == "\xff\nb\n");
     CHECK(run_checked(in_shell(R"("$@" | { read -r line; echo "$line"; })", {"consume", dsn})) == "c\n");
-    CHECK(json_at(cli_ok({"consume", dsn, "--json", "--idle-timeout", "1s"}), "/body") == "d");
+    const auto rest = lines_of(cli_ok({"consume", dsn, "--json", "--idle-timeout", "1s"}));
+    REQUIRE((!rest.empty() && rest.size() <= 1 + most_repeated));
+    CHECK(json_at(rest.back(), "/body") == "d");
     CHECK(cli_ok({"failed", "list", dsn, "--json"}) == "[]\n");
 }
 
@@ -153,7 +175,7 @@ TEST_CASE("consume --count waits for a slow reader, and gives back what that lea
     // The pause outlasts both the second for which it keeps step and the next.
     run_checked(in_shell(R"("$@" | { read -r _; sleep 3; read -r _; })", {"consume", queue.dsn(), "--count", "5"}));
 
-    CHECK(queue.comes_to(3));
+    CHECK(gets_back(queue, 3));
 }
 
 TEST_CASE("consume ends although its reader waits for that before it reads", "[consume]") {
