@@ -81,7 +81,7 @@ private:
         ConnectionOptions& connection = options_->connection;
         if (setting.name == "host") {
             const std::string text = text_of(setting);
-            std::vector<Host> hosts = is_ipv6(text) ? std::vector{Host{.name = text}} : read_hosts(text);
+            std::vector<Host> hosts = is_ipv6(text) ? std::vector<Host>(1, Host{.name = text}) : read_hosts(text);
             for (Host& host : hosts) {
                 host.port = host.port || connection.hosts.empty() ? host.port : connection.hosts.front().port;
             }

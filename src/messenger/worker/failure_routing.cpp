@@ -39,8 +39,10 @@ FailedAttempt attempt_of(const FailurePolicy& from, const FailedMessage& message
 Step set_aside(const FailurePolicy& from, const FailedMessage& message, const HandlerFailure& failure,
                const std::string& reason, Step step) {
     const Envelope& original = message.envelope;
-    Headers headers =
-        step.packed ? Headers{{std::string{packed_header}, true}} : from.format->portable_headers(original);
+    Headers headers = step.packed ? Headers{} : from.format->portable_headers(original);
+    if (step.packed) {
+        headers.set(std::string{packed_header}, true);
+    }
     headers.set(std::string{undecodable_header}, clipped_text(reason, longest_error_text));
     if (failure.kind != HandlerFailure::Kind::undecodable) {
         headers.set(std::string{undecodable_class_header}, clipped_text(failure.details.exception_class, longest_name));

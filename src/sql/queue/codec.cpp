@@ -186,7 +186,10 @@ Columns encode(const Envelope& envelope, std::string_view spare_id) {
 
 Headers decode_headers(std::string_view column) {
     auto headers = from_json_object(column);
-    return headers ? std::move(*headers) : Headers{{std::string{raw_headers_header}, column}};
+    if (headers) {
+        return std::move(*headers);
+    }
+    return Headers{{std::string{raw_headers_header}, column}};
 }
 
 StoredMessage decode(Columns columns) {
