@@ -174,7 +174,10 @@ TEST_CASE("only a caller with the turn pauses the loop, which goes on afterwards
     Clock::time_point end;
     const auto pause = [&] { return loop.pause_until(end = Clock::now() + std::chrono::milliseconds{20}); };
     REQUIRE(soon(pause));
-    CHECK(Clock::now() + std::chrono::milliseconds{5} >= end); // a sleep on Windows can end a little early
+#ifdef _WIN32
+    end -= std::chrono::milliseconds{5}; // a sleep there can end a little early
+#endif
+    CHECK(Clock::now() >= end);
     CHECK_FALSE(loop.pause_until(Clock::now()));
 
     loop.post([&] { ran = true; });

@@ -142,7 +142,11 @@ TEST_CASE("a time zone's name cannot lead out of the system's zones") {
         serialized_object("DateTime", 3,
                           R"(s:4:"date";s:26:"2026-01-31 09:30:00.000000";s:13:"timezone_type";i:3;s:8:"timezone";)" +
                               serialized_text(zone)));
-    CHECK_THROWS_WITH(php::message_as_json(dated), ContainsSubstring("which this system lacks"));
+#ifdef _WIN32
+    CHECK_THROWS_WITH(php::message_as_json(dated), ContainsSubstring("TZDIR"));
+#else
+    CHECK_THROWS_WITH(php::message_as_json(dated), ContainsSubstring("tzdata"));
+#endif
 }
 
 TEST_CASE("a dispatch in PHP's format names only declared classes, and refuses what does not suit them") {
